@@ -16,15 +16,16 @@
  * Claims an entry among the status page's watchers. Returns NULL if it cannot, as when all are
  * taken, and no recorder then waits for this thread.
  */
-static struct watcher *claim_watcher(struct robust_list_head *robust)
+static struct rule_watcher *claim_watcher(struct robust_list_head *robust)
 {
 	// An empty list with a pending entry. This thread takes no robust mutex of libc's.
 	*robust = (struct robust_list_head){ .list.next = &robust->list };
 	if (syscall(SYS_set_robust_list, robust, sizeof(*robust)) < 0)
 		return NULL;
 	uint32_t self = (uint32_t)syscall(SYS_gettid);
-	struct watcher *watchers = startup_get()->status_page->watchers;
-	for (struct watcher *watcher = watchers; watcher < watchers + WATCHERS_MAX; watcher++) {
+	struct rule_watcher *watchers = startup_get()->status_page->watchers;
+	for (struct rule_watcher *watcher = watchers; watcher < watchers + WATCHERS_MAX;
+	     watcher++) {
 		uint32_t thread = atomic_load(&watcher->thread);
 		if (thread & FUTEX_TID_MASK)
 			continue;
@@ -40,7 +41,7 @@ void weft_compat_follow(bool (*update_flags)(void), _Atomic uint32_t *has_begun)
 {
 	const struct control_page *page = startup_get()->page;
 	struct robust_list_head robust;
-	struct watcher unknown = { 0 }, *watcher = claim_watcher(&robust) ?: &unknown;
+	struct rule_watcher unknown = { 0 }, *watcher = claim_watcher(&robust) ?: &unknown;
 	// Whoever started this thread updates the flags next, so nobody need wait for earlier
 	// changes.
 	atomic_store(&watcher->seen, watcher_mark(atomic_load(&page->generation)));

@@ -9,7 +9,7 @@
 /* The number of descriptors to leave free, unless that is more than a third of the limit. */
 enum { RESERVE = 64 };
 
-struct rlimit descriptors_given_limit(void)
+struct rlimit descriptors_original_limit(void)
 {
 	static struct rlimit original;
 	if (!original.rlim_max)
@@ -19,7 +19,7 @@ struct rlimit descriptors_given_limit(void)
 
 void descriptors_raise_limit(void)
 {
-	rlim_t hard_limit = descriptors_given_limit().rlim_max;
+	rlim_t hard_limit = descriptors_original_limit().rlim_max;
 	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ hard_limit, hard_limit });
 }
 

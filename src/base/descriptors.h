@@ -11,7 +11,7 @@ void descriptors_raise_limit(void);
  * Returns the descriptor limit that weft was started with, before descriptors_raise_limit() changed
  * it. The programs that weft runs are given this original limit.
  */
-struct rlimit descriptors_given_limit(void);
+struct rlimit descriptors_original_limit(void);
 
 /*
  * Returns whether this process is so close to its descriptor limit that the remaining descriptors

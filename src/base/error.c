@@ -63,7 +63,7 @@ struct error *error_advise(struct error *err, const char *format, ...)
 	return err;
 }
 
-void error_keep(struct error **first, struct error *next)
+void error_keep_first(struct error **first, struct error *next)
 {
 	if (*first)
 		error_destroy(next);

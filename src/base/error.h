@@ -34,7 +34,7 @@ ERROR_MAKER(2) struct error *error_advise(struct error *err, const char *format,
  * Stores `next` in `*first` if that holds no error yet, and otherwise destroys `next`. This keeps
  * the first of several errors. `next` may be NULL.
  */
-void error_keep(struct error **first, struct error *next);
+void error_keep_first(struct error **first, struct error *next);
 
 /* Frees an error. `err` may be NULL. */
 void error_destroy(struct error *err);

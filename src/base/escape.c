@@ -181,7 +181,7 @@ void escape_csv(struct text *out, const char *text, size_t length)
 	text_putc(out, '"');
 }
 
-char *escape_copy(const char *text)
+char *escape_terminal_copy(const char *text)
 {
 	struct text safe = { 0 };
 	escape_terminal(&safe, text, strlen(text));

@@ -17,7 +17,7 @@ void escape_terminal(struct text *out, const char *text, size_t length);
  * Returns a copy of `text` that is safe to print on a terminal, with the escapes of
  * escape_terminal(). The caller frees it.
  */
-char *escape_copy(const char *text);
+char *escape_terminal_copy(const char *text);
 
 /*
  * Appends `text` in double quotes. Quotes, backslashes and whatever is unsafe on a terminal become

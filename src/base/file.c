@@ -22,7 +22,7 @@ static int read_whole(int descriptor, size_t limit, struct text *out)
 	out->length = 0;
 	for (;;) {
 		size_t room = 4096 + out->length;
-		ssize_t count = read(fd, text_room(out, room), room);
+		ssize_t count = read(fd, text_reserve(out, room), room);
 		if (count == 0)
 			return 0;
 		if (count < 0 && errno != EINTR)

@@ -71,7 +71,7 @@ static void put_without_exponent(struct text *text, double number, bool is_float
 	}
 }
 
-void text_real(struct text *text, double number, bool is_float)
+void text_float(struct text *text, double number, bool is_float)
 {
 	double size = fabs(number);
 	if (!size || (size >= 1e-3 && size < (is_float ? 999999 : 1e14))) {

@@ -7,4 +7,4 @@
  * Appends a finite `number` with the fewest digits that read back as the same double, or as the
  * same float if `is_float`. The result always has a decimal point or an exponent.
  */
-void text_real(struct text *text, double number, bool is_float);
+void text_float(struct text *text, double number, bool is_float);

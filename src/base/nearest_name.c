@@ -29,7 +29,7 @@ static size_t edit_distance(const char *a, size_t a_length, const char *b, size_
 	return rows[a_length % 3][b_length];
 }
 
-void nearest_consider(struct nearest *nearest, const char *name)
+void nearest_consider(struct nearest_name *nearest, const char *name)
 {
 	size_t typed_length = strlen(nearest->typed);
 	size_t length = strlen(name);
@@ -44,7 +44,7 @@ void nearest_consider(struct nearest *nearest, const char *name)
 	}
 }
 
-struct error *nearest_advise(const struct nearest *nearest, struct error *err,
+struct error *nearest_advise(const struct nearest_name *nearest, struct error *err,
 			     const char *otherwise)
 {
 	if (nearest->best)

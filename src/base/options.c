@@ -73,7 +73,7 @@ static _Noreturn void print_names(const struct usage *usage)
  * there is none. The names that do not match are offered to `nearest`, which may be NULL.
  */
 static struct found look_up(const struct usage *usage, const char *name, char letter,
-			    struct nearest *nearest)
+			    struct nearest_name *nearest)
 {
 	for (const struct option_group *group = usage->groups; group->title; group++) {
 		for (const struct option *option = group->options; option->name; option++) {
@@ -93,7 +93,7 @@ const struct option *options_find(const struct usage *usage, const char *name, c
 }
 
 static struct found find_option(const struct usage *usage, const char *name, char letter,
-				struct nearest *nearest)
+				struct nearest_name *nearest)
 {
 	if (!forbids_help && (name ? strcmp(name, "help") == 0 : letter == 'h'))
 		print_help(usage);
@@ -132,7 +132,7 @@ static struct error *parse_long(const struct usage *usage, char ***at)
 	const char *word = **at + 2;
 	const char *equals = strchr(word, '=');
 	scoped_free char *name = xstrndup(word, strcspn(word, "="));
-	struct nearest nearest = { .typed = name };
+	struct nearest_name nearest = { .typed = name };
 	struct found found = find_option(usage, name, 0, &nearest);
 	if (found.option)
 		return apply_option(found, equals ? equals + 1 : NULL, at);

@@ -9,7 +9,7 @@
 
 #include "base/text.h"
 
-char *path_from(const char *directory, const char *path)
+char *path_make_absolute(const char *directory, const char *path)
 {
 	scoped_free char *whole = xasprintf("%s/%s", *path == '/' ? "" : directory, path);
 	scoped_text struct text plain = { 0 };

@@ -5,7 +5,7 @@
  * Returns `path` as an absolute path, without "." components or repeated slashes. A relative `path`
  * is taken to start at `directory`. The caller frees the result.
  */
-char *path_from(const char *directory, const char *path);
+char *path_make_absolute(const char *directory, const char *path);
 
 /* Creates the missing directories above the last component of `path`, and ignores failures. */
 void path_make_parents(const char *path);

@@ -17,7 +17,7 @@ static inline size_t varint_encode(char *into, uint64_t value)
 
 static inline void proto_varint(struct text *out, uint64_t value)
 {
-	char *into = text_room(out, VARINT_MAX);
+	char *into = text_reserve(out, VARINT_MAX);
 	out->length += varint_encode(into, value);
 }
 
@@ -53,7 +53,7 @@ static inline void proto_close(struct text *out, size_t start)
 	char length[VARINT_MAX];
 	size_t size = out->length - start, more = varint_encode(length, size) - 1;
 	if (more) {
-		text_room(out, more);
+		text_reserve(out, more);
 		memmove(out->data + start + more, out->data + start, size);
 		out->length += more;
 	}

@@ -58,7 +58,7 @@ void string_set(char **into, const char *text)
 	free(old);
 }
 
-bool strings_equal(const char *a, const char *b)
+bool string_equal(const char *a, const char *b)
 {
 	return a && b ? strcmp(a, b) == 0 : a == b;
 }

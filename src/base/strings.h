@@ -31,4 +31,4 @@ char *string_copy(const char *text);
 void string_set(char **into, const char *text);
 
 /* Returns whether two strings are equal. Either may be NULL, which equals only NULL. */
-bool strings_equal(const char *a, const char *b);
+bool string_equal(const char *a, const char *b);

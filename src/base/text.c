@@ -43,7 +43,7 @@ static __attribute__((noinline)) void put_any_unsigned(struct text *text, uint64
 						       unsigned width)
 {
 	const uint64_t group = 100000000;
-	char *at = text_room(text, 32);
+	char *at = text_reserve(text, 32);
 	if (value < group && width <= 8) {
 		at = put_digits(at, value, MAX(width, 1));
 	} else if (value < group * group) {
@@ -69,7 +69,7 @@ void text_unsigned(struct text *text, uint64_t value, unsigned width)
 void text_nanoseconds(struct text *text, uint32_t value)
 {
 	const uint32_t group = 100000000;
-	char *at = text_room(text, 9);
+	char *at = text_reserve(text, 9);
 	text->length += 9;
 	*at = (char)('0' + value / group);
 	put_digits(at + 1, value % group, 8);
@@ -78,7 +78,7 @@ void text_nanoseconds(struct text *text, uint32_t value)
 void text_hex(struct text *text, uint64_t value, unsigned width)
 {
 	unsigned count = MAX(width, 16U - __builtin_clzll(value | 1) / 4);
-	char *at = text_room(text, count);
+	char *at = text_reserve(text, count);
 	text->length += count;
 	for (; count--; value >>= 4)
 		at[count] = "0123456789abcdef"[value & 15];
@@ -89,9 +89,9 @@ void text_vprintf(struct text *text, const char *format, va_list args)
 	va_list again;
 	va_copy(again, args);
 	enum { GUESS = 128 };
-	int length = vsnprintf(text_room(text, GUESS), GUESS, format, args);
+	int length = vsnprintf(text_reserve(text, GUESS), GUESS, format, args);
 	if (length >= GUESS)
-		vsnprintf(text_room(text, length), (size_t)length + 1, format, again);
+		vsnprintf(text_reserve(text, length), (size_t)length + 1, format, again);
 	va_end(again);
 	if (length > 0)
 		text->length += length;
@@ -107,7 +107,7 @@ void text_printf(struct text *text, const char *format, ...)
 
 const char *text_string(struct text *text)
 {
-	*text_room(text, 0) = '\0';
+	*text_reserve(text, 0) = '\0';
 	return text->data;
 }
 

@@ -26,7 +26,7 @@ void text_grow(struct text *text, size_t room);
  * Makes room for `room` more bytes and a NUL, and returns where to write them. The caller then adds
  * the number of bytes that it wrote to `length`.
  */
-static inline char *text_room(struct text *text, size_t room)
+static inline char *text_reserve(struct text *text, size_t room)
 {
 	if (!text->data || text->capacity - text->length <= room)
 		text_grow(text, room);
@@ -37,7 +37,7 @@ static inline char *text_room(struct text *text, size_t room)
 static inline void text_add(struct text *text, const void *bytes, size_t count)
 {
 	if (count)
-		memcpy(text_room(text, count), bytes, count);
+		memcpy(text_reserve(text, count), bytes, count);
 	text->length += count;
 }
 
@@ -48,7 +48,7 @@ static inline void text_puts(struct text *text, const char *string)
 
 static inline void text_putc(struct text *text, char c)
 {
-	*text_room(text, 1) = c;
+	*text_reserve(text, 1) = c;
 	text->length++;
 }
 

@@ -99,8 +99,8 @@ static bool number_take(const char **at, uint32_t max, uint32_t *ret)
 	return value <= max;
 }
 
-struct error *numbers_parse(const char *text, const char *what, uint32_t max, bool ranges,
-			    struct numbers *numbers)
+struct error *number_list_parse(const char *text, const char *what, uint32_t max, bool ranges,
+				struct number_list *numbers)
 {
 	for (const char *at = text;; at++) {
 		uint32_t first;
@@ -113,7 +113,7 @@ struct error *numbers_parse(const char *text, const char *what, uint32_t max, bo
 				break;
 		}
 		for (uint64_t number = first; number <= last; number++)
-			if (!numbers_have(numbers, number))
+			if (!number_list_has(numbers, number))
 				*array_push(numbers->items, numbers->count) = number;
 		if (!*at)
 			return NULL;
@@ -124,7 +124,7 @@ struct error *numbers_parse(const char *text, const char *what, uint32_t max, bo
 			   what, max, ranges ? "0-3,8" : "1200,1204");
 }
 
-bool numbers_have(const struct numbers *numbers, uint32_t number)
+bool number_list_has(const struct number_list *numbers, uint32_t number)
 {
 	for (size_t i = 0; i < numbers->count; i++)
 		if (numbers->items[i] == number)

@@ -43,7 +43,7 @@ struct error *duration_parse(const char *text, uint64_t *ret);
  * A list of numbers such as CPUs or process IDs. A zeroed list is empty, and its owner frees
  * `items`.
  */
-struct numbers {
+struct number_list {
 	uint32_t *items;
 	size_t count;
 };
@@ -52,9 +52,9 @@ struct numbers {
  * Parses a list such as "1,5,7" or, if `ranges` is set, "0-3,8", and appends the numbers that are
  * not in `numbers` yet. No number may exceed `max`. `what` names one item in the error message.
  */
-struct error *numbers_parse(const char *text, const char *what, uint32_t max, bool ranges,
-			    struct numbers *numbers);
-bool numbers_have(const struct numbers *numbers, uint32_t number);
+struct error *number_list_parse(const char *text, const char *what, uint32_t max, bool ranges,
+				struct number_list *numbers);
+bool number_list_has(const struct number_list *numbers, uint32_t number);
 
 /*
  * A short formatted string. It is returned by value, so that it needs no freeing and can be used as

@@ -10,7 +10,7 @@ enum { DEPTH_MAX = 32, ELEMENTS_MAX = 1 << 18 };
 
 struct builder {
 	XML_Parser parser;
-	struct xml *open[DEPTH_MAX];
+	struct xml_element *open[DEPTH_MAX];
 	unsigned depth;
 	size_t count;
 	const char *refusal;
@@ -40,8 +40,9 @@ static void begin_element(void *argument, const char *name, const char **attribu
 		refuse(builder, "its elements are too many, or nest too deeply");
 		return;
 	}
-	struct xml *parent = builder->open[builder->depth], *element = xcalloc(1, sizeof(*element));
-	*element = (struct xml){ xstrdup(name), .line = current_line(builder->parser) };
+	struct xml_element *parent = builder->open[builder->depth],
+			   *element = xcalloc(1, sizeof(*element));
+	*element = (struct xml_element){ xstrdup(name), .line = current_line(builder->parser) };
 	builder->open[++builder->depth] = *array_push(parent->children, parent->child_count) =
 		element;
 }
@@ -69,9 +70,9 @@ static void refuse_doctype(void *builder, const char *name UNUSED, const char *s
 	refuse(builder, "it has a document type, whose entities are never read");
 }
 
-struct error *xml_parse(struct xml *root, const char *bytes, size_t size)
+struct error *xml_parse(struct xml_element *root, const char *bytes, size_t size)
 {
-	*root = (struct xml){ 0 };
+	*root = (struct xml_element){ 0 };
 	struct builder builder = { XML_ParserCreate(NULL), .open = { root } };
 	if (!builder.parser)
 		return error_new("out of memory");
@@ -93,7 +94,7 @@ struct error *xml_parse(struct xml *root, const char *bytes, size_t size)
 	return err;
 }
 
-void xml_destroy(struct xml *element)
+void xml_destroy(struct xml_element *element)
 {
 	for (size_t i = 0; i < element->child_count; i++) {
 		xml_destroy(element->children[i]);
@@ -104,10 +105,10 @@ void xml_destroy(struct xml *element)
 	text_destroy(&element->text);
 }
 
-struct xml *xml_take(struct xml *parent, const char *name)
+struct xml_element *xml_take(struct xml_element *parent, const char *name)
 {
 	for (size_t i = 0; parent && i < parent->child_count; i++) {
-		struct xml *child = parent->children[i];
+		struct xml_element *child = parent->children[i];
 		if (!child->is_used && strcmp(child->name, name) == 0) {
 			child->is_used = true;
 			return child;
@@ -116,25 +117,25 @@ struct xml *xml_take(struct xml *parent, const char *name)
 	return NULL;
 }
 
-const char *xml_take_text(struct xml *parent, const char *name)
+const char *xml_take_text(struct xml_element *parent, const char *name)
 {
-	struct xml *child = xml_take(parent, name);
+	struct xml_element *child = xml_take(parent, name);
 	return child ? text_string(&child->text) : NULL;
 }
 
-void xml_use_all(struct xml *element)
+void xml_mark_all_used(struct xml_element *element)
 {
 	for (size_t i = 0; element && i < element->child_count; i++) {
 		element->children[i]->is_used = true;
-		xml_use_all(element->children[i]);
+		xml_mark_all_used(element->children[i]);
 	}
 }
 
-const struct xml *xml_find_unused(const struct xml *element)
+const struct xml_element *xml_find_unused(const struct xml_element *element)
 {
-	const struct xml *found = NULL;
+	const struct xml_element *found = NULL;
 	for (size_t i = 0; i < element->child_count && !found; i++) {
-		const struct xml *child = element->children[i];
+		const struct xml_element *child = element->children[i];
 		found = !child->is_used && (child->child_count || child->text.length) ?
 				child :
 				xml_find_unused(child);

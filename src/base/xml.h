@@ -10,12 +10,12 @@
 #include "base/text.h"
 
 /* One element of a parsed document. */
-struct xml {
+struct xml_element {
 	char *name;
 	struct text text;   /* the element's own text, without leading or trailing white space */
 	unsigned long line; /* the line of the element's start tag */
 	bool is_used;	    /* the caller has taken the element, or marked it as used */
-	struct xml **children;
+	struct xml_element **children;
 	size_t child_count;
 };
 
@@ -23,23 +23,23 @@ struct xml {
  * Parses a document into `root`, a nameless element whose only child is the document's top element.
  * The caller must destroy `root` even after a failure.
  */
-struct error *xml_parse(struct xml *root, const char *bytes, size_t size);
-void xml_destroy(struct xml *element);
+struct error *xml_parse(struct xml_element *root, const char *bytes, size_t size);
+void xml_destroy(struct xml_element *element);
 
 /*
  * Returns the first unused child of `parent` that is called `name`, and marks it as used. Returns
  * NULL if there is none, or if `parent` is NULL.
  */
-struct xml *xml_take(struct xml *parent, const char *name);
+struct xml_element *xml_take(struct xml_element *parent, const char *name);
 
 /*
  * Marks the first unused child called `name` as used, and returns its text, or NULL if there is
  * none.
  */
-const char *xml_take_text(struct xml *parent, const char *name);
+const char *xml_take_text(struct xml_element *parent, const char *name);
 
 /* Marks every descendant of `element` as used. `element` may be NULL. */
-void xml_use_all(struct xml *element);
+void xml_mark_all_used(struct xml_element *element);
 
 /* Returns the first descendant of `element` that is unused and has text or children, or NULL. */
-const struct xml *xml_find_unused(const struct xml *element);
+const struct xml_element *xml_find_unused(const struct xml_element *element);

@@ -25,24 +25,24 @@ struct kernel_types {
 };
 
 /* Reads and indexes the kernel's BTF. The caller must destroy `types` even after a failure. */
-struct error *types_load(struct kernel_types *types);
-void types_destroy(struct kernel_types *types);
+struct error *kernel_types_load(struct kernel_types *types);
+void kernel_types_destroy(struct kernel_types *types);
 
 /*
  * Returns the ID of the first type with this `kind` and `name`, or 0 if there is none. `kind` must
  * be BTF_KIND_STRUCT, BTF_KIND_TYPEDEF, BTF_KIND_ENUM or BTF_KIND_FUNC.
  */
-uint32_t types_find(const struct kernel_types *types, int kind, const char *name);
+uint32_t kernel_types_find(const struct kernel_types *types, int kind, const char *name);
 
 /* Returns the type with this `id`, after skipping any typedefs and qualifiers such as const. */
-const struct btf_type *types_resolve(const struct kernel_types *types, uint32_t id);
+const struct btf_type *kernel_types_resolve(const struct kernel_types *types, uint32_t id);
 
 /*
  * Returns the parameter at `index` of the function, or pointer to a function, with this `id`.
  * Returns NULL if there is no such parameter.
  */
-const struct btf_param *types_parameter(const struct kernel_types *types, uint32_t id,
-					unsigned index);
+const struct btf_param *kernel_types_parameter(const struct kernel_types *types, uint32_t id,
+					       unsigned index);
 
 enum { MEMBER_POINTERS_MAX = 7 };
 
@@ -65,24 +65,25 @@ struct member_path {
  * one, with this `id`. "." and "->" are interchangeable. Returns false if there is no such member,
  * or if it lies behind more than MEMBER_POINTERS_MAX pointers.
  */
-bool types_follow(const struct kernel_types *types, uint32_t id, const char *path,
-		  struct member_path *ret);
+bool kernel_types_find_member(const struct kernel_types *types, uint32_t id, const char *path,
+			      struct member_path *ret);
 
 /*
  * Returns the byte offset of the member that `path` names as "STRUCTURE.MEMBER". Returns -1 if the
  * kernel has no such member, or if it lies behind a pointer.
  */
-int32_t types_offset(const struct kernel_types *types, const char *path);
+int32_t kernel_types_offset(const struct kernel_types *types, const char *path);
 
 /*
  * Sets the type and enum labels of `field` to represent the C type `id`. A pointer to char or an
  * array of char becomes a string, and another pointer, an integer or an enum becomes a number.
  * Returns false for any other type.
  */
-bool types_describe(const struct kernel_types *types, uint32_t id, struct field *field);
+bool kernel_types_describe(const struct kernel_types *types, uint32_t id, struct field *field);
 
 /*
  * Describes the parameters and result of the kernel function `name`. Returns false if the BTF lacks
  * that function. The caller frees `ret->parameters`.
  */
-bool types_prototype(const struct kernel_types *types, const char *name, struct prototype *ret);
+bool kernel_types_prototype(const struct kernel_types *types, const char *name,
+			    struct prototype *ret);

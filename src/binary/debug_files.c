@@ -47,7 +47,7 @@ static bool try_debug_file(const struct search *search, int root_fd, const char 
 				    NULL;
 	if (!elf || !has_trusted_owner(search, fd) ||
 	    !(bytes ? crc32_z(0, (const void *)bytes, size) == checksum :
-		      objects_share_build(search->elf, elf))) {
+		      elf_same_build_id(search->elf, elf))) {
 		elf_end(elf);
 		return false;
 	}
@@ -89,8 +89,8 @@ static void find_alt_file(const struct search *search, int root_fd)
 {
 	GElf_Shdr header;
 	Elf_Scn *section =
-		object_section(search->found->debug_elf ? search->found->debug_elf : search->elf,
-			       ".gnu_debugaltlink", &header);
+		elf_find_section(search->found->debug_elf ? search->found->debug_elf : search->elf,
+				 ".gnu_debugaltlink", &header);
 	const Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
 	if (!data || !data->d_buf)
 		return;
@@ -141,7 +141,7 @@ static bool find_debug_file(const struct search *search, int root_fd)
 void debug_files_find(struct debug_files *files, Elf *elf, int fd, const char *path, int root_fd)
 {
 	const struct search search = { elf, fd, path, files };
-	if (!object_section(elf, ".debug_info", &(GElf_Shdr){ 0 }) &&
+	if (!elf_find_section(elf, ".debug_info", &(GElf_Shdr){ 0 }) &&
 	    (root_fd < 0 || !find_debug_file(&search, root_fd)))
 		find_debug_file(&search, -1);
 	find_alt_file(&search, root_fd);

@@ -27,7 +27,7 @@ struct unit_calls {
 };
 
 struct inlined_index {
-	struct object *object;
+	struct elf_object *object;
 	struct inlined_function **functions;
 	size_t function_count;
 	struct symbol_table names;
@@ -184,7 +184,7 @@ static void walk(struct inlined_index *index, struct unit_calls *unit, Dwarf_Die
 	}
 }
 
-struct inlined_index *inlined_index_create(struct object *object)
+struct inlined_index *inlined_index_create(struct elf_object *object)
 {
 	struct inlined_index *index = xcalloc(1, sizeof(*index));
 	index->object = object;
@@ -241,7 +241,7 @@ struct inlined_function *inlined_function_of(const struct inlined_index *index,
 struct inlined_function *inlined_function_at(struct inlined_index *index, uint64_t address)
 {
 	Dwarf_Die function;
-	if (!debug_info_function(index->object, address, &function))
+	if (!object_function_entry(index->object, address, &function))
 		return NULL;
 	Dwarf_Die origin = debug_info_origin(&function);
 	scoped_free char *name = name_of(index, &origin);
@@ -289,7 +289,7 @@ static bool is_statement(Dwarf_Line *row)
 static void add_unlisted_copy(const struct inlined_index *index, const struct declared_calls *calls,
 			      uint64_t address)
 {
-	struct extent outer_function;
+	struct address_range outer_function;
 	if (calls->is_from_macro || !object_function_at(index->object, address, &outer_function) ||
 	    outer_function.start == address)
 		return;

@@ -32,7 +32,7 @@ struct inlined_function {
 struct inlined_index;
 
 /* Indexes every inlined call in `object`. This reads all of its DWARF, and so can be slow. */
-struct inlined_index *inlined_index_create(struct object *object);
+struct inlined_index *inlined_index_create(struct elf_object *object);
 void inlined_index_destroy(struct inlined_index *index);
 
 /*

@@ -46,16 +46,17 @@ static void locate_call(Dwarf_Die *unit, Dwarf_Die *call, struct source_location
 	location->line = line;
 }
 
-void lines_find(struct object *object, uint64_t address, struct source_locations *ret)
+void source_locations_find(struct elf_object *object, uint64_t address,
+			   struct source_locations *ret)
 {
 	ret->count = 0;
 	Dwarf_Die unit, scope, calls[NESTING_MAX];
 	if (!debug_info_unit_at(object_debug_info(object), address, &unit))
 		return;
-	struct extent extent;
+	struct address_range extent;
 	size_t depth = 0;
 	if (object_function_at(object, address, &extent) &&
-	    debug_info_function(object, extent.start, &scope)) {
+	    object_function_entry(object, extent.start, &scope)) {
 		calls[depth++] = scope;
 		while (depth < NESTING_MAX && descend(&scope, address))
 			if (dwarf_tag(&scope) == DW_TAG_inlined_subroutine)

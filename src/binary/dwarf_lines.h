@@ -17,4 +17,5 @@ struct source_locations {
  * Finds the source locations of the instruction at `address`. `ret->count` is 0 if there is no
  * debug information for it. The strings belong to `object`.
  */
-void lines_find(struct object *object, uint64_t address, struct source_locations *ret);
+void source_locations_find(struct elf_object *object, uint64_t address,
+			   struct source_locations *ret);

@@ -40,14 +40,14 @@ static bool read_register(const Dwarf_Op *step, struct parameter *ret)
 	return ret->dwarf_register >= 0 && ret->dwarf_register < BASE_REGISTERS;
 }
 
-static bool find_frame_base(struct object *object, uint64_t address, struct parameter *ret)
+static bool find_frame_base(struct elf_object *object, uint64_t address, struct parameter *ret)
 {
-	struct extent extent;
+	struct address_range extent;
 	Dwarf_Die function;
 	Dwarf_Attribute attribute;
 	Dwarf_Op *steps;
 	if (!object_function_at(object, address, &extent) ||
-	    !debug_info_function(object, extent.start, &function) ||
+	    !object_function_entry(object, extent.start, &function) ||
 	    !dwarf_attr(&function, DW_AT_frame_base, &attribute) ||
 	    find_expression(&attribute, address, &steps) != 1)
 		return false;
@@ -77,11 +77,11 @@ static enum parameter_form read_constant(Dwarf_Attribute *location, Dwarf_Op *st
 	ret->offset = is_literal ? step->atom - DW_OP_lit0 : (int64_t)step->number;
 	return is_literal || (step->atom >= DW_OP_const1u && step->atom <= DW_OP_consts) ?
 		       PARAMETER_CONSTANT :
-		       PARAMETER_GONE;
+		       PARAMETER_UNAVAILABLE;
 }
 
-static enum parameter_form read_location(struct object *object, Dwarf_Die *entry, uint64_t address,
-					 struct parameter *ret)
+static enum parameter_form read_location(struct elf_object *object, Dwarf_Die *entry,
+					 uint64_t address, struct parameter *ret)
 {
 	Dwarf_Attribute attribute;
 	Dwarf_Word constant;
@@ -96,19 +96,19 @@ static enum parameter_form read_location(struct object *object, Dwarf_Die *entry
 			       0;
 	bool is_value = count == 2 && steps[1].atom == DW_OP_stack_value;
 	if (count != 1 && !is_value)
-		return PARAMETER_GONE;
+		return PARAMETER_UNAVAILABLE;
 	if (read_register(steps, ret))
 		return PARAMETER_IN_REGISTER;
 	if (steps->atom == DW_OP_fbreg && find_frame_base(object, address, ret))
 		ret->offset += (int64_t)steps->number;
 	else if (!read_register_offset(steps, ret))
-		return is_value ? read_constant(&attribute, steps, ret) : PARAMETER_GONE;
+		return is_value ? read_constant(&attribute, steps, ret) : PARAMETER_UNAVAILABLE;
 	if (ret->offset != (int32_t)ret->offset)
-		return PARAMETER_GONE;
+		return PARAMETER_UNAVAILABLE;
 	return is_value ? PARAMETER_IN_REGISTER : PARAMETER_IN_MEMORY;
 }
 
-void parameter_locate(struct object *object, Dwarf_Die *entry, uint64_t address,
+void parameter_locate(struct elf_object *object, Dwarf_Die *entry, uint64_t address,
 		      struct parameter *parameter)
 {
 	parameter->form = read_location(object, entry, address, parameter);

@@ -9,5 +9,5 @@
  * that the value is at `address`. The form is PARAMETER_UNAVAILABLE if the value is optimised out
  * there, or if its expression is too complex.
  */
-void parameter_locate(struct object *object, Dwarf_Die *entry, uint64_t address,
+void parameter_locate(struct elf_object *object, Dwarf_Die *entry, uint64_t address,
 		      struct parameter *parameter);

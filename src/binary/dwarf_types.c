@@ -130,7 +130,8 @@ static void place_member(Dwarf_Die *member, Dwarf_Die *type, struct c_member *re
 }
 
 /* Finds a member by name, also within base classes and anonymous members. */
-static bool search_members(Dwarf_Die *aggregate, struct word name, int depth, struct c_member *ret)
+static bool search_members(Dwarf_Die *aggregate, struct substring name, int depth,
+			   struct c_member *ret)
 {
 	Dwarf_Die child, type;
 	for (int more = is_aggregate(aggregate) && depth < NESTING_MAX ?
@@ -143,7 +144,7 @@ static bool search_members(Dwarf_Die *aggregate, struct word name, int depth, st
 		    dwarf_hasattr(&child, DW_AT_declaration) ||
 		    dwarf_hasattr(&child, DW_AT_virtuality) || !dwarf_type_of(&child, &type))
 			continue;
-		if (member_name && word_equals(name, member_name)) {
+		if (member_name && substring_equals(name, member_name)) {
 			place_member(&child, &type, ret);
 			return true;
 		}
@@ -155,7 +156,7 @@ static bool search_members(Dwarf_Die *aggregate, struct word name, int depth, st
 	return false;
 }
 
-static bool find_member(const struct c_types *types, uint64_t type, struct word name,
+static bool find_member(const struct c_types *types, uint64_t type, struct substring name,
 			struct c_member *ret)
 {
 	Dwarf_Die entry = entry_of(types, type);
@@ -181,7 +182,7 @@ static void add_labels(Dwarf_Die *type, struct field *field)
 							(int64_t)(top >> spare);
 		if (dwarf_tag(&child) == DW_TAG_enumerator && dwarf_diename(&child))
 			*array_push(field->labels, field->label_count) =
-				(struct label){ xstrdup(dwarf_diename(&child)), value, value };
+				(struct enum_label){ xstrdup(dwarf_diename(&child)), value, value };
 	}
 	field->type.style = field->label_count ? STYLE_ENUM : STYLE_DECIMAL;
 }

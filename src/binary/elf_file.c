@@ -31,7 +31,7 @@ struct error *elf_open(int handle, const char *path, int *ret_fd, Elf **ret)
 	return NULL;
 }
 
-Elf_Scn *object_section(Elf *elf, const char *name, GElf_Shdr *ret)
+Elf_Scn *elf_find_section(Elf *elf, const char *name, GElf_Shdr *ret)
 {
 	size_t names;
 	for (Elf_Scn *section = NULL;
@@ -78,7 +78,7 @@ size_t elf_dynamic_strings(Elf *elf, int64_t tag, void (*visit)(void *argument, 
 	return count;
 }
 
-bool objects_share_build(Elf *a, Elf *b)
+bool elf_same_build_id(Elf *a, Elf *b)
 {
 	const void *x, *y;
 	ssize_t size = dwelf_elf_gnu_build_id(a, &x);
@@ -129,7 +129,7 @@ void elf_add_symbols(Elf *elf, uint32_t type, struct symbol_table *table)
 			entry.st_size,
 			kind == STT_FUNC   ? SYMBOL_FUNCTION :
 			kind == STT_OBJECT ? SYMBOL_DATA :
-					     SYMBOL_RESOLVER,
+					     SYMBOL_IFUNC,
 			GELF_ST_BIND(entry.st_info) != STB_LOCAL,
 			version > INT16_MAX,
 		};

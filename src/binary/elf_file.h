@@ -16,7 +16,7 @@
 struct error *elf_open(int handle, const char *path, int *ret_fd, Elf **ret);
 
 /* Returns the section called `name` and stores its header in `ret`, or returns NULL. */
-Elf_Scn *object_section(Elf *elf, const char *name, GElf_Shdr *ret);
+Elf_Scn *elf_find_section(Elf *elf, const char *name, GElf_Shdr *ret);
 
 /*
  * Calls `visit`, unless it is NULL, with the string of each entry in the dynamic section that has
@@ -38,7 +38,7 @@ struct relocation {
 struct relocation *elf_relocations(Elf *elf, size_t *ret_count);
 
 /* Returns whether both files have a build ID, and the two are equal. */
-bool objects_share_build(Elf *a, Elf *b);
+bool elf_same_build_id(Elf *a, Elf *b);
 
 /*
  * Appends to `table`, unsorted, the functions and variables that are defined in the file's symbol

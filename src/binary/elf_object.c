@@ -19,7 +19,7 @@
 #define HOST_MACHINE EM_AARCH64
 #endif
 
-static void object_destroy(struct object *object)
+static void object_destroy(struct elf_object *object)
 {
 	debug_info_destroy(object->debug_info);
 	map_destroy(&object->frame_rules, free);
@@ -39,7 +39,7 @@ static void object_destroy(struct object *object)
  * Finds the first segment of this `type`. A PT_LOAD segment must also contain `position`, which is
  * an address or, with `by_offset`, an offset in the file.
  */
-static bool find_segment(const struct object *object, uint32_t type, uint64_t position,
+static bool find_segment(const struct elf_object *object, uint32_t type, uint64_t position,
 			 bool by_offset, GElf_Phdr *ret)
 {
 	for (int i = 0; gelf_getphdr(object->elf, i, ret); i++)
@@ -50,7 +50,7 @@ static bool find_segment(const struct object *object, uint32_t type, uint64_t po
 	return false;
 }
 
-static struct error *object_read(struct object *object, int root_fd)
+static struct error *object_read(struct elf_object *object, int root_fd)
 {
 	GElf_Ehdr header;
 	GElf_Shdr section;
@@ -67,7 +67,7 @@ static struct error *object_read(struct object *object, int root_fd)
 	symbol_table_sort(&object->symbols);
 	object->raw_elf = elf_begin(object->fd, ELF_C_READ, NULL);
 	// Without that section, libdw reads the whole file to find the tables by their segment.
-	if (object_section(object->elf, ".eh_frame", &section))
+	if (elf_find_section(object->elf, ".eh_frame", &section))
 		object->cfi = dwarf_getcfi_elf(object->elf);
 	else if (find_segment(object, PT_GNU_EH_FRAME, 0, false, &(GElf_Phdr){ 0 }) &&
 		 elf_rawfile(object->raw_elf, NULL))
@@ -78,36 +78,37 @@ static struct error *object_read(struct object *object, int root_fd)
 		memcpy(object->build_id.bytes, id,
 		       object->build_id.size =
 			       MIN((size_t)id_size, sizeof(object->build_id.bytes)));
-	if (object_section(object->elf, ".go.buildinfo", &section) ||
-	    object_section(object->elf, ".note.go.buildid", &section)) {
-		const struct symbol *start = symbol_table_named(&object->symbols, "runtime.text"),
-				    *end = symbol_table_named(&object->symbols, "runtime.etext");
-		object->go_code = start && end ? (struct extent){ start->address, end->address } :
-						 (struct extent){ 0, UINT64_MAX };
+	if (elf_find_section(object->elf, ".go.buildinfo", &section) ||
+	    elf_find_section(object->elf, ".note.go.buildid", &section)) {
+		const struct symbol *start = symbol_table_find(&object->symbols, "runtime.text"),
+				    *end = symbol_table_find(&object->symbols, "runtime.etext");
+		object->go_code = start && end ?
+					  (struct address_range){ start->address, end->address } :
+					  (struct address_range){ 0, UINT64_MAX };
 	}
 	return NULL;
 }
 
-struct error *objects_add(struct objects *objects, int fd, const char *path, int root_fd,
-			  struct object **ret)
+struct error *objects_add(struct elf_objects *objects, int fd, const char *path, int root_fd,
+			  struct elf_object **ret)
 {
 	struct stat info = { 0 };
 	for (size_t i = 0; fd >= 0 && fstat(fd, &info) == 0 && i < objects->count; i++) {
 		*ret = objects->items[i];
 		if ((*ret)->device == info.st_dev && (*ret)->inode == info.st_ino &&
-		    object_is_intact(*ret)) {
+		    object_is_unchanged(*ret)) {
 			close(fd);
 			return NULL;
 		}
 	}
-	struct object *object = xcalloc(1, sizeof(*object));
-	*object = (struct object){ xstrdup(path),
-				   -1,
-				   info.st_dev,
-				   info.st_ino,
-				   .debug_files = DEBUG_FILES_INIT,
-				   .size = info.st_size,
-				   .modified = info.st_mtim };
+	struct elf_object *object = xcalloc(1, sizeof(*object));
+	*object = (struct elf_object){ xstrdup(path),
+				       -1,
+				       info.st_dev,
+				       info.st_ino,
+				       .debug_files = DEBUG_FILES_INIT,
+				       .size = info.st_size,
+				       .modified = info.st_mtim };
 	struct error *err = elf_open(fd, path, &object->fd, &object->elf);
 	if (!err)
 		err = object_read(object, root_fd);
@@ -118,7 +119,7 @@ struct error *objects_add(struct objects *objects, int fd, const char *path, int
 	return err;
 }
 
-bool object_is_intact(const struct object *object)
+bool object_is_unchanged(const struct elf_object *object)
 {
 	struct stat info;
 	return fstat(object->fd, &info) == 0 && (size_t)info.st_size == object->size &&
@@ -126,7 +127,7 @@ bool object_is_intact(const struct object *object)
 	       info.st_mtim.tv_nsec == object->modified.tv_nsec;
 }
 
-struct object *objects_add_vdso(struct objects *objects)
+struct elf_object *objects_add_vdso(struct elf_objects *objects)
 {
 	for (size_t i = 0; i < objects->count; i++)
 		if (strcmp(objects->items[i]->path, VDSO_PATH) == 0)
@@ -134,14 +135,14 @@ struct object *objects_add_vdso(struct objects *objects)
 	// The image ends with its section headers, which tells its size.
 	const Elf64_Ehdr *image = (const void *)getauxval(AT_SYSINFO_EHDR);
 	scoped_fd int fd = memfd_create("vdso", MFD_CLOEXEC);
-	struct object *object = NULL;
+	struct elf_object *object = NULL;
 	if (image && fd >= 0 &&
 	    !file_write(fd, image, image->e_shoff + (size_t)image->e_shnum * image->e_shentsize, 0))
 		error_destroy(objects_add(objects, take_fd(&fd), VDSO_PATH, -1, &object));
 	return object;
 }
 
-void objects_keep(struct objects *objects, const struct map *wanted)
+void objects_keep(struct elf_objects *objects, const struct map *wanted)
 {
 	size_t kept = 0;
 	for (size_t i = 0; i < objects->count; i++) {
@@ -153,13 +154,14 @@ void objects_keep(struct objects *objects, const struct map *wanted)
 	objects->count = kept;
 }
 
-void objects_destroy(struct objects *objects)
+void objects_destroy(struct elf_objects *objects)
 {
 	objects_keep(objects, &(struct map){ 0 });
 	free(objects->items);
 }
 
-bool object_offset_of(const struct object *object, uint64_t address, uint32_t flags, uint64_t *ret)
+bool object_offset_of(const struct elf_object *object, uint64_t address, uint32_t flags,
+		      uint64_t *ret)
 {
 	GElf_Phdr segment;
 	if (!find_segment(object, PT_LOAD, address, false, &segment) ||
@@ -169,7 +171,7 @@ bool object_offset_of(const struct object *object, uint64_t address, uint32_t fl
 	return *ret < object->size;
 }
 
-bool object_address_of(const struct object *object, uint64_t offset, uint64_t *ret)
+bool object_address_of(const struct elf_object *object, uint64_t offset, uint64_t *ret)
 {
 	GElf_Phdr segment;
 	if (!find_segment(object, PT_LOAD, offset, true, &segment))
@@ -178,7 +180,7 @@ bool object_address_of(const struct object *object, uint64_t offset, uint64_t *r
 	return true;
 }
 
-const uint8_t *object_bytes(const struct object *object, uint64_t address, size_t size)
+const uint8_t *object_bytes(const struct elf_object *object, uint64_t address, size_t size)
 {
 	GElf_Phdr segment;
 	size_t file_size;
@@ -191,7 +193,7 @@ const uint8_t *object_bytes(const struct object *object, uint64_t address, size_
 								  NULL;
 }
 
-bool object_read_code(const struct object *object, uint64_t address, void *into, size_t size)
+bool object_read_code(const struct elf_object *object, uint64_t address, void *into, size_t size)
 {
 	uint64_t offset;
 	return object_offset_of(object, address, PF_X, &offset) &&
@@ -202,7 +204,8 @@ bool object_read_code(const struct object *object, uint64_t address, void *into,
  * Finds a function's range by the search table in .eh_frame_hdr, in the encoding that every linker
  * writes.
  */
-static bool find_unwinding_entry(const struct object *object, uint64_t address, struct extent *ret)
+static bool find_unwinding_entry(const struct elf_object *object, uint64_t address,
+				 struct address_range *ret)
 {
 	static const uint8_t usual_encodings[] = { 1, 0x1b, 0x03, 0x3b };
 	GElf_Phdr segment;
@@ -232,15 +235,16 @@ static bool find_unwinding_entry(const struct object *object, uint64_t address, 
 	return entry && address < ret->end;
 }
 
-bool object_function_at(const struct object *object, uint64_t address, struct extent *ret)
+bool object_function_at(const struct elf_object *object, uint64_t address,
+			struct address_range *ret)
 {
 	const struct symbol *symbol = symbol_table_at(&object->symbols, address);
 	if (!symbol || !symbol->size)
 		return find_unwinding_entry(object, address, ret);
-	*ret = (struct extent){ symbol->address, symbol->address + symbol->size };
+	*ret = (struct address_range){ symbol->address, symbol->address + symbol->size };
 	return true;
 }
-struct debug_info *object_debug_info(struct object *object)
+struct debug_info *object_debug_info(struct elf_object *object)
 {
 	if (!object->debug_info)
 		object->debug_info =
@@ -248,7 +252,7 @@ struct debug_info *object_debug_info(struct object *object)
 	return object->debug_info;
 }
 
-bool debug_info_function(struct object *object, uint64_t address, Dwarf_Die *ret)
+bool object_function_entry(struct elf_object *object, uint64_t address, Dwarf_Die *ret)
 {
 	return debug_info_function_at(object_debug_info(object), address, ret);
 }

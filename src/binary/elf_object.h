@@ -14,7 +14,7 @@
 #include "binary/elf_file.h"
 
 /* The addresses from `start` up to, but not including, `end`. */
-struct extent {
+struct address_range {
 	uint64_t start;
 	uint64_t end;
 };
@@ -26,7 +26,7 @@ struct build_id {
 };
 
 /* One opened program or library. It belongs to the `struct elf_objects` that opened it. */
-struct object {
+struct elf_object {
 	char *path; /* the path as the traced process knows it */
 	int fd;
 	dev_t device;
@@ -41,7 +41,7 @@ struct object {
 	struct symbol_table symbols;
 	Dwarf_CFI *cfi; /* the unwinding tables in .eh_frame, or NULL */
 	/* The Go code, which may lie beside C code; empty if there is none. */
-	struct extent go_code;
+	struct address_range go_code;
 	struct debug_info *debug_info; /* NULL until object_debug_info() is called */
 	/* The file's size and modification time when it was opened. */
 	size_t size;
@@ -51,8 +51,8 @@ struct object {
 };
 
 /* A set of opened objects, in which each file is opened only once. A zeroed set is empty. */
-struct objects {
-	struct object **items;
+struct elf_objects {
+	struct elf_object **items;
 	size_t count;
 };
 
@@ -62,39 +62,40 @@ struct objects {
  * searched for below the root directory `root_fd`, unless that is -1, and then below weft's own
  * root.
  */
-struct error *objects_add(struct objects *objects, int fd, const char *path, int root_fd,
-			  struct object **ret);
+struct error *objects_add(struct elf_objects *objects, int fd, const char *path, int root_fd,
+			  struct elf_object **ret);
 
 /* Closes every object in the set except those whose pointers are keys of `wanted`. */
-void objects_keep(struct objects *objects, const struct map *wanted);
-void objects_destroy(struct objects *objects);
+void objects_keep(struct elf_objects *objects, const struct map *wanted);
+void objects_destroy(struct elf_objects *objects);
 
 /*
  * Converts an address to an offset in the file. Returns false unless the address is in the file's
  * part of a loaded segment that has all the PF_ `flags`.
  */
-bool object_offset_of(const struct object *object, uint64_t address, uint32_t flags, uint64_t *ret);
+bool object_offset_of(const struct elf_object *object, uint64_t address, uint32_t flags,
+		      uint64_t *ret);
 
 /* Converts an offset in the file to an address. Returns false if no segment loads that offset. */
-bool object_address_of(const struct object *object, uint64_t offset, uint64_t *ret);
+bool object_address_of(const struct elf_object *object, uint64_t offset, uint64_t *ret);
 
 /*
  * Returns the `size` bytes at `address`, or NULL unless one segment has them all in the file. The
  * first call reads the whole file into memory.
  */
-const uint8_t *object_bytes(const struct object *object, uint64_t address, size_t size);
+const uint8_t *object_bytes(const struct elf_object *object, uint64_t address, size_t size);
 
 /*
  * Copies `size` bytes from the executable code at `address`, and returns whether it could. Unlike
  * object_bytes(), this does not read the whole file into memory.
  */
-bool object_read_code(const struct object *object, uint64_t address, void *into, size_t size);
+bool object_read_code(const struct elf_object *object, uint64_t address, void *into, size_t size);
 
 /*
  * Returns whether the file still has the size and modification time that it had when it was opened.
  * Parts of it are read only on demand, and would not match the rest after a change.
  */
-bool object_is_intact(const struct object *object);
+bool object_is_unchanged(const struct elf_object *object);
 
 /* The `path` of the vDSO's object, as /proc/PID/maps shows it. */
 #define VDSO_PATH "[vdso]"
@@ -103,28 +104,28 @@ bool object_is_intact(const struct object *object);
  * Returns the object for the vDSO, adding it to the set if need be, or NULL on failure. It is
  * copied from weft's own vDSO, which is the same as that of every 64-bit process.
  */
-struct object *objects_add_vdso(struct objects *objects);
+struct elf_object *objects_add_vdso(struct elf_objects *objects);
 
 /*
  * Returns the file that holds the object's DWARF: its separate debug file, or else the object
  * itself.
  */
-static inline Elf *object_dwarf_file(const struct object *object)
+static inline Elf *object_dwarf_file(const struct elf_object *object)
 {
 	return object->debug_files.debug_elf ? object->debug_files.debug_elf : object->elf;
 }
 
 /* Returns the object's DWARF, which is opened at the first call. The result is never NULL. */
-struct debug_info *object_debug_info(struct object *object);
+struct debug_info *object_debug_info(struct elf_object *object);
 
 /*
  * Finds the DWARF entry of the function, or separate part of a function, that begins exactly at
  * `address`. Returns false if there is none.
  */
-bool debug_info_function(struct object *object, uint64_t address, Dwarf_Die *ret);
+bool object_function_entry(struct elf_object *object, uint64_t address, Dwarf_Die *ret);
 
 /* Returns whether the code at `address` was compiled from Go. */
-static inline bool object_has_go_at(const struct object *object, uint64_t address)
+static inline bool object_has_go_at(const struct elf_object *object, uint64_t address)
 {
 	return address >= object->go_code.start && address < object->go_code.end;
 }
@@ -133,4 +134,5 @@ static inline bool object_has_go_at(const struct object *object, uint64_t addres
  * Finds the address range of the function that contains `address`, from its symbol or, failing
  * that, from its entry in the unwinding table. Returns false if neither covers the address.
  */
-bool object_function_at(const struct object *object, uint64_t address, struct extent *ret);
+bool object_function_at(const struct elf_object *object, uint64_t address,
+			struct address_range *ret);

@@ -21,7 +21,7 @@ struct texts {
 	size_t count;
 };
 
-void declared_list_destroy(struct declared_list *list)
+void declared_events_destroy(struct declared_events *list)
 {
 	for (size_t i = 0; i < list->count; i++) {
 		event_type_destroy(&list->items[i]->type);
@@ -34,19 +34,20 @@ void declared_list_destroy(struct declared_list *list)
 
 static int compare_declared(const void *a, const void *b)
 {
-	const struct declared *x = *(struct declared *const *)a, *y = *(struct declared *const *)b;
+	const struct declared_event *x = *(struct declared_event *const *)a,
+				    *y = *(struct declared_event *const *)b;
 	int order = strcmp(x->type.name, y->type.name);
 	order = order ? order : strcmp(x->object, y->object);
 	return order ? order : strcmp(x->declaration, y->declaration);
 }
 
-void declared_list_sort(struct declared_list *list)
+void declared_events_sort(struct declared_events *list)
 {
 	if (list->count)
-		qsort(list->items, list->count, sizeof(struct declared *), compare_declared);
+		qsort(list->items, list->count, sizeof(struct declared_event *), compare_declared);
 }
 
-static void add_declaration(struct declared_list *list, const char *text, const char *object)
+static void add_declaration(struct declared_events *list, const char *text, const char *object)
 {
 	struct declaration declaration;
 	if (!declaration_parse(text, &declaration) || declaration.is_refused)
@@ -54,7 +55,7 @@ static void add_declaration(struct declared_list *list, const char *text, const 
 	enum phase last = declaration.is_span ? PHASE_EXIT : PHASE_INSTANT;
 	for (enum phase phase = declaration.is_span ? PHASE_ENTRY : PHASE_INSTANT; phase <= last;
 	     phase++) {
-		struct declared *declared = xcalloc(1, sizeof(*declared));
+		struct declared_event *declared = xcalloc(1, sizeof(*declared));
 		event_type_init(&declared->type, &declaration, phase);
 		declared->declaration = xstrdup(text);
 		declared->object = xstrdup(object);
@@ -115,7 +116,7 @@ static int compare_texts(const void *a, const void *b)
 	return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-static struct error *read_object(struct declared_list *list, int handle, const char *object)
+static struct error *read_object(struct declared_events *list, int handle, const char *object)
 {
 	scoped_fd int fd = -1;
 	Elf *elf;
@@ -138,7 +139,7 @@ static struct error *read_object(struct declared_list *list, int handle, const c
 	return err;
 }
 
-struct error *notes_read_file(struct declared_list *list, const char *path)
+struct error *declared_events_read_file(struct declared_events *list, const char *path)
 {
 	return read_object(list, open(path, O_PATH | O_CLOEXEC), path);
 }
@@ -146,7 +147,7 @@ struct error *notes_read_file(struct declared_list *list, const char *path)
 /*
  * Reads one list of the events defined at run time; runtime/event/defined_listing.h has its layout.
  */
-static struct error *read_listing(struct declared_list *list, uint32_t pid, uint64_t address)
+static struct error *read_listing(struct declared_events *list, uint32_t pid, uint64_t address)
 {
 	scoped_free char *path = xasprintf("/proc/%u/mem", pid),
 			 *text = xcalloc(LISTING_SIZE + 1, 1);
@@ -156,12 +157,12 @@ static struct error *read_listing(struct declared_list *list, uint32_t pid, uint
 			error_os(errno, "cannot read the events that process %u has defined", pid),
 			"run weft as root");
 	for (const char *at = text + sizeof(size_t); at < text + LISTING_SIZE; at += strlen(at) + 1)
-		if (*at == LISTED)
+		if (*at == LISTING_SHOWN)
 			add_declaration(list, at + 1, "(defined at run time)");
 	return NULL;
 }
 
-static struct error *read_listings(struct declared_list *list, uint32_t pid)
+static struct error *read_listings(struct declared_events *list, uint32_t pid)
 {
 	scoped_free char *path = xasprintf("/proc/%u/maps", pid);
 	scoped_text struct text maps = { 0 };
@@ -177,7 +178,7 @@ static struct error *read_listings(struct declared_list *list, uint32_t pid)
 	return err;
 }
 
-struct error *notes_read_process(struct declared_list *list, uint32_t pid)
+struct error *declared_events_read_process(struct declared_events *list, uint32_t pid)
 {
 	scoped(mapped_files_destroy) struct mapped_files files;
 	struct error *err = mapped_files_read(pid, &files);

@@ -8,7 +8,7 @@
 #include "event/type.h"
 
 /* One event type that a program or library declares. A span has two: its entry and its exit. */
-struct declared {
+struct declared_event {
 	struct event_type type; /* first, so that a pointer to it can be cast to this struct */
 	char *declaration;	/* the text of the note */
 	char *object;		/* the path of the file that declares it */
@@ -18,21 +18,21 @@ struct declared {
  * A list of declared events, with each once for every file that declares it. A zeroed list is
  * empty.
  */
-struct declared_list {
-	struct declared **items;
+struct declared_events {
+	struct declared_event **items;
 	size_t count;
 };
 
-void declared_list_destroy(struct declared_list *list);
+void declared_events_destroy(struct declared_events *list);
 
 /* Sorts the list by event name, and then by the path of the declaring file. */
-void declared_list_sort(struct declared_list *list);
+void declared_events_sort(struct declared_events *list);
 
 /* Appends the events that the ELF file at `path` declares. */
-struct error *notes_read_file(struct declared_list *list, const char *path);
+struct error *declared_events_read_file(struct declared_events *list, const char *path);
 
 /*
  * Appends the events of a running process: those that its program and its currently loaded
  * libraries declare, and those that it has defined at run time.
  */
-struct error *notes_read_process(struct declared_list *list, uint32_t pid);
+struct error *declared_events_read_process(struct declared_events *list, uint32_t pid);

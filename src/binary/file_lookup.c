@@ -18,12 +18,12 @@
 #define USUAL_LIBRARIES "/lib64:/usr/lib64:/lib:/usr/lib:/usr/local/lib"
 
 struct search {
-	struct objects *objects;
+	struct elf_objects *objects;
 	const char *name;
 	uint32_t pid;
 	int root_fd;
 	char *origin; /* the command's directory */
-	struct object *found;
+	struct elf_object *found;
 	bool is_unopenable; /* the process has the file, but it cannot be opened */
 	struct error *err;  /* why the first file with the name could not be used */
 };
@@ -33,13 +33,13 @@ static void try_file(struct search *search, int fd, const char *path)
 {
 	scoped_free char *link = xasprintf("/proc/self/fd/%d", fd);
 	scoped_free char *whole = fd >= 0 && search->root_fd < 0 ? realpath(link, NULL) : NULL;
-	struct object *object = NULL;
+	struct elf_object *object = NULL;
 	struct error *err = fd < 0 ? NULL :
 				     objects_add(search->objects, fd, whole ? whole : path,
 						 search->root_fd, &object);
 	search->found = err ? NULL : object;
 	if (err)
-		error_keep(&search->err, err);
+		error_keep_first(&search->err, err);
 }
 
 static void try_mapped(struct search *search, const struct mapped_file *file)
@@ -50,10 +50,10 @@ static void try_mapped(struct search *search, const struct mapped_file *file)
 	// Look no further: the file that now has its name on disk is not what the process runs.
 	search->is_unopenable = file && fd < 0;
 	if (search->is_unopenable)
-		error_keep(&search->err, error_new("cannot open the '%s' that process %u has "
-						   "loaded, which is no "
-						   "longer on disk; run weft as root",
-						   file->path, search->pid));
+		error_keep_first(&search->err, error_new("cannot open the '%s' that process %u has "
+							 "loaded, which is no "
+							 "longer on disk; run weft as root",
+							 file->path, search->pid));
 }
 
 static void search_mapped(struct search *search, const struct mapped_files *files)
@@ -145,11 +145,11 @@ static void search_path(struct search *search)
 	if (fd >= 0)
 		try_file(search, fd, search->name);
 	else if (!search->found)
-		error_keep(&search->err, error_os(errno, "cannot open '%s'", search->name));
+		error_keep_first(&search->err, error_os(errno, "cannot open '%s'", search->name));
 }
 
-struct error *object_locate(struct objects *objects, const char *name, struct viewpoint from,
-			    struct object **ret)
+struct error *object_locate(struct elf_objects *objects, const char *name,
+			    struct lookup_context from, struct elf_object **ret)
 {
 	scoped_fd int root_fd = process_open_root(from.pid);
 	struct search search = { objects, name, from.pid, root_fd, .found = NULL };

@@ -6,7 +6,7 @@
 #include "binary/elf_object.h"
 
 /* Says whose view of the file system a name is looked up in. Zeroed, it means weft's own. */
-struct viewpoint {
+struct lookup_context {
 	uint32_t pid;	     /* a process whose loaded files and root directory are used, or 0 */
 	const char *command; /* a program whose RUNPATH and RPATH are searched too, or NULL */
 };
@@ -16,5 +16,5 @@ struct viewpoint {
  * path, a library's short name such as "libc", or a program on PATH. A file that the process
  * `from.pid` has loaded is preferred to whatever is now on disk.
  */
-struct error *object_locate(struct objects *objects, const char *name, struct viewpoint from,
-			    struct object **ret);
+struct error *object_locate(struct elf_objects *objects, const char *name,
+			    struct lookup_context from, struct elf_object **ret);

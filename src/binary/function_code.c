@@ -79,14 +79,14 @@ static void note_if_libc(void *argument, const char *name)
 	*(bool *)argument = text_has_prefix(name, "libc.so");
 }
 
-struct code_reader *code_reader_create(const struct object *object)
+struct code_reader *code_reader_create(const struct elf_object *object)
 {
 	struct code_reader *reader = xcalloc(1, sizeof(*reader));
 	code_decoder_init(&reader->decoder, object);
 	elf_dynamic_strings(object->elf, DT_SONAME, note_if_libc, &reader->is_libc);
 	reader->may_unwind = object->go_code.end ||
-			     (!reader->is_libc &&
-			      object_section(object->elf, ".gcc_except_table", &(GElf_Shdr){ 0 }));
+			     (!reader->is_libc && elf_find_section(object->elf, ".gcc_except_table",
+								   &(GElf_Shdr){ 0 }));
 	size_t count;
 	reader->relocations = elf_relocations(object->elf, &count);
 	for (size_t i = 0; i < count; i++)
@@ -113,7 +113,8 @@ void code_reader_destroy(struct code_reader *reader)
  * Returns whether an instruction begins at `address`. A function may hold many inlined copies to
  * probe, so decoding resumes where it last stopped.
  */
-static bool starts_instruction(struct code_reader *reader, struct extent function, uint64_t address)
+static bool starts_instruction(struct code_reader *reader, struct address_range function,
+			       uint64_t address)
 {
 	uint64_t at = (uintptr_t)map_get(&reader->decoded_until, function.start);
 	at = at ? at : function.start;
@@ -126,7 +127,7 @@ static bool starts_instruction(struct code_reader *reader, struct extent functio
 }
 
 /* Notes where the function's jumps lead, and returns whether it makes no calls. */
-static bool scan_jumps(struct code_reader *reader, struct extent function)
+static bool scan_jumps(struct code_reader *reader, struct address_range function)
 {
 	const char *kind = map_get(&reader->scanned, function.start);
 	if (kind)
@@ -147,7 +148,7 @@ static bool scan_jumps(struct code_reader *reader, struct extent function)
  * Some kernels put a call in place of a probed no-op of the same size. A function that makes no
  * calls of its own may keep its variables where that call writes, below the stack pointer.
  */
-static bool may_overwrite_variables(struct code_reader *reader, struct extent function,
+static bool may_overwrite_variables(struct code_reader *reader, struct address_range function,
 				    uint64_t address)
 {
 	enum { CALL_SIZE = 5 };
@@ -159,8 +160,8 @@ static bool may_overwrite_variables(struct code_reader *reader, struct extent fu
 
 uint64_t code_next_safe_address(struct code_reader *reader, uint64_t address)
 {
-	const struct object *object = reader->decoder.object;
-	struct extent function;
+	const struct elf_object *object = reader->decoder.object;
+	struct address_range function;
 	if (!object_function_at(object, address, &function) ||
 	    !starts_instruction(reader, function, address))
 		return address;
@@ -179,8 +180,8 @@ uint64_t code_next_safe_address(struct code_reader *reader, uint64_t address)
 
 const char *code_check_probe_address(struct code_reader *reader, uint64_t address, bool is_trusted)
 {
-	const struct object *object = reader->decoder.object;
-	struct extent extent;
+	const struct elf_object *object = reader->decoder.object;
+	struct address_range extent;
 	if (!object_offset_of(object, address, PF_X, &(uint64_t){ 0 }))
 		return "it is not in the file's code";
 	if (!is_trusted && !object_function_at(object, address, &extent))
@@ -241,7 +242,7 @@ void code_find_back_edges(struct code_reader *reader, uint64_t function, uint64_
 			  struct back_edges *ret)
 {
 	*ret = (struct back_edges){ 0 };
-	struct extent extent;
+	struct address_range extent;
 	if (object_has_go_at(reader->decoder.object, function) ||
 	    !object_function_at(reader->decoder.object, function, &extent))
 		return;
@@ -252,18 +253,19 @@ void code_find_back_edges(struct code_reader *reader, uint64_t function, uint64_
 		    code_is_steppable(reader->decoder.object, instruction.address) &&
 		    instruction.address != probe_address &&
 		    (instruction.flow == FLOW_JUMP ||
-		     (instruction.flow == FLOW_BRANCH && instruction.condition != CONDITION_NONE)))
+		     (instruction.flow == FLOW_BRANCH &&
+		      instruction.condition != BRANCH_NO_CONDITION)))
 			*array_push(ret->items, ret->count) =
 				(struct back_edge){ instruction.address,
 						    instruction.flow == FLOW_JUMP ?
-							    CONDITION_NONE :
+							    BRANCH_NO_CONDITION :
 							    instruction.condition };
 }
 
 static bool is_among(const char *const *patterns, size_t count, const char *name)
 {
 	for (size_t i = 0; i < count; i++)
-		if (pattern_matches_word(word_of_string(patterns[i]), word_of_string(name)))
+		if (pattern_matches_name(substring_of(patterns[i]), substring_of(name)))
 			return true;
 	return false;
 }
@@ -273,7 +275,7 @@ static bool is_self_contained(const char *name)
 	return is_among(self_contained, COUNT_OF(self_contained), name);
 }
 
-bool code_is_harmless(const struct code_reader *reader, const char *name)
+bool code_is_self_contained(const struct code_reader *reader, const char *name)
 {
 	return reader->is_libc &&
 	       (is_self_contained(name) ||
@@ -289,7 +291,7 @@ static uint64_t find_got_slot(struct code_reader *reader, const struct code_inst
 	GElf_Shdr header;
 	static const char *const sections[] = { ".plt", ".plt.sec", ".plt.got" };
 	for (size_t i = 0; call->target && i < COUNT_OF(sections); i++) {
-		if (!object_section(reader->decoder.object->elf, sections[i], &header) ||
+		if (!elf_find_section(reader->decoder.object->elf, sections[i], &header) ||
 		    call->target - header.sh_addr >= header.sh_size)
 			continue;
 		struct code_instruction instruction = { .next = call->target };
@@ -316,7 +318,8 @@ static bool target_is_safe(struct code_reader *reader, const struct code_instruc
 				instruction->flow == FLOW_CALL ? 0 : from, depth + 1);
 }
 
-static bool body_is_safe(struct code_reader *reader, struct extent extent, uint64_t from, int depth)
+static bool body_is_safe(struct code_reader *reader, struct address_range extent, uint64_t from,
+			 int depth)
 {
 	for (struct code_instruction instruction = { .next = extent.start };
 	     instruction.next < extent.end;) {
@@ -324,7 +327,7 @@ static bool body_is_safe(struct code_reader *reader, struct extent extent, uint6
 		    instruction.may_disturb_return)
 			return false;
 		// A jump stays in the function also if it leads from a cold part back to the rest.
-		struct extent back;
+		struct address_range back;
 		bool stays =
 			instruction.flow != FLOW_CALL && instruction.target &&
 			((instruction.target > extent.start && instruction.target < extent.end) ||
@@ -344,10 +347,10 @@ static bool body_is_safe(struct code_reader *reader, struct extent extent, uint6
  */
 static bool function_is_safe(struct code_reader *reader, uint64_t address, uint64_t from, int depth)
 {
-	const struct object *object = reader->decoder.object;
+	const struct elf_object *object = reader->decoder.object;
 	const struct symbol *symbol = symbol_table_at(&object->symbols, address);
-	struct extent extent;
-	if (symbol && symbol->address == address && code_is_harmless(reader, symbol->name))
+	struct address_range extent;
+	if (symbol && symbol->address == address && code_is_self_contained(reader, symbol->name))
 		return true;
 	if (reader->may_unwind || depth > CALL_DEPTH_MAX ||
 	    !object_function_at(object, address, &extent))
@@ -365,11 +368,11 @@ static bool function_is_safe(struct code_reader *reader, uint64_t address, uint6
  * The code that a call may return from: the function, its cold parts, and its tail calls' targets.
  */
 struct parts {
-	struct extent items[PARTS_MAX];
+	struct address_range items[PARTS_MAX];
 	size_t count;
 };
 
-static bool add_part(const struct object *object, struct parts *parts, uint64_t address)
+static bool add_part(const struct elf_object *object, struct parts *parts, uint64_t address)
 {
 	for (size_t i = 0; i < parts->count; i++)
 		if (address >= parts->items[i].start && address < parts->items[i].end)
@@ -384,8 +387,8 @@ static bool add_part(const struct object *object, struct parts *parts, uint64_t 
 static const char *find_exits_of_part(struct code_reader *reader, struct parts *parts, size_t index,
 				      struct exit_points *exits)
 {
-	const struct object *object = reader->decoder.object;
-	struct extent extent = parts->items[index];
+	const struct elf_object *object = reader->decoder.object;
+	struct address_range extent = parts->items[index];
 	for (struct code_instruction instruction = { .next = extent.start };
 	     instruction.next < extent.end;) {
 		if (!code_decode(&reader->decoder, instruction.next, extent.end, &instruction))
@@ -410,7 +413,7 @@ static const char *find_exits_of_part(struct code_reader *reader, struct parts *
 	return NULL;
 }
 
-bool code_allows_replacing(struct code_reader *reader, uint64_t function)
+bool code_allows_uretprobe(struct code_reader *reader, uint64_t function)
 {
 	return function_is_safe(reader, function, 0, 0);
 }

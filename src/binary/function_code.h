@@ -15,7 +15,7 @@
 /* Decodes one object's code, and caches what it has learnt about each function. */
 struct code_reader;
 
-struct code_reader *code_reader_create(const struct object *object);
+struct code_reader *code_reader_create(const struct elf_object *object);
 void code_reader_destroy(struct code_reader *reader);
 
 /*
@@ -54,7 +54,7 @@ uint64_t code_entry_probe_address(struct code_reader *reader, uint64_t function)
  * Returns whether the object is the C library, and its function `name` is one that is known never
  * to call back into the program or to cancel a thread. A uretprobe on such a function is safe.
  */
-bool code_is_harmless(const struct code_reader *reader, const char *name);
+bool code_is_self_contained(const struct code_reader *reader, const char *name);
 
 /*
  * The jumps by which a loop inside a function goes back to the function's entry. They hit the
@@ -86,7 +86,7 @@ struct exit_point {
  * else by a probe on each of `items`.
  */
 struct exit_points {
-	bool may_replace; /* a return probe is used, so `items` is empty */
+	bool uses_return_probe; /* a return probe is used, so `items` is empty */
 	struct exit_point *items;
 	size_t count;
 };
@@ -95,7 +95,7 @@ struct exit_points {
  * Returns whether it is safe to replace the return address of `function`, as a uretprobe does. It
  * is safe only if neither the function nor anything that it calls can look at that address.
  */
-bool code_allows_replacing(struct code_reader *reader, uint64_t function);
+bool code_allows_uretprobe(struct code_reader *reader, uint64_t function);
 
 /*
  * Finds the instructions that leave `function`, including those in its cold parts and in the

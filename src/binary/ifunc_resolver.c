@@ -28,7 +28,7 @@ enum { RELATIVE = R_AARCH64_RELATIVE, IRELATIVE = R_AARCH64_IRELATIVE };
 enum { NOBODY = 65534, CHILD_TIMEOUT_MS = 2000 };
 
 struct query {
-	const struct object *object;
+	const struct elf_object *object;
 	uint64_t resolver;
 	struct relocation *relocations;
 	size_t count;
@@ -65,11 +65,11 @@ static bool read_from_process(const struct query *query, uint32_t pid, uint64_t 
  * Loads a writable and executable copy of the object's segments, and stores their range in
  * `extent`. Returns the load bias. It exits on failure, so only the child may call it.
  */
-static uintptr_t load_copy(const struct object *object, struct extent *extent)
+static uintptr_t load_copy(const struct elf_object *object, struct address_range *extent)
 {
 	GElf_Ehdr header;
 	GElf_Phdr segment;
-	*extent = (struct extent){ UINT64_MAX, 0 };
+	*extent = (struct address_range){ UINT64_MAX, 0 };
 	for (int i = 0; gelf_getphdr(object->elf, i, &segment); i++) {
 		if (segment.p_type != PT_LOAD)
 			continue;
@@ -121,7 +121,7 @@ static _Noreturn void call_resolver(const struct query *query, int answer_fd)
 {
 	if (!unmap_shared() || !drop_rights())
 		_exit(EXIT_FAILURE);
-	struct extent extent;
+	struct address_range extent;
 	uintptr_t bias = load_copy(query->object, &extent);
 	for (const struct relocation *at = query->relocations;
 	     at < query->relocations + query->count; at++) {
@@ -167,23 +167,23 @@ static bool run_in_child(const struct query *query, uint64_t *ret)
  * what its start-up code found out about the CPU, in a form that only the same build of glibc
  * knows.
  */
-static bool can_run_in_child(struct objects *objects, const struct query *query)
+static bool can_run_in_child(struct elf_objects *objects, const struct query *query)
 {
-	const struct object *object = query->object;
+	const struct elf_object *object = query->object;
 	bool is_glibc = false;
 	for (size_t i = 0; i < query->count; i++)
 		is_glibc |= strcmp(query->relocations[i].name, "_rtld_global_ro") == 0;
 	if (!is_glibc)
 		return elf_dynamic_strings(object->elf, DT_NEEDED, NULL, NULL) ||
-		       !symbol_table_named(&object->symbols, "__libc_start_main");
-	struct object *ours = NULL;
+		       !symbol_table_find(&object->symbols, "__libc_start_main");
+	struct elf_object *ours = NULL;
 	error_destroy(object_locate(objects, basename(object->path),
-				    (struct viewpoint){ .pid = getpid() }, &ours));
-	return ours && objects_share_build(ours->elf, object->elf);
+				    (struct lookup_context){ .pid = getpid() }, &ours));
+	return ours && elf_same_build_id(ours->elf, object->elf);
 }
 
-const char *resolver_follow(struct objects *objects, const struct object *object, uint64_t resolver,
-			    uint32_t pid, uint64_t *ret)
+const char *ifunc_resolve(struct elf_objects *objects, const struct elf_object *object,
+			  uint64_t resolver, uint32_t pid, uint64_t *ret)
 {
 	struct query query = { .object = object, .resolver = resolver };
 	scoped_free struct relocation *relocations = elf_relocations(object->elf, &query.count);
@@ -197,7 +197,7 @@ const char *resolver_follow(struct objects *objects, const struct object *object
 		       "from the vDSO";
 	// The answer comes from untrusted code, and a probe in the middle of an instruction would
 	// harm every process that runs the file.
-	struct extent function;
+	struct address_range function;
 	return object_function_at(object, *ret, &function) && function.start == *ret ?
 		       NULL :
 		       "the address that is chosen for it at run time is not known to be a "

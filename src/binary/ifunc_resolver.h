@@ -13,5 +13,5 @@
  * the resolver runs in an unprivileged child process under strict seccomp. Returns NULL, or the
  * reason for failure, for the user.
  */
-const char *resolver_follow(struct objects *objects, const struct object *object, uint64_t resolver,
-			    uint32_t pid, uint64_t *ret);
+const char *ifunc_resolve(struct elf_objects *objects, const struct elf_object *object,
+			  uint64_t resolver, uint32_t pid, uint64_t *ret);

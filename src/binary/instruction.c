@@ -16,7 +16,7 @@ enum { DWARF_RBP = 6, DWARF_RSP = 7, DWARF_RIP = 16, TABLE_LOAD_DISTANCE_MAX = 8
  * Finds the register and the offset from it at which the return address is stored at `address`.
  * Returns false if the unwinding table does not describe it in that way.
  */
-static bool find_return_slot(const struct object *object, uint64_t address, x86_reg *base,
+static bool find_return_slot(const struct elf_object *object, uint64_t address, x86_reg *base,
 			     int64_t *offset)
 {
 	scoped_free Dwarf_Frame *frame = NULL;
@@ -32,7 +32,7 @@ static bool find_return_slot(const struct object *object, uint64_t address, x86_
 	return steps->number == DWARF_RSP || steps->number == DWARF_RBP;
 }
 
-static bool may_disturb_return(const struct object *object, const cs_insn *instruction)
+static bool may_disturb_return(const struct elf_object *object, const cs_insn *instruction)
 {
 	const cs_x86 *x86 = &instruction->detail->x86;
 	const cs_x86_op *first = x86->operands, *second = first + 1;
@@ -75,7 +75,7 @@ static bool jumps_within(struct code_decoder *decoder, const cs_x86_op *operand)
 	// A table of function pointers looks the same, but its targets are the starts of functions.
 	uint64_t first = 0;
 	const uint8_t *table = object_bytes(decoder->object, operand->mem.disp, sizeof(first));
-	struct extent extent;
+	struct address_range extent;
 	if (table)
 		memcpy(&first, table, sizeof(first));
 	return object_has_go_at(decoder->object, decoder->instruction->address) ||
@@ -108,7 +108,7 @@ static void classify(struct code_decoder *decoder, struct code_instruction *deco
 	const uint8_t *opcode = instruction->detail->x86.opcode;
 	decoded->condition = opcode[0] >> 4 == 7		      ? opcode[0] & 15 :
 			     opcode[0] == 0x0f && opcode[1] >> 4 == 8 ? opcode[1] & 15 :
-									CONDITION_NONE;
+									BRANCH_NO_CONDITION;
 
 	decoded->flow = instruction->id == X86_INS_RET				 ? FLOW_RETURN :
 			instruction->id == X86_INS_CALL				 ? FLOW_CALL :
@@ -163,7 +163,7 @@ static bool is_stepped_wrongly(const uint8_t *opcode, bool repeats)
 	return is_pushf || is_system_call || is_xbegin || (repeats && is_string);
 }
 
-bool code_is_steppable(const struct object *object, uint64_t address)
+bool code_is_steppable(const struct elf_object *object, uint64_t address)
 {
 	// The first bytes of instructions that cannot be probed. The kernel refuses most of them,
 	// and older kernels mistake some vector instructions for jumps.
@@ -261,7 +261,7 @@ static bool decode(struct code_decoder *decoder, const uint8_t *bytes, size_t si
 		else if (kind->flow == FLOW_JUMP && decoder->since_table_load < 4)
 			decoded->flow = FLOW_TABLE;
 	}
-	decoded->condition = decoded->flow == FLOW_BRANCH ? word : CONDITION_NONE;
+	decoded->condition = decoded->flow == FLOW_BRANCH ? word : BRANCH_NO_CONDITION;
 	return true;
 }
 
@@ -269,7 +269,7 @@ static bool decode(struct code_decoder *decoder, const uint8_t *bytes, size_t si
  * weft has to check this itself. If no process has the file mapped yet, the kernel accepts a probe
  * on an instruction that it cannot step, and then never sets the probe.
  */
-bool code_is_steppable(const struct object *object, uint64_t address)
+bool code_is_steppable(const struct elf_object *object, uint64_t address)
 {
 	static const struct {
 		struct encoding encoding;
@@ -300,7 +300,7 @@ bool code_is_steppable(const struct object *object, uint64_t address)
 
 #endif
 
-void code_decoder_init(struct code_decoder *decoder, const struct object *object)
+void code_decoder_init(struct code_decoder *decoder, const struct elf_object *object)
 {
 	*decoder = (struct code_decoder){ object, .since_table_load = UINT16_MAX };
 #ifdef __x86_64__

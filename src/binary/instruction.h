@@ -19,7 +19,7 @@
 enum flow { FLOW_NEXT, FLOW_RETURN, FLOW_CALL, FLOW_JUMP, FLOW_BRANCH, FLOW_TABLE };
 
 /* The `condition` of any instruction but a conditional branch whose condition weft can evaluate. */
-enum { CONDITION_NONE = 16 };
+enum { BRANCH_NO_CONDITION = 16 };
 
 /* What code_decode() finds out about one instruction. */
 struct code_instruction {
@@ -41,7 +41,7 @@ struct code_instruction {
 
 /* Decodes the instructions of one object. It remembers recent ones, to recognise jump tables. */
 struct code_decoder {
-	const struct object *object;
+	const struct elf_object *object;
 	csh handle;
 	cs_insn *instruction;
 	uint64_t next_address;	   /* the end of the last instruction that was decoded */
@@ -50,7 +50,7 @@ struct code_decoder {
 	unsigned table_base, table_offset, table_target;
 };
 
-void code_decoder_init(struct code_decoder *decoder, const struct object *object);
+void code_decoder_init(struct code_decoder *decoder, const struct elf_object *object);
 void code_decoder_destroy(struct code_decoder *decoder);
 
 /*
@@ -64,4 +64,4 @@ bool code_decode(struct code_decoder *decoder, uint64_t address, uint64_t end,
  * Returns whether the kernel can correctly execute the instruction at `address` when a uprobe has
  * replaced it, which it does by emulating it or by single-stepping a copy.
  */
-bool code_is_steppable(const struct object *object, uint64_t address);
+bool code_is_steppable(const struct elf_object *object, uint64_t address);

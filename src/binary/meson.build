@@ -1,6 +1,6 @@
 core_sources += files(
-  'btf.c', 'debug_files.c', 'debug_info.c', 'demangle.c', 'dwarf_functions.c', 'dwarf_inlined.c',
-  'dwarf_lines.c', 'dwarf_locations.c', 'dwarf_scopes.c', 'dwarf_types.c', 'elf_file.c',
+  'btf.c', 'debug_files.c', 'debug_info.c', 'demangle.c', 'dwarf_inlined.c', 'dwarf_lines.c',
+  'dwarf_locations.c', 'dwarf_prototypes.c', 'dwarf_scopes.c', 'dwarf_types.c', 'elf_file.c',
   'elf_object.c', 'event_notes.c', 'file_lookup.c', 'function_code.c', 'ifunc_resolver.c',
   'instruction.c', 'jit_symbols.c', 'mapped_files.c', 'process_files.c', 'symbol_search.c',
   'symbol_table.c', 'unwind.c', 'unwind_rules.c', 'usdt_markers.c', 'zstd_sections.c',

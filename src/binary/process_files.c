@@ -112,7 +112,7 @@ static char *entry_path(int root_fd, const char *path, char **ret_target)
 	scoped_free char *target = fd < 0 ? NULL : read_link(fd, basename(path));
 	if (ret_target)
 		*ret_target = target ? join(directory, target) : NULL;
-	return shown ? path_from(shown, basename(path)) : path_from("/", path);
+	return shown ? path_make_absolute(shown, basename(path)) : path_make_absolute("/", path);
 }
 
 static const struct mapped_file *find_by_path(const struct mapped_files *files, const char *path)
@@ -230,7 +230,7 @@ static bool has_soname(uint32_t pid, const struct mapped_file *file, const char 
 	error_destroy(elf_open(mapped_file_open(pid, file), file->path, &fd, &elf));
 	scoped_free char *own = elf ? find_soname(elf) : NULL;
 	elf_end(elf);
-	return strings_equal(own, name);
+	return string_equal(own, name);
 }
 
 const struct mapped_file *process_file_by_base_name(uint32_t pid, const struct mapped_files *files,
@@ -244,8 +244,8 @@ const struct mapped_file *process_file_by_base_name(uint32_t pid, const struct m
 	return NULL;
 }
 
-struct object *process_file_in_place_of(struct objects *objects, uint32_t pid,
-					const struct object *object)
+struct elf_object *process_file_in_place_of(struct elf_objects *objects, uint32_t pid,
+					    const struct elf_object *object)
 {
 	scoped(mapped_files_destroy) struct mapped_files files;
 	error_destroy(mapped_files_read(pid, &files));
@@ -255,7 +255,7 @@ struct object *process_file_in_place_of(struct objects *objects, uint32_t pid,
 	const struct mapped_file *file =
 		process_file_by_base_name(pid, &files, soname ? soname : basename(object->path));
 	scoped_fd int root_fd = process_open_root(pid);
-	struct object *other = NULL;
+	struct elf_object *other = NULL;
 	struct error *err = file ? objects_add(objects, mapped_file_open(pid, file), file->path,
 					       root_fd, &other) :
 				   NULL;

@@ -26,5 +26,5 @@ const struct mapped_file *process_file_by_base_name(uint32_t pid, const struct m
  * If process `pid` has not loaded `object`, but has loaded another file with the same name or
  * SONAME, adds that other file to `objects` and returns it. Otherwise returns NULL.
  */
-struct object *process_file_in_place_of(struct objects *objects, uint32_t pid,
-					const struct object *object);
+struct elf_object *process_file_in_place_of(struct elf_objects *objects, uint32_t pid,
+					    const struct elf_object *object);

@@ -21,7 +21,7 @@ struct c_member {
 struct c_types {
 	bool (*is_pointer)(const struct c_types *types, uint64_t type);
 	/* Finds the member `name` of `type`, which is a structure or a pointer to one. */
-	bool (*find_member)(const struct c_types *types, uint64_t type, struct word name,
+	bool (*find_member)(const struct c_types *types, uint64_t type, struct substring name,
 			    struct c_member *ret);
 	/*
 	 * Sets the type and labels of `field` to represent `type`, and returns false if no field
@@ -41,7 +41,7 @@ enum parameter_form {
 	PARAMETER_IN_MEMORY,   /* the value is in memory, at the register plus `offset` */
 	PARAMETER_CONSTANT,    /* the value is `offset` itself */
 	PARAMETER_ADDRESS,     /* the value is the file's address `offset`, as it is loaded */
-	PARAMETER_GONE,	       /* the value is optimised out, or cannot be read */
+	PARAMETER_UNAVAILABLE, /* the value is optimised out, or cannot be read */
 };
 
 /* One parameter, and where its value is at the first instruction of the function or of its copy. */
@@ -59,7 +59,7 @@ struct parameter {
  * What is known of a function's result: nothing, as also for void; that it has `result_type`; or
  * that it is a float, which is returned in a register that probes cannot read.
  */
-enum result_kind { RESULT_UNKNOWN, RESULT_TYPED, RESULT_ELSEWHERE };
+enum result_kind { RESULT_UNKNOWN, RESULT_TYPED, RESULT_FLOAT };
 
 /*
  * A function's parameters and result. Parameters that can never be read, such as floats, are left
@@ -94,7 +94,7 @@ static const int argument_registers[ARGUMENT_REGISTERS] = { 0, 1, 2, 3, 4, 5, 6,
  * Returns the register or stack slot of the `nth` integer word of a call's arguments, counted from
  * 0.
  */
-static inline struct parameter parameter_place(unsigned nth)
+static inline struct parameter argument_location(unsigned nth)
 {
 	if (nth < ARGUMENT_REGISTERS)
 		return (struct parameter){ .dwarf_register = argument_registers[nth] };

@@ -26,7 +26,7 @@ bool overloads_have(const struct string_map *overloads, const char *plain_name)
 
 /* A typed name, and how to compare symbols with it. */
 struct query {
-	struct word name;
+	struct substring name;
 	const char *version; /* or NULL */
 	bool is_wild;
 	bool demangles;
@@ -36,7 +36,7 @@ struct query {
 static bool name_matches(const struct query *query, const char *name)
 {
 	if (query->is_wild)
-		return pattern_matches_word(query->name, word_of_string(name));
+		return pattern_matches_name(query->name, substring_of(name));
 	for (const char *typed = query->name.text, *end = typed + query->name.length;;
 	     typed++, name++) {
 		while (typed < end && *typed == ' ')
@@ -87,7 +87,7 @@ static struct error *unknown_function_error(const struct symbol_table *table, co
 	scoped_free char *name = xstrndup(query->name.text, strcspn(query->name.text, "(@"));
 	scoped_text struct text near = { 0 };
 	scoped_text struct text best = { 0 };
-	struct nearest nearest = { .typed = name };
+	struct nearest_name nearest = { .typed = name };
 	size_t shown = 0;
 	for (const struct symbol *symbol = table->items; symbol < table->items + table->count;
 	     symbol++) {

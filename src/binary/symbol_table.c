@@ -62,7 +62,7 @@ const struct symbol *symbol_table_at(const struct symbol_table *table, uint64_t 
 	return best;
 }
 
-const struct symbol *symbol_table_named(const struct symbol_table *table, const char *name)
+const struct symbol *symbol_table_find(const struct symbol_table *table, const char *name)
 {
 	for (const struct symbol *symbol = table->items; symbol < table->items + table->count;
 	     symbol++)

@@ -10,7 +10,7 @@
 #include "base/text.h"
 
 /* SYMBOL_IFUNC is a resolver, which chooses the real function when the program is loaded. */
-enum symbol_kind { SYMBOL_FUNCTION, SYMBOL_RESOLVER, SYMBOL_DATA };
+enum symbol_kind { SYMBOL_FUNCTION, SYMBOL_IFUNC, SYMBOL_DATA };
 
 /* A function or a variable. It borrows its strings from the ELF file or from its table. */
 struct symbol {
@@ -47,7 +47,7 @@ const struct symbol *symbol_table_at(const struct symbol_table *table, uint64_t 
  * Returns the first symbol called exactly `name`, ignoring old versions, or NULL. It scans the
  * table.
  */
-const struct symbol *symbol_table_named(const struct symbol_table *table, const char *name);
+const struct symbol *symbol_table_find(const struct symbol_table *table, const char *name);
 
 /* What a suffix that the compiler added to a function's name says about the code. */
 enum symbol_variant {

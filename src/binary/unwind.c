@@ -26,7 +26,7 @@ static inline bool read_word(const struct walk *walk, uint64_t address, uint64_t
 
 static inline bool read_register(const struct walk *walk, unsigned column, uint64_t *ret)
 {
-	if (column >= FRAME_COLUMNS || !(walk->stack->known & BIT(column)))
+	if (column >= COLUMN_COUNT || !(walk->stack->known & BIT(column)))
 		return false;
 	*ret = walk->stack->registers[column];
 	return true;
@@ -86,8 +86,7 @@ static inline bool restore(const struct walk *walk, const struct frame_value *va
 	if (value->step_count && !evaluate(walk, value, ret, &is_value))
 		return false;
 	// A register that was saved below the stack pointer has already been popped.
-	if (!is_value && *ret < walk->stack->registers[FRAME_SP] &&
-	    value->column != FRAME_RETURN_COLUMN)
+	if (!is_value && *ret < walk->stack->registers[COLUMN_SP] && value->column != COLUMN_RETURN)
 		return read_register(walk, value->column, ret);
 	return is_value || read_word(walk, *ret, ret);
 }
@@ -100,26 +99,26 @@ static bool step_by_rule(struct walk *walk, const struct frame_rule *rule)
 		return false;
 	walk->cfa += rule->cfa.offset;
 	bool is_signal = rule->kind == FRAME_IS_SIGNAL;
-	if (!is_signal && walk->cfa < stack->registers[FRAME_SP] + PUSHED_BY_CALL)
+	if (!is_signal && walk->cfa < stack->registers[COLUMN_SP] + PUSHED_BY_CALL)
 		return false;
 
 	// On arm64 a function that is interrupted may still have its return address in the
 	// register.
-	uint64_t values[FRAME_COLUMNS],
+	uint64_t values[COLUMN_COUNT],
 		known = stack->known &
-			(stack->is_return_address ? PRESERVED_COLUMNS & ~BIT(FRAME_RETURN_COLUMN) :
+			(stack->is_return_address ? PRESERVED_COLUMNS & ~BIT(COLUMN_RETURN) :
 						    PRESERVED_COLUMNS);
 	for (unsigned i = 0; i < rule->saved_count; i++) {
 		uint64_t bit = BIT(rule->saved[i].column);
 		known = restore(walk, &rule->saved[i], &values[i]) ? known | bit : known & ~bit;
 	}
-	stack->registers[FRAME_SP] = walk->cfa;
+	stack->registers[COLUMN_SP] = walk->cfa;
 	for (unsigned i = 0; i < rule->saved_count; i++)
 		stack->registers[rule->saved[i].column] = values[i];
-	stack->known = known | BIT(FRAME_SP);
-	stack->ip = stack->registers[FRAME_RETURN_COLUMN];
+	stack->known = known | BIT(COLUMN_SP);
+	stack->ip = stack->registers[COLUMN_RETURN];
 	stack->is_return_address = !is_signal;
-	return known & BIT(FRAME_RETURN_COLUMN);
+	return known & BIT(COLUMN_RETURN);
 }
 
 /*
@@ -136,15 +135,15 @@ static inline bool step_fast(struct walk *walk, const struct frame_rule *rule)
 	cfa += rule->cfa.offset;
 	uint64_t end = cfa - walk->base;
 	if (end > stack->copy_size || end < rule->fast_depth ||
-	    cfa - rule->fast_depth < stack->registers[FRAME_SP])
+	    cfa - rule->fast_depth < stack->registers[COLUMN_SP])
 		return false;
 	for (const struct frame_value *value = rule->saved; value < rule->saved + rule->saved_count;
 	     value++)
 		memcpy(&stack->registers[value->column], stack->copy + end + value->offset,
 		       sizeof(uint64_t));
-	stack->registers[FRAME_SP] = cfa;
-	stack->known = (stack->known & PRESERVED_COLUMNS) | rule->fast_columns | BIT(FRAME_SP);
-	stack->ip = stack->registers[FRAME_RETURN_COLUMN];
+	stack->registers[COLUMN_SP] = cfa;
+	stack->known = (stack->known & PRESERVED_COLUMNS) | rule->fast_columns | BIT(COLUMN_SP);
+	stack->ip = stack->registers[COLUMN_RETURN];
 	return true;
 }
 
@@ -153,16 +152,16 @@ static bool step_by_frame_pointer(struct walk *walk)
 	struct captured_stack *stack = walk->stack;
 	struct frame_link link;
 	uint64_t fp;
-	if (!read_register(walk, FRAME_FP, &fp) || fp < stack->registers[FRAME_SP] || fp % 8)
+	if (!read_register(walk, COLUMN_FP, &fp) || fp < stack->registers[COLUMN_SP] || fp % 8)
 		return false;
-	if (stack->is_linked && walk->links_used < stack->link_count)
+	if (stack->by_frame_pointers && walk->links_used < stack->link_count)
 		memcpy(&link, stack->links + walk->links_used++ * sizeof(link), sizeof(link));
-	else if (stack->is_linked || !read_word(walk, fp, &link.next) ||
+	else if (stack->by_frame_pointers || !read_word(walk, fp, &link.next) ||
 		 !read_word(walk, fp + 8, &link.return_address))
 		return false;
-	stack->registers[FRAME_SP] = fp + sizeof(link);
-	stack->registers[FRAME_FP] = link.next;
-	stack->known = BIT(FRAME_SP) | BIT(FRAME_FP);
+	stack->registers[COLUMN_SP] = fp + sizeof(link);
+	stack->registers[COLUMN_FP] = link.next;
+	stack->known = BIT(COLUMN_SP) | BIT(COLUMN_FP);
 	stack->ip = link.return_address;
 	stack->is_return_address = true;
 	return true;
@@ -175,8 +174,8 @@ static bool step_by_frame_pointer(struct walk *walk)
 static bool step_to_first_link(struct walk *walk, const struct frame_rule *rule)
 {
 	struct captured_stack before = *walk->stack;
-	if (rule->cfa.column == FRAME_SP && step_by_rule(walk, rule) &&
-	    walk->stack->registers[FRAME_FP] == before.registers[FRAME_FP])
+	if (rule->cfa.column == COLUMN_SP && step_by_rule(walk, rule) &&
+	    walk->stack->registers[COLUMN_FP] == before.registers[COLUMN_FP])
 		return true;
 	*walk->stack = before;
 	return step_by_frame_pointer(walk);
@@ -188,7 +187,7 @@ static void undo_return_probe(struct captured_stack *stack)
 	for (size_t i = 0; i < stack->replaced_count && stack->ip % 4096 == 0; i++) {
 		struct replaced_return replaced;
 		memcpy(&replaced, stack->replaced + i * sizeof(replaced), sizeof(replaced));
-		if (replaced.sp + PUSHED_BY_CALL >= stack->registers[FRAME_SP])
+		if (replaced.sp + PUSHED_BY_CALL >= stack->registers[COLUMN_SP])
 			stack->ip = replaced.address;
 	}
 }
@@ -196,14 +195,14 @@ static void undo_return_probe(struct captured_stack *stack)
 static bool step(struct walk *walk, const struct frame_rule *rule)
 {
 	bool has_cfi = rule->kind >= FRAME_HAS_CFI;
-	if (!walk->stack->is_linked)
+	if (!walk->stack->by_frame_pointers)
 		return has_cfi ? step_fast(walk, rule) || step_by_rule(walk, rule) :
 				 rule->kind == FRAME_HAS_POINTER && step_by_frame_pointer(walk);
 	if (has_cfi && !walk->stack->is_return_address)
 		return step_to_first_link(walk, rule);
 	// In a function that keeps no frame pointer, the register holds its caller's or something
 	// else.
-	bool keeps_none = PUSHED_BY_CALL != 0 && has_cfi && rule->cfa.column == FRAME_SP;
+	bool keeps_none = PUSHED_BY_CALL != 0 && has_cfi && rule->cfa.column == COLUMN_SP;
 	return !keeps_none && step_by_frame_pointer(walk);
 }
 
@@ -211,13 +210,13 @@ void unwind(struct captured_stack *captured, struct code_finder *finder, struct 
 {
 	static const struct frame_rule unknown = { .kind = FRAME_IS_UNKNOWN },
 				       by_pointer = { .kind = FRAME_HAS_POINTER };
-	struct walk walk = { captured, .base = captured->registers[FRAME_SP] };
-	struct code_place location;
+	struct walk walk = { captured, .base = captured->registers[COLUMN_SP] };
+	struct code_location location;
 	for (ret->count = 0;
 	     ret->count < STACK_DEPTH_MAX &&
 	     finder->find(finder, captured->ip, captured->is_return_address, &location);) {
 		const struct frame_rule *rule =
-			location.accepted     ? location.accepted :
+			location.cached_rule  ? location.cached_rule :
 			location.object	      ? frame_rule_find(location.object, location.address,
 								captured->is_return_address) :
 			location.is_generated ? &by_pointer :
@@ -225,13 +224,13 @@ void unwind(struct captured_stack *captured, struct code_finder *finder, struct 
 		if (rule->kind == FRAME_IS_IMPLAUSIBLE && ret->count)
 			break;
 		ret->addresses[ret->count++] = captured->ip;
-		if (!location.accepted)
+		if (!location.cached_rule)
 			finder->accept(finder, rule);
 		if (rule->kind == FRAME_IS_OUTERMOST)
 			return;
 		// Go always keeps frame pointers, even though its CFI does not use them.
 		if (!step(&walk,
-			  captured->is_linked && location.object &&
+			  captured->by_frame_pointers && location.object &&
 					  object_has_go_at(location.object, location.address) &&
 					  captured->is_return_address ?
 				  &by_pointer :

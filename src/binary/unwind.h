@@ -20,34 +20,35 @@ struct replaced_return {
 struct captured_stack {
 	uint64_t ip;
 	bool is_return_address; /* `ip` follows a call, and is not an interrupted instruction */
-	uint64_t registers[FRAME_COLUMNS]; /* by their DWARF numbers */
-	uint64_t known;			   /* a bit for each of `registers` whose value is known */
-	const char *copy;		   /* the stack's bytes, from the stack pointer upwards */
+	uint64_t registers[COLUMN_COUNT]; /* by their DWARF numbers */
+	uint64_t known;			  /* a bit for each of `registers` whose value is known */
+	const char *copy;		  /* the stack's bytes, from the stack pointer upwards */
 	size_t copy_size;
-	bool is_linked;	   /* the writer followed the frame pointers, and `links` has the chain */
-	const char *links; /* an array of struct frame_link, innermost first */
+	bool by_frame_pointers; /* the writer followed the frame pointers, and `links` has the chain
+				 */
+	const char *links;	/* an array of struct frame_link, innermost first */
 	size_t link_count;
 	const char *replaced; /* an array of struct replaced_return */
 	size_t replaced_count;
 };
 
 /* The code that an address in the traced process belongs to. */
-struct code_place {
-	struct object *object; /* NULL if the code's file is not available */
-	uint64_t address;      /* the corresponding address in `object` */
-	bool is_generated;     /* the code was generated at run time, and never had a file */
+struct code_location {
+	struct elf_object *object; /* NULL if the code's file is not available */
+	uint64_t address;	   /* the corresponding address in `object` */
+	bool is_generated;	   /* the code was generated at run time, and never had a file */
 	/*
 	 * The address's rule, if the finder kept it from an earlier call of `accept`; otherwise
 	 * NULL. The unwinder does not call `accept` again for such an address.
 	 */
-	const struct frame_rule *accepted;
+	const struct frame_rule *cached_rule;
 };
 
 /* The callbacks through which the unwinder learns what the traced process had mapped. */
 struct code_finder {
 	/* Looks up `address`. Returns false if the process had no code there. */
 	bool (*find)(struct code_finder *finder, uint64_t address, bool is_return_address,
-		     struct code_place *ret);
+		     struct code_location *ret);
 	/* Reports that the address last passed to `find` is a real frame, with this `rule`. */
 	void (*accept)(struct code_finder *finder, const struct frame_rule *rule);
 };

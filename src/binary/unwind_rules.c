@@ -8,15 +8,15 @@
 
 /* A rule that is being built. `values` has the CFA first, and then the saved registers. */
 struct rule_builder {
-	struct frame_value values[1 + FRAME_COLUMNS];
-	struct expression_step steps[(1 + FRAME_COLUMNS) * EXPRESSION_STEPS_MAX];
+	struct frame_value values[1 + COLUMN_COUNT];
+	struct expression_step steps[(1 + COLUMN_COUNT) * EXPRESSION_STEPS_MAX];
 	size_t value_count;
 	size_t step_count;
 };
 
 #ifdef __x86_64__
 
-static bool follows_call(const struct object *object, uint64_t address)
+static bool follows_call(const struct elf_object *object, uint64_t address)
 {
 	enum { DIRECT = 0xe8, DIRECT_SIZE = 5, INDIRECT = 0xff, LONGEST = 7 };
 	uint8_t bytes[2];
@@ -32,7 +32,7 @@ static bool follows_call(const struct object *object, uint64_t address)
  * Returns whether, at `address`, the function has passed "push %rbp" and "mov %rsp,%rbp", and has
  * not reached its return instruction.
  */
-static bool has_frame_pointer(const struct object *object, uint64_t start, uint64_t address)
+static bool has_frame_pointer(const struct elf_object *object, uint64_t start, uint64_t address)
 {
 	uint8_t bytes[32];
 	const uint8_t *move = object_read_code(object, start, bytes, sizeof(bytes)) ?
@@ -45,7 +45,7 @@ static bool has_frame_pointer(const struct object *object, uint64_t start, uint6
 
 #else
 
-static bool follows_call(const struct object *object, uint64_t address)
+static bool follows_call(const struct elf_object *object, uint64_t address)
 {
 	uint32_t word;
 	return object_read_code(object, address - 4, &word, 4) &&
@@ -53,7 +53,8 @@ static bool follows_call(const struct object *object, uint64_t address)
 }
 
 /* The calling convention requires a frame pointer in every function that calls another. */
-static bool has_frame_pointer(const struct object *object, uint64_t start UNUSED, uint64_t address)
+static bool has_frame_pointer(const struct elf_object *object, uint64_t start UNUSED,
+			      uint64_t address)
 {
 	return follows_call(object, address);
 }
@@ -75,7 +76,7 @@ static bool add_steps(struct rule_builder *builder, const Dwarf_Op *ops, size_t 
 			return false;
 		builder->steps[builder->step_count++] =
 			(struct expression_step){ is_short ? DW_OP_bregx : op->atom,
-						  from < FRAME_COLUMNS ? from : FRAME_COLUMNS,
+						  from < COLUMN_COUNT ? from : COLUMN_COUNT,
 						  (int32_t)number };
 	}
 	return true;
@@ -85,7 +86,7 @@ static bool add_offset(struct rule_builder *builder, Dwarf_Word column, Dwarf_Wo
 {
 	builder->values[builder->value_count++] =
 		(struct frame_value){ column, .offset = (int32_t)offset };
-	return column < FRAME_COLUMNS && (int64_t)offset == (int32_t)offset;
+	return column < COLUMN_COUNT && (int64_t)offset == (int32_t)offset;
 }
 
 static enum frame_kind read_frame(Dwarf_Frame *frame, struct rule_builder *builder)
@@ -93,19 +94,19 @@ static enum frame_kind read_frame(Dwarf_Frame *frame, struct rule_builder *build
 	bool is_signal = false;
 	Dwarf_Op *ops, room[3];
 	size_t count;
-	if (dwarf_frame_info(frame, NULL, NULL, &is_signal) != FRAME_RETURN_COLUMN ||
+	if (dwarf_frame_info(frame, NULL, NULL, &is_signal) != COLUMN_RETURN ||
 	    dwarf_frame_cfa(frame, &ops, &count) != 0 || !count ||
 	    !(count == 1 && ops->atom == DW_OP_bregx ?
 		      add_offset(builder, ops->number, ops->number2) :
-		      add_steps(builder, ops, count, FRAME_COLUMNS)))
+		      add_steps(builder, ops, count, COLUMN_COUNT)))
 		return FRAME_IS_UNKNOWN;
-	for (unsigned column = 0; column < FRAME_COLUMNS; column++) {
+	for (unsigned column = 0; column < COLUMN_COUNT; column++) {
 		if (dwarf_frame_register(frame, (int)column, room, &ops, &count) != 0)
 			return FRAME_IS_UNKNOWN;
-		if (!count && ops && column == FRAME_RETURN_COLUMN)
+		if (!count && ops && column == COLUMN_RETURN)
 			return FRAME_IS_OUTERMOST;
 		// Except in a signal's frame, the caller's stack pointer is simply the CFA.
-		if (!count || (column == FRAME_SP && !is_signal))
+		if (!count || (column == COLUMN_SP && !is_signal))
 			continue;
 		bool is_offset = ops->atom == DW_OP_call_frame_cfa &&
 				 (count == 1 || (count == 2 && ops[1].atom == DW_OP_plus_uconst));
@@ -116,15 +117,15 @@ static enum frame_kind read_frame(Dwarf_Frame *frame, struct rule_builder *build
 	return is_signal ? FRAME_IS_SIGNAL : FRAME_HAS_CFI;
 }
 
-static Dwarf_Frame *find_frame(struct object *object, uint64_t address)
+static Dwarf_Frame *find_frame(struct elf_object *object, uint64_t address)
 {
 	Dwarf_Frame *frame = NULL;
 	if (object->cfi && dwarf_cfi_addrframe(object->cfi, address, &frame) == 0)
 		return frame;
 	// Go has its CFI only in the debug information, which is slow to open.
 	Elf *elf = object_dwarf_file(object);
-	Dwarf *dwarf = object_section(elf, ".debug_frame", &(GElf_Shdr){ 0 }) ||
-				       object_section(elf, ".zdebug_frame", &(GElf_Shdr){ 0 }) ?
+	Dwarf *dwarf = elf_find_section(elf, ".debug_frame", &(GElf_Shdr){ 0 }) ||
+				       elf_find_section(elf, ".zdebug_frame", &(GElf_Shdr){ 0 }) ?
 			       debug_info_dwarf(object_debug_info(object)) :
 			       NULL;
 	return dwarf && dwarf_cfi_addrframe(dwarf_getcfi(dwarf), address, &frame) == 0 ? frame :
@@ -139,10 +140,10 @@ static bool ends_goroutine(const struct symbol *symbol)
 			  text_has_prefix(symbol->name, "runtime.rt0_go"));
 }
 
-static enum frame_kind classify(struct object *object, uint64_t address, bool is_return_address,
+static enum frame_kind classify(struct elf_object *object, uint64_t address, bool is_return_address,
 				struct rule_builder *builder)
 {
-	if (!object_is_intact(object))
+	if (!object_is_unchanged(object))
 		return FRAME_IS_UNKNOWN;
 	const struct symbol *symbol =
 		symbol_table_at(&object->symbols, address - is_return_address);
@@ -174,19 +175,18 @@ static void prepare_fast_path(struct frame_rule *rule)
 	uint32_t depth = 0, columns = 0;
 	for (const struct frame_value *value = rule->saved; value < rule->saved + rule->saved_count;
 	     value++) {
-		if (value->step_count || value->offset > -8 || value->column == FRAME_SP)
+		if (value->step_count || value->offset > -8 || value->column == COLUMN_SP)
 			return;
 		depth = MAX(depth, -(uint32_t)value->offset);
 		columns |= UINT32_C(1) << value->column;
 	}
-	if (rule->kind == FRAME_HAS_CFI && !rule->cfa.step_count &&
-	    columns >> FRAME_RETURN_COLUMN & 1) {
+	if (rule->kind == FRAME_HAS_CFI && !rule->cfa.step_count && columns >> COLUMN_RETURN & 1) {
 		rule->fast_depth = depth;
 		rule->fast_columns = columns;
 	}
 }
 
-const struct frame_rule *frame_rule_find(struct object *object, uint64_t address,
+const struct frame_rule *frame_rule_find(struct elf_object *object, uint64_t address,
 					 bool is_return_address)
 {
 	struct frame_rule *rule = map_get(&object->frame_rules, address << 1 | is_return_address);

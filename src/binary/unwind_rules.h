@@ -14,22 +14,10 @@
  * register that keeps its value unless a rule says where it was saved.
  */
 #ifdef __x86_64__
-enum {
-	FRAME_FP = 6,
-	FRAME_SP = 7,
-	FRAME_RETURN_COLUMN = 16,
-	FRAME_COLUMNS = 17,
-	PUSHED_BY_CALL = 8
-};
+enum { COLUMN_FP = 6, COLUMN_SP = 7, COLUMN_RETURN = 16, COLUMN_COUNT = 17, PUSHED_BY_CALL = 8 };
 #define PRESERVED_COLUMNS UINT64_C(0xf048)
 #else
-enum {
-	FRAME_FP = 29,
-	FRAME_SP = 31,
-	FRAME_RETURN_COLUMN = 30,
-	FRAME_COLUMNS = 32,
-	PUSHED_BY_CALL = 0
-};
+enum { COLUMN_FP = 29, COLUMN_SP = 31, COLUMN_RETURN = 30, COLUMN_COUNT = 32, PUSHED_BY_CALL = 0 };
 #define PRESERVED_COLUMNS UINT64_C(0x7ff80000)
 #endif
 
@@ -82,5 +70,5 @@ struct frame_rule {
  * Returns the rule for the code at `address`. The rule is never NULL, and `object` owns it. If
  * `is_return_address`, the rule is that of the call instruction before `address`.
  */
-const struct frame_rule *frame_rule_find(struct object *object, uint64_t address,
+const struct frame_rule *frame_rule_find(struct elf_object *object, uint64_t address,
 					 bool is_return_address);

@@ -5,20 +5,20 @@
 
 enum { NOTE_MARKER = 3 };
 
-struct marker *markers_read(const struct object *object, size_t *ret_count)
+struct usdt_marker *usdt_markers_read(const struct elf_object *object, size_t *ret_count)
 {
-	struct marker *markers = NULL;
+	struct usdt_marker *markers = NULL;
 	*ret_count = 0;
 	GElf_Shdr header, base;
-	Elf_Scn *section = object_section(object->elf, ".note.stapsdt", &header);
+	Elf_Scn *section = elf_find_section(object->elf, ".note.stapsdt", &header);
 	Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
-	bool has_base = object_section(object->elf, ".stapsdt.base", &base);
+	bool has_base = elf_find_section(object->elf, ".stapsdt.base", &base);
 	GElf_Nhdr note;
 	size_t name_at, body_at;
 	for (size_t at = 0; data && (at = gelf_getnote(data, at, &note, &name_at, &body_at));) {
 		struct cursor body =
 			cursor_over((const char *)data->d_buf + body_at, note.n_descsz);
-		struct marker marker = { .address = cursor_u64(&body) };
+		struct usdt_marker marker = { .address = cursor_u64(&body) };
 		// A tool such as prelink moves the code but not the notes. The base shows by how
 		// much.
 		uint64_t linked_base = cursor_u64(&body),

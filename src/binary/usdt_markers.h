@@ -7,7 +7,7 @@
 #include "binary/elf_object.h"
 
 /* One USDT marker. Its strings belong to the object that it was read from. */
-struct marker {
+struct usdt_marker {
 	const char *provider;
 	const char *name;
 	const char *arguments; /* sizes and assembler operands, such as "8@%rdi -4@16(%rsp)" */
@@ -16,4 +16,4 @@ struct marker {
 };
 
 /* Returns an array of all the object's markers, which the caller frees. */
-struct marker *markers_read(const struct object *object, size_t *ret_count);
+struct usdt_marker *usdt_markers_read(const struct elf_object *object, size_t *ret_count);

@@ -20,10 +20,11 @@ _Static_assert(KEY_AT + sizeof(struct count_key_head) +
 			       COUNT_KEYS_MAX * (size_t)(COUNT_TEXT_MAX + TEXT_EXTRA) + 32 <=
 		       SCRATCH_SIZE,
 	       "a key must fit");
-_Static_assert(offsetof(struct count_key_head, marks) == offsetof(struct kernel_record, marks),
+_Static_assert(offsetof(struct count_key_head, unread_bits) ==
+		       offsetof(struct kernel_record, unread_bits),
 	       "keys are kept as in a record");
 
-void count_tables_init(struct count_tables *tables, const struct counting *counting)
+void count_tables_init(struct count_tables *tables, const struct count_spec *counting)
 {
 	*tables = (struct count_tables){ counting, .type_count = 1, .types_fd = -1, .rows_fd = -1,
 					 .bins_fd = -1 };
@@ -36,7 +37,7 @@ struct error *count_tables_add_event(struct count_tables *tables, const struct k
 	tables->type_count++;
 	for (int i = COUNT_KEYS_MAX; i < COUNT_FORMULAS; i++) {
 		const struct formula *formula = &tables->counting->formulas[i];
-		scoped(program_destroy) struct program program = { 0 };
+		scoped(program_destroy) struct filter_program program = { 0 };
 		if (formula->text &&
 		    formula_bind_for_kernel(formula, event, &program).type.style == STYLE_FLOAT)
 			return error_usage("the kernel cannot add up '%s' of %s, since it has no "
@@ -45,10 +46,10 @@ struct error *count_tables_add_event(struct count_tables *tables, const struct k
 	}
 	for (unsigned i = 0; i < tables->counting->key_count; i++) {
 		const struct formula *formula = &tables->counting->formulas[i];
-		scoped(program_destroy) struct program program;
+		scoped(program_destroy) struct filter_program program;
 		struct expr_result result = formula_bind_for_kernel(formula, event, &program);
 		const struct field_fetch *field_fetch =
-			result.form == EXPR_GIVES_SEQUENCE && result.operand.bank == BANK_FIELDS ?
+			result.form == EXPR_RESULT_VARLEN && result.operand.bank == BANK_FIELDS ?
 				&event->field_fetches[result.operand.word / 2] :
 				NULL;
 		if (result.is_name &&
@@ -60,11 +61,11 @@ struct error *count_tables_add_event(struct count_tables *tables, const struct k
 					   event->type.name, formula->text);
 		// The kernel hashes the whole key, so a task's name gets less space than a path
 		// does.
-		bool is_task_name = field_fetch ? field_fetch->storage == HOLD_FIXED &&
+		bool is_task_name = field_fetch ? field_fetch->storage == STORE_FIXED_BYTES &&
 							  field_fetch->size <= NAME_SIZE :
 						  result.operand.word ==
 							  EXTRA_CONTEXTS + CONTEXT_PROCNAME;
-		uint32_t size = result.form != EXPR_GIVES_SEQUENCE ?
+		uint32_t size = result.form != EXPR_RESULT_VARLEN ?
 					8 :
 					(is_task_name ? NAME_SIZE : COUNT_TEXT_MAX) + TEXT_EXTRA;
 		tables->key_sizes[i] = MAX(tables->key_sizes[i], size);
@@ -74,7 +75,7 @@ struct error *count_tables_add_event(struct count_tables *tables, const struct k
 
 struct error *count_tables_create(struct count_tables *tables)
 {
-	const struct counting *counting = tables->counting;
+	const struct count_spec *counting = tables->counting;
 	tables->key_size = sizeof(struct count_key_head);
 	for (unsigned i = 0; i < counting->key_count; i++)
 		tables->key_size += tables->key_sizes[i];
@@ -109,9 +110,9 @@ static void emit_clear(struct assembly *code, int from, int to)
 
 static void emit_set_unread_bit(struct assembly *code, uint32_t unread_bit)
 {
-	asm_load(code, 4, R1, RECORD, offsetof(struct count_key_head, marks));
+	asm_load(code, 4, R1, RECORD, offsetof(struct count_key_head, unread_bits));
 	asm_op(code, BPF_OR, R1, unread_bit);
-	asm_store(code, 4, RECORD, offsetof(struct count_key_head, marks), R1);
+	asm_store(code, 4, RECORD, offsetof(struct count_key_head, unread_bits), R1);
 }
 
 /* Stores the `nth` key, a string, at offset `at`. Sets FRAME_UNREAD if it cannot be read. */
@@ -121,14 +122,15 @@ static void emit_text_key(struct generator *gen, const struct kernel_event *even
 	struct field_fetch field_fetch =
 		operand->bank == BANK_FIELDS ?
 			event->field_fetches[operand->word / 2] :
-			gen->environment->contexts[operand->word - EXTRA_CONTEXTS];
-	uint32_t size = gen->environment->counts->key_sizes[nth];
-	field_fetch.size =
-		field_fetch.storage == HOLD_FIXED ? MIN(field_fetch.size + TEXT_EXTRA, size) : size;
+			gen->config->contexts[operand->word - EXTRA_CONTEXTS];
+	uint32_t size = gen->config->counts->key_sizes[nth];
+	field_fetch.size = field_fetch.storage == STORE_FIXED_BYTES ?
+				   MIN(field_fetch.size + TEXT_EXTRA, size) :
+				   size;
 	field_fetch.storage = STORE_SHORT_STRING;
 	emit_store_field(gen, &field_fetch, at, 1U << nth, 0);
 	label after = asm_label(&gen->code);
-	asm_load(&gen->code, 4, R1, RECORD, offsetof(struct count_key_head, marks));
+	asm_load(&gen->code, 4, R1, RECORD, offsetof(struct count_key_head, unread_bits));
 	asm_op(&gen->code, BPF_AND, R1, 1U << nth);
 	asm_if(&gen->code, R1, BPF_JEQ, 0, after);
 	frame_store(&gen->code, FRAME_UNREAD, 1);
@@ -143,18 +145,18 @@ static struct expr_result emit_formula(struct generator *gen, const struct kerne
 				       unsigned nth, int at)
 {
 	struct assembly *code = &gen->code;
-	const struct formula *formula = &gen->environment->counts->counting->formulas[nth];
+	const struct formula *formula = &gen->config->counts->counting->formulas[nth];
 	bool is_key = nth < COUNT_KEYS_MAX;
-	scoped(program_destroy) struct program program = { 0 };
+	scoped(program_destroy) struct filter_program program = { 0 };
 	struct expr_result result = formula->text ?
 					    formula_bind_for_kernel(formula, event, &program) :
-					    (struct expr_result){ .form = EXPR_GIVES_NOTHING };
+					    (struct expr_result){ .form = EXPR_RESULT_NONE };
 	label unavailable = asm_label(code), after = asm_label(code);
-	if (result.form == EXPR_GIVES_SEQUENCE && is_key) {
+	if (result.form == EXPR_RESULT_VARLEN && is_key) {
 		emit_text_key(gen, event, &result.operand, at, nth);
 		return result;
 	}
-	if (result.form == EXPR_GIVES_NUMBER) {
+	if (result.form == EXPR_RESULT_NUMBER) {
 		emit_filter(gen, event, &program, unavailable);
 		frame_load(code, R0, FRAME_FILTER_REGISTERS);
 		asm_store(code, 8, RECORD, at, R0);
@@ -186,8 +188,7 @@ static void emit_find(struct generator *gen, int map_fd, label found)
 	struct assembly *code = &gen->code;
 	emit_lookup(code, map_fd, BPF_FUNC_map_lookup_elem);
 	asm_if(code, R0, BPF_JNE, 0, found);
-	asm_map_value(code, R3, gen->environment->memory->globals_fd,
-		      offsetof(struct globals, zeros));
+	asm_map_value(code, R3, gen->config->memory->globals_fd, offsetof(struct globals, zeros));
 	asm_move(code, R4, BPF_NOEXIST);
 	emit_lookup(code, map_fd, BPF_FUNC_map_update_elem);
 	emit_lookup(code, map_fd, BPF_FUNC_map_lookup_elem);
@@ -246,8 +247,8 @@ static void emit_bin(struct generator *gen, int at, bool is_signed)
 	}
 	asm_op(code, BPF_ADD, R0, R2);
 	asm_store(code, 2, RECORD, offsetof(struct count_key_head, bin), R0);
-	emit_find(gen, gen->environment->counts->bins_fd, found);
-	asm_map_value(code, R0, gen->environment->memory->globals_fd,
+	emit_find(gen, gen->config->counts->bins_fd, found);
+	asm_map_value(code, R0, gen->config->memory->globals_fd,
 		      offsetof(struct globals, unbinned));
 	emit_add_one(code, R0, 0);
 	asm_goto(code, after);
@@ -260,7 +261,7 @@ static void emit_bin(struct generator *gen, int at, bool is_signed)
 static void emit_type_cell(struct generator *gen)
 {
 	struct assembly *code = &gen->code;
-	asm_map(code, R1, gen->environment->counts->types_fd);
+	asm_map(code, R1, gen->config->counts->types_fd);
 	asm_address(code, R2, FRAME, FRAME_TYPE);
 	asm_call(code, BPF_FUNC_map_lookup_elem);
 	asm_if(code, R0, BPF_JEQ, 0, gen->done);
@@ -281,7 +282,7 @@ static bool fits_frame(const struct count_tables *tables, const struct kernel_ev
 	bool fits = tables->key_size ==
 		    sizeof(struct count_key_head) + 8 * (size_t)tables->counting->key_count;
 	for (unsigned i = 0; i < COUNT_FORMULAS && fits; i++) {
-		scoped(program_destroy) struct program program = { 0 };
+		scoped(program_destroy) struct filter_program program = { 0 };
 		if (tables->counting->formulas[i].text)
 			formula_bind_for_kernel(&tables->counting->formulas[i], event, &program);
 		// This takes the bytes of a literal for instructions too, which errs on the safe
@@ -295,8 +296,8 @@ static bool fits_frame(const struct count_tables *tables, const struct kernel_ev
 void emit_count(struct generator *gen, const struct kernel_event *event, label unread)
 {
 	struct assembly *code = &gen->code;
-	const struct count_tables *tables = gen->environment->counts;
-	if (!counting_has_formulas(tables->counting)) {
+	const struct count_tables *tables = gen->config->counts;
+	if (!count_spec_has_formulas(tables->counting)) {
 		emit_type_cell(gen);
 		emit_add_one(code, R0, 0);
 		return;
@@ -326,16 +327,16 @@ void emit_count(struct generator *gen, const struct kernel_event *event, label u
 	label found = asm_label(code);
 	if (tables->rows_fd >= 0)
 		emit_find(gen, tables->rows_fd, found);
-	if (binned.form == EXPR_GIVES_NUMBER) {
+	if (binned.form == EXPR_RESULT_NUMBER) {
 		emit_clear(code, sizeof(struct count_key_head), sum_at);
-		asm_store(code, 4, RECORD, offsetof(struct count_key_head, marks),
+		asm_store(code, 4, RECORD, offsetof(struct count_key_head, unread_bits),
 			  (int32_t)COUNT_HAS_NO_KEYS);
 	}
 	emit_type_cell(gen);
 	asm_place(code, found);
 	emit_add_one(code, R0, offsetof(struct count_cell, count));
-	if (sum.form == EXPR_GIVES_NUMBER)
+	if (sum.form == EXPR_RESULT_NUMBER)
 		emit_sum(code, sum_at, sum.type.is_signed);
-	if (binned.form == EXPR_GIVES_NUMBER)
+	if (binned.form == EXPR_RESULT_NUMBER)
 		emit_bin(gen, bin_at, binned.type.is_signed);
 }

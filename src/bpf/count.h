@@ -12,9 +12,9 @@
  * entry in `key_sizes`.
  */
 struct count_key_head {
-	uint16_t type;	/* the event's type id */
-	uint16_t bin;	/* the histogram's bin; 0 in the map of rows */
-	uint32_t marks; /* a bit for each --by value that is unavailable */
+	uint16_t type;	      /* the event's type id */
+	uint16_t bin;	      /* the histogram's bin; 0 in the map of rows */
+	uint32_t unread_bits; /* a bit for each --by value that is unavailable */
 };
 
 /*
@@ -25,7 +25,7 @@ struct count_key_head {
 
 /* The maps, which have a value for each CPU. The descriptor of a map that is not needed is -1. */
 struct count_tables {
-	const struct counting *counting;
+	const struct count_spec *counting;
 	uint32_t key_sizes[COUNT_KEYS_MAX]; /* the size of each --by value, for all event types */
 	uint32_t key_size;		    /* the size of a whole key */
 	uint32_t cell_size;		    /* the size of a count, with its sum if there is one */
@@ -35,7 +35,7 @@ struct count_tables {
 	int bins_fd;  /* a hash map with a count for each key and histogram bin */
 };
 
-void count_tables_init(struct count_tables *tables, const struct counting *counting);
+void count_tables_init(struct count_tables *tables, const struct count_spec *counting);
 /*
  * Makes the tables large enough for an event type, or returns why the kernel cannot count that type
  * as asked. Call this for every type before count_tables_create().

@@ -11,7 +11,7 @@ void kernel_event_add(struct kernel_event *event, const struct field *field,
 {
 	size_t count = event->type.field_count;
 	*array_push(event->field_fetches, count) = *field_fetch;
-	event_type_add(&event->type, field);
+	event_type_add_field(&event->type, field);
 }
 
 void kernel_event_add_number(struct kernel_event *event, const char *name, struct field_type type,
@@ -27,7 +27,7 @@ void kernel_event_destroy(struct kernel_event *event)
 	free(event->field_fetches);
 }
 
-uint32_t field_fetch_mark(unsigned nth)
+uint32_t field_unread_bit(unsigned nth)
 {
-	return UINT32_C(1) << MIN(nth, (unsigned)__builtin_popcount(MARKS_OF_FIELDS) - 1);
+	return UINT32_C(1) << MIN(nth, (unsigned)__builtin_popcount(UNREAD_FIELD_BITS) - 1);
 }

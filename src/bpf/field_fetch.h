@@ -69,15 +69,15 @@ struct fetch {
  * length, and the bytes follow the record's last slot.
  */
 enum field_storage {
-	HOLD_NUMBER, /* one word */
+	STORE_NUMBER, /* one word */
 	/*
 	 * One word with the time of a call's entry. The recorder subtracts it from the record's
 	 * time to make a duration. Filters read FRAME_DURATION instead.
 	 */
-	HOLD_START,
+	STORE_ENTRY_TIME,
 	STORE_SHORT_STRING, /* a string that is truncated to fit `size` bytes */
-	HOLD_FIXED,	    /* exactly `size` bytes */
-	HOLD_STRING,	    /* a string and its NUL; a NULL pointer stores no bytes at all */
+	STORE_FIXED_BYTES,  /* exactly `size` bytes */
+	STORE_STRING,	    /* a string and its NUL; a NULL pointer stores no bytes at all */
 	STORE_SIZED_BYTES,  /* as many bytes as the fetch has put in FRAME_LENGTH */
 	/*
 	 * Several strings. If the fetch sets FRAME_LENGTH to 0, its value points to an array of
@@ -97,7 +97,7 @@ struct field_fetch {
 	bool may_fail;
 	/* The field is read at a call's exit, from a shortened copy that was saved at the entry. */
 	bool may_be_truncated;
-	bool is_code; /* the value is an address of code, which the recorder symbolizes */
+	bool is_code_address; /* the value is an address of code, which the recorder symbolizes */
 	/* Runs in the recorder, and turns the stored bytes into the field's value. May be NULL. */
 	void (*render)(struct text *out, const char *stored, size_t size);
 };
@@ -111,13 +111,13 @@ struct kernel_event {
 	 * This is an entry event, and its exit, which has the next type id, is recorded whenever
 	 * the entry is.
 	 */
-	bool awaits_exit;
+	bool exit_always_recorded;
 	/* The number of fields at the end that expressions can name but records leave out. */
 	size_t unrecorded_count;
 };
 
 /* Returns the number of fields that the event's records hold. They are the first fields. */
-static inline size_t kernel_event_recorded(const struct kernel_event *event)
+static inline size_t kernel_event_recorded_count(const struct kernel_event *event)
 {
 	return event->type.field_count - event->unrecorded_count;
 }
@@ -131,21 +131,22 @@ void kernel_event_add_number(struct kernel_event *event, const char *name, struc
 void kernel_event_destroy(struct kernel_event *event);
 
 /* Returns the size of the field's slot in the fixed part of a record: a multiple of 8 bytes. */
-static inline size_t field_fetch_room(const struct field_fetch *field_fetch)
+static inline size_t field_fetch_slot_size(const struct field_fetch *field_fetch)
 {
-	return field_fetch->storage == HOLD_FIXED || field_fetch->storage == STORE_SHORT_STRING ?
+	return field_fetch->storage == STORE_FIXED_BYTES ||
+			       field_fetch->storage == STORE_SHORT_STRING ?
 		       (field_fetch->size + 7) & ~7U :
 		       8;
 }
 
 /* Returns whether the field's slot holds only a length, and its bytes follow the fixed part. */
-static inline bool field_fetch_varies(const struct field_fetch *field_fetch)
+static inline bool field_fetch_is_variable(const struct field_fetch *field_fetch)
 {
-	return field_fetch->storage > HOLD_FIXED;
+	return field_fetch->storage > STORE_FIXED_BYTES;
 }
 
 /*
  * Returns the bit in a record's `unread_bits` for the `nth` of its fields that may fail, counted
  * from 0. When the bits run out, the remaining fields share the last one.
  */
-uint32_t field_fetch_mark(unsigned nth);
+uint32_t field_unread_bit(unsigned nth);

@@ -13,8 +13,8 @@ struct kernel_names {
 	const struct kernel_event *event;
 };
 
-static bool find_name(const struct name_resolver *names, enum expr_scope scope, struct word name,
-		      struct operand *ret)
+static bool find_name(const struct name_resolver *names, enum expr_scope scope,
+		      struct substring name, struct operand *ret)
 {
 	const struct kernel_event *event = ((const struct kernel_names *)names)->event;
 	struct typed_resolver typed = typed_resolver(&event->type);
@@ -24,7 +24,7 @@ static bool find_name(const struct name_resolver *names, enum expr_scope scope, 
 		const struct field_fetch *field_fetch = &event->field_fetches[ret->word / 2];
 		ret->may_fail = field_fetch->may_fail;
 		ret->is_of_entry = event->type.phase == PHASE_COMPLETE &&
-				   ret->word / 2 >= event_type_exit_fields(&event->type);
+				   ret->word / 2 >= event_type_exit_field_count(&event->type);
 		ret->may_be_truncated = field_fetch->may_be_truncated;
 		ret->refusal = field_fetch->render ?
 				       "this field is computed after the event has left the "
@@ -47,7 +47,7 @@ static struct error *too_long_error(const struct kernel_event *event)
 }
 
 struct error *filter_bind(const struct rules *rules, const struct kernel_event *event,
-			  struct bind_request request, struct program *ret)
+			  struct bind_request request, struct filter_program *ret)
 {
 	struct kernel_names names = kernel_names(event);
 	request.names = &names.typed.names;
@@ -55,7 +55,8 @@ struct error *filter_bind(const struct rules *rules, const struct kernel_event *
 }
 
 struct expr_result formula_bind_for_kernel(const struct formula *formula,
-					   const struct kernel_event *event, struct program *ret)
+					   const struct kernel_event *event,
+					   struct filter_program *ret)
 {
 	struct kernel_names names = kernel_names(event);
 	return formula_bind(formula, &names.typed.names, ret);
@@ -67,10 +68,10 @@ static bool needs_complete_event(const struct formula *formula, const struct ker
 	struct expr expr = filter_expr(&formula->parsed);
 	for (const struct expr_node *node = expr.nodes; node < expr.nodes + expr.node_count; node++)
 		if (node->op == EXPR_NAME && node->detail != NAME_CONTEXT &&
-		    typed_find(&events[PHASE_EXIT].type, node->detail, expr_word(&expr, *node)) <
-			    0 &&
-		    typed_find(&events[PHASE_COMPLETE].type, node->detail,
-			       expr_word(&expr, *node)) >= 0)
+		    typed_find_field(&events[PHASE_EXIT].type, node->detail,
+				     expr_node_text(&expr, *node)) < 0 &&
+		    typed_find_field(&events[PHASE_COMPLETE].type, node->detail,
+				     expr_node_text(&expr, *node)) >= 0)
 			return true;
 	return false;
 }
@@ -121,27 +122,27 @@ void pair_filters_destroy(struct pair_filters *filters)
  * Returns a flag for each instruction that can run, for the caller to free. The bytes of a literal
  * lie among the instructions, and are never reached.
  */
-static bool *find_reachable(const struct program *program)
+static bool *find_reachable(const struct filter_program *program)
 {
 	bool *reached = xcalloc(program->length + 1, sizeof(*reached));
 	reached[0] = true;
 	for (uint32_t at = 0; at < program->length; at++) {
-		const struct instruction *instruction = &program->code[at];
+		const struct filter_instruction *instruction = &program->code[at];
 		if (!reached[at])
 			continue;
-		reached[at + 1] |= instruction->opcode != DO_JUMP &&
-				   instruction->opcode != DO_LITERAL;
+		reached[at + 1] |= instruction->opcode != OP_JUMP &&
+				   instruction->opcode != OP_LOAD_LITERAL;
 		if (instruction->jump <= program->length)
 			reached[instruction->jump] = true;
 	}
 	return reached;
 }
 
-static bool needs_floats(const struct instruction *instruction)
+static bool needs_floats(const struct filter_instruction *instruction)
 {
 	enum opcode opcode = instruction->opcode;
-	return opcode == DO_WIDEN || opcode == DO_TO_FLOAT ||
-	       ((opcode == DO_COMPARE || opcode == DO_OPERATE) &&
+	return opcode == OP_WIDEN_FLOAT || opcode == OP_TO_FLOAT ||
+	       ((opcode == OP_COMPARE_NUMBERS || opcode == OP_ARITHMETIC) &&
 		instruction->detail == KIND_FLOAT);
 }
 
@@ -151,7 +152,8 @@ struct error *filter_check_kernel(const struct filter *filter, const struct kern
 	struct expr expr = filter_expr(filter);
 	struct binder measure = { .names = &names.typed.names };
 	binder_add(&measure, &expr);
-	scoped_free struct instruction *code = xcalloc(measure.program.length, sizeof(*code));
+	scoped_free struct filter_instruction *code =
+		xcalloc(measure.program.length, sizeof(*code));
 	struct binder binder = { .names = &names.typed.names,
 				 .program.code = code,
 				 .capacity = measure.program.length };
@@ -162,19 +164,19 @@ struct error *filter_check_kernel(const struct filter *filter, const struct kern
 	     node++) {
 		struct operand operand;
 		if (node->op == EXPR_NAME &&
-		    find_name(binder.names, node->detail, expr_word(&expr, *node), &operand) &&
+		    find_name(binder.names, node->detail, expr_node_text(&expr, *node), &operand) &&
 		    operand.refusal)
-			return filter_locate(filter, node->place,
-					     error_usage("%s", operand.refusal));
-		float_place = node->op == EXPR_FLOAT ? node->place : float_place;
+			return filter_error_at(filter, node->text_offset,
+					       error_usage("%s", operand.refusal));
+		float_place = node->op == EXPR_FLOAT ? node->text_offset : float_place;
 	}
 	scoped_free bool *reached = find_reachable(&binder.program);
 	for (uint32_t at = 0; !binder.failed && at < binder.program.length; at++)
 		if (reached[at] && needs_floats(&code[at]))
-			return filter_locate(filter, float_place,
-					     error_usage("the kernel cannot compute with "
-							 "fractions; compare one with a field "
-							 "alone, or scale to whole numbers"));
+			return filter_error_at(filter, float_place,
+					       error_usage("the kernel cannot compute with "
+							   "fractions; compare one with a field "
+							   "alone, or scale to whole numbers"));
 	return NULL;
 }
 
@@ -186,7 +188,7 @@ struct compiler {
 	struct generator *gen;
 	struct assembly *code;
 	const struct kernel_event *event;
-	const struct instruction *at;
+	const struct filter_instruction *at;
 	label target;	/* where the instruction jumps to, or 0 */
 	int results_at; /* the offset of the carried results in the call's state */
 };
@@ -203,7 +205,7 @@ static const struct field_fetch *field_fetch_of(const struct compiler *compiler,
 	unsigned word = compiler->at->word / BANKS;
 	if (compiler->at->word % BANKS == BANK_EXTRAS) {
 		*type = context_table[word - EXTRA_CONTEXTS].type;
-		return &compiler->gen->environment->contexts[word - EXTRA_CONTEXTS];
+		return &compiler->gen->config->contexts[word - EXTRA_CONTEXTS];
 	}
 	*type = compiler->event->type.fields[word / 2].type;
 	return &compiler->event->field_fetches[word / 2];
@@ -228,7 +230,7 @@ static void emit_number(struct compiler *compiler, label failed)
 {
 	struct field_type type;
 	const struct field_fetch *field_fetch = field_fetch_of(compiler, &type);
-	if (field_fetch->storage == HOLD_START)
+	if (field_fetch->storage == STORE_ENTRY_TIME)
 		frame_load(compiler->code, R0, FRAME_DURATION);
 	else
 		emit_fetch(compiler->gen, &field_fetch->fetch, field_fetch->may_fail ? failed : 0);
@@ -237,10 +239,10 @@ static void emit_number(struct compiler *compiler, label failed)
 
 static void compile_range(struct compiler *compiler)
 {
-	const struct instruction *range = compiler->at;
+	const struct filter_instruction *range = compiler->at;
 	emit_number(compiler, 0);
 	asm_op(compiler->code, BPF_SUB, R0, range->constant);
-	asm_if(compiler->code, R0, range->detail ? BPF_JLE : BPF_JGT, range->span,
+	asm_if(compiler->code, R0, range->detail ? BPF_JLE : BPF_JGT, range->constant2,
 	       compiler->target);
 }
 
@@ -260,7 +262,7 @@ static void compile_compare(struct compiler *compiler)
 		[LESS | GREATER] = { BPF_JNE, BPF_JNE }, [GREATER | EQUAL] = { BPF_JSGE, BPF_JGE },
 	};
 	struct assembly *code = compiler->code;
-	const struct instruction *compare = compiler->at;
+	const struct filter_instruction *compare = compiler->at;
 	unsigned orders = compare->constant & ~UNORDERED;
 	label after = asm_label(code);
 	frame_load(code, R0, register_slot(compare->reg));
@@ -329,7 +331,7 @@ static void compile_element(struct compiler *compiler)
 	const struct field_fetch *field_fetch = field_fetch_of(compiler, &type);
 	label failed = asm_label(code);
 	emit_fetch(compiler->gen, &field_fetch->fetch, failed);
-	if (field_fetch->storage == HOLD_FIXED)
+	if (field_fetch->storage == STORE_FIXED_BYTES)
 		asm_move(code, R2, field_fetch->size);
 	else
 		frame_load(code, R2, FRAME_LENGTH);
@@ -392,8 +394,8 @@ static void emit_text(struct compiler *compiler, const struct field_fetch *field
 		frame_load(code, R2, FRAME_LENGTH);
 	else
 		asm_move(code, R2,
-			 field_fetch->storage == HOLD_FIXED ? field_fetch->size :
-							      STRING_BUFFER_SIZE);
+			 field_fetch->storage == STORE_FIXED_BYTES ? field_fetch->size :
+								     STRING_BUFFER_SIZE);
 	asm_if(code, R2, BPF_JLT, STRING_BUFFER_SIZE, fits);
 	asm_move(code, R2, STRING_BUFFER_SIZE - 1);
 	asm_place(code, fits);
@@ -418,7 +420,7 @@ static void compile_text(struct compiler *compiler)
 {
 	struct field_type type;
 	const struct field_fetch *field_fetch = field_fetch_of(compiler, &type);
-	int text_at = compiler->at[1].opcode == DO_MATCH ? TEXT_SECOND : TEXT_FIRST;
+	int text_at = compiler->at[1].opcode == OP_COMPARE_TEXT ? TEXT_SECOND : TEXT_FIRST;
 	label failed = asm_label(compiler->code);
 	emit_claim_scratch(compiler->gen);
 	emit_fetch(compiler->gen, &field_fetch->fetch, field_fetch->may_fail ? failed : 0);
@@ -430,13 +432,13 @@ static void compile_text(struct compiler *compiler)
 }
 
 /* `literal` is the instruction that holds the second text, if that text is a constant. */
-static void compile_match(struct compiler *compiler, const struct instruction *literal)
+static void compile_match(struct compiler *compiler, const struct filter_instruction *literal)
 {
 	uint64_t orders = compiler->at->constant;
 	if (compiler->at->detail)
 		emit_compare_literal(compiler->gen,
-				     (struct word){ (const char *)(literal + 1),
-						    literal->constant },
+				     (struct substring){ (const char *)(literal + 1),
+							 literal->constant },
 				     !(orders & LESS) == !(orders & GREATER));
 	else
 		emit_compare_texts(compiler->gen);
@@ -461,7 +463,7 @@ static void compile_carry(struct compiler *compiler)
 		asm_op(code, BPF_OR, R0, CARRIED_AVAILABLE);
 	}
 	frame_load(code, R1, FRAME_STATE);
-	asm_store(code, 1, R1, compiler->results_at + (int)compiler->at->span, R0);
+	asm_store(code, 1, R1, compiler->results_at + (int)compiler->at->constant2, R0);
 }
 
 static void compile_carried(struct compiler *compiler)
@@ -469,7 +471,7 @@ static void compile_carried(struct compiler *compiler)
 	struct assembly *code = compiler->code;
 	label was_read = asm_label(code);
 	frame_load(code, R1, FRAME_STATE);
-	asm_load(code, 1, R0, R1, compiler->results_at + (int)compiler->at->span);
+	asm_load(code, 1, R0, R1, compiler->results_at + (int)compiler->at->constant2);
 	asm_move(code, R1, R0);
 	asm_op(code, BPF_AND, R1, CARRIED_UNREAD);
 	asm_if(code, R1, BPF_JEQ, 0, was_read);
@@ -482,13 +484,13 @@ static void compile_carried(struct compiler *compiler)
 }
 
 static void emit_program(struct generator *gen, const struct kernel_event *event,
-			 const struct program *program, int results_at, label rejected)
+			 const struct filter_program *program, int results_at, label rejected)
 {
 	static void (*const compilers[])(struct compiler *) = {
-		[DO_RANGE] = compile_range, [DO_COMPARE] = compile_compare,
-		[DO_LOAD] = compile_load,   [DO_ELEMENT] = compile_element,
-		[DO_TEXT] = compile_text,   [DO_OPERATE] = compile_operate,
-		[DO_CARRY] = compile_carry, [DO_CARRIED] = compile_carried,
+		[OP_TEST_RANGE] = compile_range,    [OP_COMPARE_NUMBERS] = compile_compare,
+		[OP_LOAD_NUMBER] = compile_load,    [OP_LOAD_ELEMENT] = compile_element,
+		[OP_LOAD_TEXT] = compile_text,	    [OP_ARITHMETIC] = compile_operate,
+		[OP_STORE_CARRIED] = compile_carry, [OP_LOAD_CARRIED] = compile_carried,
 	};
 	if (program_accepts_all(program))
 		return;
@@ -498,9 +500,9 @@ static void emit_program(struct generator *gen, const struct kernel_event *event
 	for (uint32_t at = 0; at <= program->length; at++)
 		asm_label(code);
 
-	const struct instruction *literal = program->code;
+	const struct filter_instruction *literal = program->code;
 	for (uint32_t at = 0; at < program->length; at++) {
-		const struct instruction *next = &program->code[at];
+		const struct filter_instruction *next = &program->code[at];
 		if (!reached[at])
 			continue;
 		label target = next->jump == JUMP_ACCEPT ? accepted :
@@ -509,15 +511,15 @@ static void emit_program(struct generator *gen, const struct kernel_event *event
 		struct compiler compiler = { gen, code, event, next, target, results_at };
 		asm_place(code, first + at);
 		if (needs_floats(next))
-			error_keep(&gen->error, error_usage("the kernel cannot compute with "
-							    "fractions"));
-		else if (next->opcode == DO_JUMP)
+			error_keep_first(&gen->error, error_usage("the kernel cannot compute with "
+								  "fractions"));
+		else if (next->opcode == OP_JUMP)
 			asm_goto(code, target);
-		else if (next->opcode == DO_CONSTANT)
+		else if (next->opcode == OP_LOAD_CONSTANT)
 			frame_store(code, register_slot(next->reg), next->constant);
-		else if (next->opcode == DO_LITERAL)
+		else if (next->opcode == OP_LOAD_LITERAL)
 			literal = next;
-		else if (next->opcode == DO_MATCH)
+		else if (next->opcode == OP_COMPARE_TEXT)
 			compile_match(&compiler, literal);
 		else
 			compilers[next->opcode](&compiler);
@@ -528,7 +530,7 @@ static void emit_program(struct generator *gen, const struct kernel_event *event
 }
 
 void emit_filter(struct generator *gen, const struct kernel_event *event,
-		 const struct program *program, label rejected)
+		 const struct filter_program *program, label rejected)
 {
 	emit_program(gen, event, program, 0, rejected);
 }

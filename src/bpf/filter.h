@@ -1,6 +1,6 @@
 /*
  * Compiles filters to eBPF. A filter is first bound to the fields of an event, which makes the same
- * struct program that libweft evaluates. The eBPF has the same meaning as that program.
+ * struct filter_program that libweft evaluates. The eBPF has the same meaning as that program.
  */
 #pragma once
 
@@ -12,25 +12,27 @@
  * The program is empty if no rule selects the event. `request.names` need not be set.
  */
 struct error *filter_bind(const struct rules *rules, const struct kernel_event *event,
-			  struct bind_request request, struct program *ret);
+			  struct bind_request request, struct filter_program *ret);
 
 /* Binds a key, sum or histogram expression to the fields of `event`. The caller destroys `ret`. */
 struct expr_result formula_bind_for_kernel(const struct formula *formula,
-					   const struct kernel_event *event, struct program *ret);
+					   const struct kernel_event *event,
+					   struct filter_program *ret);
 
 /*
  * The filters for a call that has an entry event and an exit event. An empty program accepts
  * nothing.
  */
 struct pair_filters {
-	struct program entry; /* runs at the entry, and decides whether to record the entry */
+	struct filter_program
+		entry; /* runs at the entry, and decides whether to record the entry */
 	/* Runs at the entry, and decides whether to record the exit. */
-	struct program exit_at_entry;
+	struct filter_program exit_at_entry;
 	/*
 	 * Runs at the exit if `exit_at_entry` rejected the call, and decides whether to record a
 	 * complete event, which has the fields of both entry and exit.
 	 */
-	struct program exit_at_exit;
+	struct filter_program exit_at_exit;
 	/* Runs at the entry, and evaluates the parts of `exit_at_exit` that need whole strings. */
 	struct entry_part carry;
 	/*
@@ -65,7 +67,7 @@ struct error *filter_check_kernel(const struct filter *filter, const struct kern
  * The code sets FRAME_UNREAD if it could not read all of a field that it needed.
  */
 void emit_filter(struct generator *gen, const struct kernel_event *event,
-		 const struct program *program, label rejected);
+		 const struct filter_program *program, label rejected);
 
 /*
  * Emits the code of `filters->carry`, which must run at a call's entry while the strings are still

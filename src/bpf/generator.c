@@ -2,17 +2,17 @@
 
 #include "base/memory.h"
 
-size_t environment_fields_at(const struct program_environment *environment)
+size_t kernel_record_fields_at(const struct program_config *config)
 {
-	size_t size = sizeof(struct kernel_record) + environment->counter_count * sizeof(uint64_t);
-	for (uint64_t set = environment->recorded_contexts; set;)
-		size += field_fetch_room(&environment->contexts[contexts_take(&set)]);
+	size_t size = sizeof(struct kernel_record) + config->counter_count * sizeof(uint64_t);
+	for (uint64_t set = config->recorded_contexts; set;)
+		size += field_fetch_slot_size(&config->contexts[contexts_take(&set)]);
 	return size;
 }
 
-void generator_init(struct generator *gen, const struct program_environment *environment)
+void generator_init(struct generator *gen, const struct program_config *config)
 {
-	*gen = (struct generator){ .environment = environment,
+	*gen = (struct generator){ .config = config,
 				   .argument_size = 8,
 				   .interruptible = FLAG_UNKNOWN,
 				   .preemptible = FLAG_UNKNOWN };
@@ -23,7 +23,7 @@ void generator_init(struct generator *gen, const struct program_environment *env
 		gen->arguments[i] = (int16_t)(8 * i);
 	asm_move(&gen->code, BASE, R1);
 	frame_store(&gen->code, FRAME_SCRATCH, 0);
-	if (environment->stacks)
+	if (config->stacks)
 		frame_store(&gen->code, FRAME_PROGRAM_CONTEXT, R1);
 }
 
@@ -58,8 +58,9 @@ struct error *generator_finish(struct generator *gen, int result, struct machine
 	emit_routines(gen);
 
 	if (!asm_finish(code, ret))
-		error_keep(&gen->error, error_usage("the filters make too long a program; shorten "
-						    "them, or select fewer events"));
+		error_keep_first(&gen->error, error_usage("the filters make too long a program; "
+							  "shorten "
+							  "them, or select fewer events"));
 	return take_ptr(&gen->error);
 }
 
@@ -72,7 +73,7 @@ void emit_current_task(struct generator *gen)
 void emit_enter_cpu(struct generator *gen)
 {
 	struct assembly *code = &gen->code;
-	int globals = gen->environment->memory->globals_fd;
+	int globals = gen->config->memory->globals_fd;
 	label has_ring = asm_label(code);
 	asm_call(code, BPF_FUNC_get_smp_processor_id);
 	asm_op(code, BPF_AND, R0, CPU_LIMIT - 1);
@@ -96,7 +97,7 @@ void emit_enter_ring(struct generator *gen)
 	struct assembly *code = &gen->code;
 	frame_store(code, FRAME_RING, R0);
 	frame_store(code, FRAME_UNREAD, 0);
-	asm_map(code, R1, gen->environment->memory->areas_fd);
+	asm_map(code, R1, gen->config->memory->areas_fd);
 	asm_address(code, R2, FRAME, FRAME_RING);
 	asm_call(code, BPF_FUNC_map_lookup_elem);
 	asm_if(code, R0, BPF_JEQ, 0, gen->done);
@@ -123,8 +124,8 @@ void emit_claim_scratch(struct generator *gen)
 	asm_load(code, 8, R1, AREA, offsetof(struct cpu_area, zero));
 	asm_op(code, BPF_ADD, R1, R2);
 	asm_op(code, BPF_AND, R1, SCRATCH_SLOTS - 1);
-	asm_op(code, BPF_MUL, R1, gen->environment->memory->scratch_size);
-	asm_address(code, R0, AREA, (int)gen->environment->memory->scratch_at);
+	asm_op(code, BPF_MUL, R1, gen->config->memory->scratch_size);
+	asm_address(code, R0, AREA, (int)gen->config->memory->scratch_at);
 	asm_op(code, BPF_ADD, R0, R1);
 	asm_move(code, R1, 1);
 	asm_atomic(code, BPF_XCHG, R0, offsetof(struct scratch, is_taken), R1);
@@ -163,11 +164,11 @@ void emit_short_text(struct assembly *code, struct reg base, int offset, const c
 
 void emit_constant(struct generator *gen, struct reg into, const void *bytes, size_t size)
 {
-	struct kernel_memory *memory = gen->environment->memory;
+	struct kernel_memory *memory = gen->config->memory;
 	uint32_t offset = kernel_memory_add_constant(memory, bytes, size);
 	if (!offset)
-		error_keep(&gen->error, error_usage("the strings in the filters are too long "
-						    "together; shorten them"));
+		error_keep_first(&gen->error, error_usage("the strings in the filters are too long "
+							  "together; shorten them"));
 	asm_map_value(&gen->code, into, memory->globals_fd, offset);
 }
 
@@ -272,7 +273,7 @@ void emit_prefault(struct generator *gen, const struct kernel_event *event)
 	// Most strings end within this distance, so the page after theirs is rarely touched.
 	enum { STRING_PREFAULT_SPAN = 255 };
 	// A program that may sleep cannot read perf counters.
-	if (gen->environment->counter_count)
+	if (gen->config->counter_count)
 		return;
 	gen->reads_may_fault = true;
 	for (const struct field_fetch *field_fetch = event->field_fetches;
@@ -282,7 +283,7 @@ void emit_prefault(struct generator *gen, const struct kernel_event *event)
 		label next = asm_label(&gen->code);
 		gen->is_sleepable = true;
 		emit_fetch(gen, &field_fetch->fetch, next);
-		if (field_fetch->storage != HOLD_NUMBER) {
+		if (field_fetch->storage != STORE_NUMBER) {
 			frame_store(&gen->code, FRAME_SPILL, R0);
 			emit_deref(gen, (struct deref){ 0, 1, ACCESS_USER }, next);
 			frame_load(&gen->code, R0, FRAME_SPILL);

@@ -80,7 +80,7 @@ struct stack_access {
 };
 
 /* The settings and maps that all the programs of one recorder share. */
-struct program_environment {
+struct program_config {
 	struct kernel_memory *memory;
 	const struct kernel_offsets *offsets; /* the offsets in this kernel's structures */
 	struct fetch writer;		      /* fetches a record's `writer` */
@@ -100,7 +100,7 @@ struct program_environment {
 };
 
 /* Returns the offset of the first field in a record, after the header, contexts and counters. */
-size_t environment_fields_at(const struct program_environment *environment);
+size_t kernel_record_fields_at(const struct program_config *config);
 
 /* The step functions that a program can run with emit_loop(). */
 enum routine {
@@ -117,7 +117,7 @@ enum { ARGUMENTS_MAX = 12, FLAG_UNKNOWN = -1 };
 /* A program that is being generated. */
 struct generator {
 	struct assembly code;
-	const struct program_environment *environment;
+	const struct program_config *config;
 	label done;		  /* the program's only exit */
 	label routines[ROUTINES]; /* the start of each step function */
 	/* The function that emits each step function's body, or NULL if it is unused. */
@@ -158,7 +158,7 @@ struct generator {
  * Begins a program. BASE points to the program's context, whose words are taken as the hook's
  * arguments until the source changes `arguments`.
  */
-void generator_init(struct generator *gen, const struct program_environment *environment);
+void generator_init(struct generator *gen, const struct program_config *config);
 void generator_destroy(struct generator *gen);
 
 /*

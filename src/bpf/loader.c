@@ -137,7 +137,7 @@ struct error *program_iterate(int program_fd, struct text *out)
 	scoped_fd int link_fd = bpf_link_create(program_fd, 0, BPF_TRACE_ITER, NULL);
 	scoped_fd int fd = link_fd < 0 ? -1 : bpf_iter_create(link_fd);
 	for (ssize_t count = 1; fd >= 0 && (count >= 0 || errno == EAGAIN || errno == EINTR);) {
-		if (!(count = read(fd, text_room(out, 64 * KIB), 64 * KIB)))
+		if (!(count = read(fd, text_reserve(out, 64 * KIB), 64 * KIB)))
 			return NULL;
 		out->length += count > 0 ? count : 0;
 	}

@@ -28,10 +28,10 @@ static void *create_array(const char *name, size_t size, uint32_t count, int *fd
 	return memory == MAP_FAILED ? NULL : memory;
 }
 
-struct error *kernel_memory_init(struct kernel_memory *memory, const struct geometry *geometry,
-				 size_t stacks_size)
+struct error *kernel_memory_init(struct kernel_memory *memory,
+				 const struct buffer_geometry *geometry, size_t stacks_size)
 {
-	*memory = (struct kernel_memory){ .globals_fd = -1, .areas_fd = -1, .side_fd = -1 };
+	*memory = (struct kernel_memory){ .globals_fd = -1, .areas_fd = -1, .ringbuf_fd = -1 };
 	memory->ring_size = MIN(MAX(geometry->ring_size, KERNEL_RING_MIN), KERNEL_RING_MAX);
 	memory->packet_size = MIN(memory->ring_size / 4, PACKET_SIZE_MAX);
 	memory->record_max = KERNEL_RECORD_MAX + stacks_size;
@@ -46,9 +46,9 @@ struct error *kernel_memory_init(struct kernel_memory *memory, const struct geom
 	for (memory->ringbuf_size = MIB;
 	     memory->ringbuf_size < MIN(memory->ring_count * MIB, RINGBUF_SIZE_MAX);)
 		memory->ringbuf_size *= 2;
-	memory->side_fd =
+	memory->ringbuf_fd =
 		bpf_map_create(BPF_MAP_TYPE_RINGBUF, "weft_side", 0, 0, memory->ringbuf_size, NULL);
-	if (memory->side_fd >= 0)
+	if (memory->ringbuf_fd >= 0)
 		memory->globals = create_array("weft_globals", sizeof(struct globals), 1,
 					       &memory->globals_fd);
 	if (!memory->globals)
@@ -71,11 +71,12 @@ void kernel_memory_destroy(struct kernel_memory *memory)
 		munmap(memory->areas, memory->area_size * memory->ring_count);
 	close_indirect(&memory->globals_fd);
 	close_indirect(&memory->areas_fd);
-	close_indirect(&memory->side_fd);
+	close_indirect(&memory->ringbuf_fd);
 	free(memory->ring_cpus);
 }
 
-void kernel_memory_switch(struct kernel_memory *memory, const struct geometry *geometry, bool on)
+void kernel_memory_set_enabled(struct kernel_memory *memory, const struct buffer_geometry *geometry,
+			       bool on)
 {
 	for (uint32_t cpu = 0, ring = 0; cpu < geometry->cpu_count; cpu++) {
 		enum cpu_role role = on ? geometry->cpus[cpu] : CPU_EXCLUDED;

@@ -40,7 +40,8 @@ enum {
 struct kernel_record {
 	uint16_t type;	/* the event's type id, which is an index in the `events` of struct hooks */
 	uint16_t words; /* the size of the whole record, in words of 8 bytes */
-	uint32_t marks; /* UNREAD_FIELD_BITS, RECORD_HAS_LATE_FIELDS and RECORD_IS_UNDECIDED */
+	uint32_t
+		unread_bits; /* UNREAD_FIELD_BITS, RECORD_HAS_LATE_FIELDS and RECORD_IS_UNDECIDED */
 	uint64_t time;
 	uint64_t writer; /* the process, thread and PID namespace, as writer_make() packs them */
 	char name[NAME_SIZE]; /* the thread's name */
@@ -60,11 +61,11 @@ enum { KERNEL_TYPE_NONE = 0 };
  * RECORD_IS_UNDECIDED means that the filter needed such a field, so the event may be recorded only
  * once its late fields have come.
  */
-#define MARK_PENDING (UINT32_C(1) << 30)
-#define MARK_UNDECIDED (UINT32_C(1) << 29)
-#define MARKS_OF_FIELDS (MARK_UNDECIDED - 1)
+#define RECORD_HAS_LATE_FIELDS (UINT32_C(1) << 30)
+#define RECORD_IS_UNDECIDED (UINT32_C(1) << 29)
+#define UNREAD_FIELD_BITS (RECORD_IS_UNDECIDED - 1)
 /* A record's id has the index of its ring from this bit up, and its position in the ring below. */
-enum { TICKET_RING_SHIFT = 52 };
+enum { RECORD_ID_RING_SHIFT = 52 };
 
 #define NULL_TEXT "(null)"
 #define TRUNCATED_TEXT "...(cut)"
@@ -139,8 +140,8 @@ struct globals {
 /* The recorder's side of the shared memory: the maps, their mappings and their sizes. */
 struct kernel_memory {
 	int globals_fd;
-	int areas_fd; /* an array with a struct cpu_area for each ring */
-	int side_fd;  /* a BPF ring buffer, which carries late fields and wakes the recorder */
+	int areas_fd;	/* an array with a struct cpu_area for each ring */
+	int ringbuf_fd; /* a BPF ring buffer, which carries late fields and wakes the recorder */
 	struct globals *globals;
 	char *areas;
 	size_t area_size;
@@ -159,12 +160,13 @@ struct kernel_memory {
  * Creates a ring for each traced CPU. `stacks_size` is the most that stacks add to a record. The
  * caller destroys `memory` after a failure too.
  */
-struct error *kernel_memory_init(struct kernel_memory *memory, const struct geometry *geometry,
-				 size_t stacks_size);
+struct error *kernel_memory_init(struct kernel_memory *memory,
+				 const struct buffer_geometry *geometry, size_t stacks_size);
 void kernel_memory_destroy(struct kernel_memory *memory);
 
 /* Makes all the programs start or stop writing events, without attaching or detaching them. */
-void kernel_memory_switch(struct kernel_memory *memory, const struct geometry *geometry, bool on);
+void kernel_memory_set_enabled(struct kernel_memory *memory, const struct buffer_geometry *geometry,
+			       bool on);
 /*
  * Hands one CPU over from the programs that use `old` to those that use `memory`, with two adjacent
  * stores. It does nothing if `memory` has no ring for that CPU.

@@ -47,7 +47,7 @@ static void emit_step_begin(struct generator *gen, label stop)
 {
 	struct assembly *code = &gen->code;
 	asm_load(code, 8, R1, LOOP_SCRATCH, INTO);
-	asm_if(code, R1, BPF_JGT, gen->environment->memory->scratch_size - CHUNK, stop);
+	asm_if(code, R1, BPF_JGT, gen->config->memory->scratch_size - CHUNK, stop);
 	asm_move(code, LOOP_OTHER, LOOP_SCRATCH);
 	asm_op(code, BPF_ADD, LOOP_OTHER, R1);
 	asm_load(code, 8, R3, LOOP_SCRATCH, SOURCE);
@@ -132,7 +132,7 @@ static void emit_link_step(struct generator *gen)
 static void emit_replaced_step(struct generator *gen)
 {
 	struct assembly *code = &gen->code;
-	const struct stack_access *access = &gen->environment->stack_access;
+	const struct stack_access *access = &gen->config->stack_access;
 	label stop = asm_label(code);
 	emit_step_begin(gen, stop);
 	emit_step_read(gen, 0, access->return_sp, 8, ACCESS_KERNEL, stop);
@@ -197,8 +197,8 @@ static void emit_kernel_stack(struct generator *gen)
 	asm_call(code, BPF_FUNC_get_stack);
 	asm_if(code, R0, BPF_JSLT, 0, failed);
 	emit_part_done(code, HEADER(kernel_size));
-	asm_if(code, R0, BPF_JLT,
-	       8 * MIN(gen->environment->stack_access.kernel_depth, STACK_DEPTH_MAX), after);
+	asm_if(code, R0, BPF_JLT, 8 * MIN(gen->config->stack_access.kernel_depth, STACK_DEPTH_MAX),
+	       after);
 	asm_place(code, failed);
 	emit_add_flag(code, STACKS_KERNEL_TRUNCATED);
 	asm_place(code, after);
@@ -217,7 +217,7 @@ static void emit_saved_register(struct generator *gen, struct reg into, int offs
 static void emit_copy(struct generator *gen, size_t size)
 {
 	struct assembly *code = &gen->code;
-	const struct stack_access *access = &gen->environment->stack_access;
+	const struct stack_access *access = &gen->config->stack_access;
 	emit_saved_register(gen, R0, access->sp);
 	asm_address(code, R0, R0, (int)size);
 	frame_load(code, R1, FRAME_SCRATCH);
@@ -244,11 +244,12 @@ static void emit_user_stack(struct generator *gen, struct stack_options options,
 	 */
 	enum { PF_IO_WORKER = 0x10, PF_KTHREAD = 0x200000 };
 	struct assembly *code = &gen->code;
-	const struct stack_access *access = &gen->environment->stack_access;
+	const struct stack_access *access = &gen->config->stack_access;
 	label after = asm_label(code);
 	asm_load(code, 4, R0, TASK, access->task_flags);
 	asm_if(code, R0, BPF_JSET, PF_IO_WORKER | PF_KTHREAD, after);
-	emit_add_flag(code, STACKS_OF_USER | (options.by_frame_pointers ? STACKS_LINKED : 0));
+	emit_add_flag(code, STACKS_HAVE_USER |
+				    (options.by_frame_pointers ? STACKS_BY_FRAME_POINTERS : 0));
 	asm_load(code, 4, R0, TASK, access->task_tgid);
 	asm_store(code, 4, R1, HEADER(pid), R0);
 	asm_move(code, R1, TASK);
@@ -288,7 +289,7 @@ static void emit_record_end(struct generator *gen, size_t size_max)
 void emit_stacks(struct generator *gen, struct stack_options options)
 {
 	struct assembly *code = &gen->code;
-	const struct kernel_memory *memory = gen->environment->memory;
+	const struct kernel_memory *memory = gen->config->memory;
 	label ended = asm_label(code);
 	frame_store(code, FRAME_HEADER_AT, 0);
 	if (gen->task_may_be_out_of_scope) {

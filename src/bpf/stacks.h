@@ -17,7 +17,7 @@ enum { SAVED_REGISTERS = 34 };
  * The `flags` of struct kernel_stacks: the kernel stack may be incomplete; the record has a user
  * stack; the user stack was walked by frame pointers.
  */
-enum { STACKS_KERNEL_TRUNCATED = 1, STACKS_OF_USER = 2, STACKS_LINKED = 4 };
+enum { STACKS_KERNEL_TRUNCATED = 1, STACKS_HAVE_USER = 2, STACKS_BY_FRAME_POINTERS = 4 };
 
 /*
  * The header of a record's stacks, which comes after the fields. The record's last word holds the

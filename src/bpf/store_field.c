@@ -60,7 +60,7 @@ static void emit_append(struct generator *gen, const struct field_fetch *field_f
 	asm_if(code, R0, BPF_JEQ, 0, after);
 	asm_op(code, BPF_ADD, R1, RECORD);
 	asm_move(code, R3, R0);
-	if (field_fetch->storage == HOLD_STRING) {
+	if (field_fetch->storage == STORE_STRING) {
 		asm_move(code, R2, STRING_BUFFER_SIZE);
 		emit_read_string(code, field_fetch->access);
 		asm_if(code, R0, BPF_JSLE, 0, failed);
@@ -81,7 +81,7 @@ void emit_store_field(struct generator *gen, const struct field_fetch *field_fet
 		      uint32_t unread_bit, label too_large)
 {
 	struct assembly *code = &gen->code;
-	if (field_fetch->storage <= HOLD_START && !unread_bit) {
+	if (field_fetch->storage <= STORE_ENTRY_TIME && !unread_bit) {
 		emit_fetch(gen, &field_fetch->fetch, 0);
 		asm_store(code, 8, RECORD, at, R0);
 		return;
@@ -89,15 +89,15 @@ void emit_store_field(struct generator *gen, const struct field_fetch *field_fet
 
 	label failed = asm_label(code), after = asm_label(code);
 	emit_fetch(gen, &field_fetch->fetch, failed);
-	if (field_fetch->storage == HOLD_FIXED)
+	if (field_fetch->storage == STORE_FIXED_BYTES)
 		emit_fixed_bytes(gen, field_fetch, at, failed);
 	else if (field_fetch->storage == STORE_SHORT_STRING)
 		emit_short_string(gen, field_fetch, at, failed);
-	else if (field_fetch_varies(field_fetch))
+	else if (field_fetch_is_variable(field_fetch))
 		emit_append(gen, field_fetch, failed, too_large);
-	if (field_fetch->storage != HOLD_FIXED && field_fetch->storage != STORE_SHORT_STRING)
+	if (field_fetch->storage != STORE_FIXED_BYTES && field_fetch->storage != STORE_SHORT_STRING)
 		asm_store(code, 8, RECORD, at, R0);
-	if (field_fetch_varies(field_fetch)) {
+	if (field_fetch_is_variable(field_fetch)) {
 		asm_load(code, 4, R0, RECORD, at);
 		asm_load(code, 8, R1, RECORD, STAGED_SIZE_AT);
 		asm_op(code, BPF_ADD, R1, R0);
@@ -107,8 +107,8 @@ void emit_store_field(struct generator *gen, const struct field_fetch *field_fet
 
 	asm_place(code, failed);
 	asm_store(code, 8, RECORD, at, 0);
-	asm_load(code, 4, R1, RECORD, offsetof(struct kernel_record, marks));
+	asm_load(code, 4, R1, RECORD, offsetof(struct kernel_record, unread_bits));
 	asm_op(code, BPF_OR, R1, unread_bit);
-	asm_store(code, 4, RECORD, offsetof(struct kernel_record, marks), R1);
+	asm_store(code, 4, RECORD, offsetof(struct kernel_record, unread_bits), R1);
 	asm_place(code, after);
 }

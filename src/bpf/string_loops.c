@@ -205,7 +205,7 @@ void emit_compare_texts(struct generator *gen)
 	emit_loop(gen, ROUTINE_COMPARE, emit_compare_step, STEPS_MAX);
 }
 
-void emit_compare_literal(struct generator *gen, struct word literal, bool is_pattern)
+void emit_compare_literal(struct generator *gen, struct substring literal, bool is_pattern)
 {
 	struct assembly *code = &gen->code;
 	scoped_text struct text plain = { 0 };

@@ -28,7 +28,7 @@ void emit_compare_texts(struct generator *gen);
  * ordering in R0. With `is_pattern`, a * matches any text and the result is EQUAL or UNORDERED. If
  * the loop runs out of steps, the code sets FRAME_UNREAD.
  */
-void emit_compare_literal(struct generator *gen, struct word literal, bool is_pattern);
+void emit_compare_literal(struct generator *gen, struct substring literal, bool is_pattern);
 
 /*
  * Copies the strings of a STORE_STRING_LIST field to the scratch buffer, with `separator` after

@@ -28,7 +28,7 @@ static void emit_size(struct assembly *code, struct reg into, size_t fixed_size)
  */
 static void emit_packet_address(struct generator *gen)
 {
-	const struct kernel_memory *memory = gen->environment->memory;
+	const struct kernel_memory *memory = gen->config->memory;
 	asm_op(&gen->code, BPF_AND, R1, memory->ring_size - 1);
 	asm_op(&gen->code, BPF_RSH, R1, __builtin_ctz(memory->packet_size));
 	asm_op(&gen->code, BPF_LSH, R1, __builtin_ctz(sizeof(struct kernel_packet)));
@@ -48,7 +48,7 @@ static void emit_commit(struct generator *gen)
 /* Turns the ring position in a register into the address of that byte. */
 static void emit_ring_address(struct generator *gen, struct reg position)
 {
-	asm_op(&gen->code, BPF_AND, position, gen->environment->memory->ring_size - 8);
+	asm_op(&gen->code, BPF_AND, position, gen->config->memory->ring_size - 8);
 	asm_op(&gen->code, BPF_ADD, position, AREA);
 	asm_op(&gen->code, BPF_ADD, position, sizeof(struct cpu_area));
 }
@@ -60,7 +60,7 @@ static void emit_wake(struct generator *gen)
 	asm_address(code, R2, FRAME, FRAME_POSITION);
 	asm_move(code, R3, 8);
 	asm_move(code, R4, BPF_RB_FORCE_WAKEUP);
-	asm_map(code, R1, gen->environment->memory->side_fd);
+	asm_map(code, R1, gen->config->memory->ringbuf_fd);
 	asm_call(code, BPF_FUNC_ringbuf_output);
 }
 
@@ -68,9 +68,9 @@ static void emit_wake(struct generator *gen)
 static void emit_check_packet_free(struct generator *gen, label full)
 {
 	struct assembly *code = &gen->code;
-	const struct kernel_memory *memory = gen->environment->memory;
+	const struct kernel_memory *memory = gen->config->memory;
 	asm_move(code, R1, R3);
-	if (!gen->environment->overwrites) {
+	if (!gen->config->overwrites) {
 		asm_load(code, 8, R4, AREA, offsetof(struct cpu_area, tail));
 		asm_op(code, BPF_SUB, R1, R4);
 		asm_if(code, R1, BPF_JSGT, memory->ring_size - memory->packet_size, full);
@@ -92,7 +92,7 @@ static void emit_check_packet_free(struct generator *gen, label full)
 static void emit_begin_packet(struct generator *gen, label after)
 {
 	struct assembly *code = &gen->code;
-	const struct kernel_memory *memory = gen->environment->memory;
+	const struct kernel_memory *memory = gen->config->memory;
 	label no_gap = asm_label(code);
 	asm_move(code, R2, R3);
 	asm_op(code, BPF_SUB, R2, RECORD);
@@ -107,7 +107,7 @@ static void emit_begin_packet(struct generator *gen, label after)
 	emit_packet_address(gen);
 	asm_load(code, 8, R2, AREA, offsetof(struct cpu_area, lost[LOSS_BUFFER_FULL]));
 	asm_store(code, 8, R1, offsetof(struct cpu_area, packets[0].lost), R2);
-	if (gen->must_not_wake || gen->environment->overwrites)
+	if (gen->must_not_wake || gen->config->overwrites)
 		return;
 	uint64_t stride = ring_wake_stride(memory->ring_size, memory->packet_size);
 	asm_if(code, R3, BPF_JEQ, 0, after);
@@ -122,7 +122,7 @@ static void emit_begin_packet(struct generator *gen, label after)
 static void emit_reserve(struct generator *gen, size_t fixed_size, label lost)
 {
 	struct assembly *code = &gen->code;
-	const struct kernel_memory *memory = gen->environment->memory;
+	const struct kernel_memory *memory = gen->config->memory;
 	int64_t packet = memory->packet_size;
 	label again = asm_label(code), fits = asm_label(code), full = asm_label(code);
 	label won = asm_label(code), inside = asm_label(code);
@@ -175,10 +175,10 @@ static void emit_commit_record(struct generator *gen, size_t fixed_size)
 	frame_load(&gen->code, R1, FRAME_POSITION);
 	emit_size(&gen->code, R2, fixed_size);
 	emit_commit(gen);
-	if (!gen->environment->wake_per_event || gen->must_not_wake)
+	if (!gen->config->wake_per_event || gen->must_not_wake)
 		return;
 	label after = asm_label(&gen->code);
-	asm_map_value(&gen->code, R1, gen->environment->memory->globals_fd,
+	asm_map_value(&gen->code, R1, gen->config->memory->globals_fd,
 		      offsetof(struct globals, wants_wake));
 	asm_load(&gen->code, 8, R2, R1, 0);
 	asm_if(&gen->code, R2, BPF_JEQ, 0, after);
@@ -190,27 +190,27 @@ static void emit_commit_record(struct generator *gen, size_t fixed_size)
 /* Returns the size of a record up to the end of its last slot. */
 static size_t fixed_size_of(const struct generator *gen, const struct kernel_event *event)
 {
-	size_t size = environment_fields_at(gen->environment);
-	for (size_t i = 0; i < kernel_event_recorded(event); i++)
-		size += field_fetch_room(&event->field_fetches[i]);
+	size_t size = kernel_record_fields_at(gen->config);
+	for (size_t i = 0; i < kernel_event_recorded_count(event); i++)
+		size += field_fetch_slot_size(&event->field_fetches[i]);
 	return size;
 }
 
 void emit_contexts(struct generator *gen)
 {
-	const struct program_environment *environment = gen->environment;
-	emit_fetch(gen, &environment->writer, 0);
+	const struct program_config *config = gen->config;
+	emit_fetch(gen, &config->writer, 0);
 	asm_store(&gen->code, 8, RECORD, offsetof(struct kernel_record, writer), R0);
-	emit_store_field(gen, &environment->contexts[CONTEXT_PROCNAME],
+	emit_store_field(gen, &config->contexts[CONTEXT_PROCNAME],
 			 offsetof(struct kernel_record, name), 0, 0);
 	int at = sizeof(struct kernel_record);
-	for (uint64_t set = environment->recorded_contexts; set;) {
-		const struct field_fetch *field_fetch = &environment->contexts[contexts_take(&set)];
+	for (uint64_t set = config->recorded_contexts; set;) {
+		const struct field_fetch *field_fetch = &config->contexts[contexts_take(&set)];
 		emit_store_field(gen, field_fetch, at, 0, 0);
-		at += (int)field_fetch_room(field_fetch);
+		at += (int)field_fetch_slot_size(field_fetch);
 	}
-	for (unsigned i = 0; i < environment->counter_count; i++)
-		emit_store_field(gen, &(struct field_fetch){ .fetch = environment->counters[i] },
+	for (unsigned i = 0; i < config->counter_count; i++)
+		emit_store_field(gen, &(struct field_fetch){ .fetch = config->counters[i] },
 				 at + 8 * (int)i, 0, 0);
 }
 
@@ -222,14 +222,14 @@ static void emit_fields(struct generator *gen, const struct kernel_event *event,
 	asm_op(code, BPF_OR, R1, fixed_size_of(gen, event) / 8 << 16);
 	asm_store(code, 8, RECORD, 0, R1);
 
-	int at = (int)environment_fields_at(gen->environment);
+	int at = (int)kernel_record_fields_at(gen->config);
 	unsigned fallible = 0;
-	for (size_t i = 0; i < kernel_event_recorded(event); i++) {
+	for (size_t i = 0; i < kernel_event_recorded_count(event); i++) {
 		const struct field_fetch *field_fetch = &event->field_fetches[i];
 		emit_store_field(gen, field_fetch, at,
-				 field_fetch->may_fail ? field_fetch_mark(fallible++) : 0,
+				 field_fetch->may_fail ? field_unread_bit(fallible++) : 0,
 				 too_large);
-		at += (int)field_fetch_room(field_fetch);
+		at += (int)field_fetch_slot_size(field_fetch);
 	}
 }
 
@@ -245,7 +245,7 @@ void emit_stage_record(struct generator *gen, const struct kernel_event *event, 
 	asm_load(code, 8, R1, RECORD, STAGED_SIZE_AT);
 	asm_op(code, BPF_ADD, R1, 7);
 	asm_op(code, BPF_AND, R1, -8);
-	const struct kernel_memory *memory = gen->environment->memory;
+	const struct kernel_memory *memory = gen->config->memory;
 	bool has_stacks = is_for_ring && event->stacks.kinds;
 	if (has_stacks) {
 		asm_if(code, R1, BPF_JGT, KERNEL_RECORD_MAX, too_large);
@@ -278,24 +278,24 @@ void emit_send_staged(struct generator *gen, label lost)
 	emit_commit_record(gen, 0);
 
 	frame_load(code, R0, FRAME_RING);
-	asm_op(code, BPF_LSH, R0, TICKET_RING_SHIFT);
+	asm_op(code, BPF_LSH, R0, RECORD_ID_RING_SHIFT);
 	frame_load(code, R1, FRAME_POSITION);
 	asm_op(code, BPF_XOR, R0, R1);
 }
 
 bool record_is_fixed(const struct generator *gen, const struct kernel_event *event)
 {
-	for (size_t i = 0; i < kernel_event_recorded(event); i++)
-		if (field_fetch_varies(&event->field_fetches[i]))
+	for (size_t i = 0; i < kernel_event_recorded_count(event); i++)
+		if (field_fetch_is_variable(&event->field_fetches[i]))
 			return false;
 	return !event->stacks.kinds &&
-	       fixed_size_of(gen, event) <= gen->environment->memory->packet_size;
+	       fixed_size_of(gen, event) <= gen->config->memory->packet_size;
 }
 
 void emit_record(struct generator *gen, const struct kernel_event *event)
 {
 	label after = asm_label(&gen->code);
-	if (gen->environment->counts) {
+	if (gen->config->counts) {
 		emit_count(gen, event, 0);
 	} else if (record_is_fixed(gen, event)) {
 		emit_reserve(gen, fixed_size_of(gen, event), after);
@@ -314,7 +314,7 @@ void emit_record(struct generator *gen, const struct kernel_event *event)
 void emit_late_fields(struct generator *gen, bool is_staged)
 {
 	struct assembly *code = &gen->code;
-	const struct kernel_memory *memory = gen->environment->memory;
+	const struct kernel_memory *memory = gen->config->memory;
 	if (!is_staged) {
 		asm_address(code, RECORD, FRAME, FRAME_TEMP);
 		asm_store(code, 8, RECORD, 0, KERNEL_TYPE_NONE);
@@ -324,14 +324,14 @@ void emit_late_fields(struct generator *gen, bool is_staged)
 
 	// The recorder is woken only when late fields pile up.
 	label few = asm_label(code);
-	asm_map(code, R1, memory->side_fd);
+	asm_map(code, R1, memory->ringbuf_fd);
 	asm_move(code, R2, BPF_RB_AVAIL_DATA);
 	asm_call(code, BPF_FUNC_ringbuf_query);
 	asm_move(code, R4, BPF_RB_NO_WAKEUP);
 	asm_if(code, R0, BPF_JLT, memory->ringbuf_size / 16, few);
 	asm_move(code, R4, BPF_RB_FORCE_WAKEUP);
 	asm_place(code, few);
-	asm_map(code, R1, memory->side_fd);
+	asm_map(code, R1, memory->ringbuf_fd);
 	asm_move(code, R2, RECORD);
 	frame_load(code, R3, FRAME_SIZE);
 	asm_call(code, BPF_FUNC_ringbuf_output);

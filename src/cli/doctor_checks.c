@@ -37,7 +37,7 @@ static void check_run_directory(struct checkup *checkup)
 	const char *path = rundir_path(getenv(RUNDIR_VARIABLE));
 	scoped_fd int run_fd = rundir_open(path, true);
 	scoped_fd int own_fd =
-		run_fd < 0 ? run_fd : rundir_open_directory(run_fd, geteuid(), geteuid(), true);
+		run_fd < 0 ? run_fd : rundir_open_user_dir(run_fd, geteuid(), geteuid(), true);
 	struct statvfs room;
 	if (own_fd < 0 || fstatvfs(own_fd, &room) < 0) {
 		note_result(checkup, "applications",
@@ -77,8 +77,8 @@ static void check_speed(struct checkup *checkup)
 static struct error *try_attaching(struct kernel_catalog *catalog, const struct rules *rules)
 {
 	struct tracer_options options = { catalog, rules, &(struct contexts){ 0 },
-					  .scope.pids = &(struct numbers){ 0 } };
-	struct error *err = kernel_catalog_settle(catalog, error_destroy);
+					  .scope.pids = &(struct number_list){ 0 } };
+	struct error *err = kernel_catalog_finalise(catalog, error_destroy);
 	if (!err)
 		err = geometry_plan(&options.geometry, options.scope.pids, RING_SIZE_MIN,
 				    UINT64_MAX);
@@ -92,7 +92,7 @@ static void check_source(struct checkup *checkup, const char *name, const char *
 			 const char *fine)
 {
 	scoped(rules_destroy) struct rules rules = RULES_INIT;
-	rules_finish(&rules, selector);
+	rules_add_default(&rules, selector);
 	scoped(kernel_catalog_destroy) struct kernel_catalog catalog;
 	struct error *err = kernel_catalog_init(
 		&catalog, &(struct catalog_request){ &rules, .depth = DEPTH_ADDRESSES });
@@ -113,8 +113,9 @@ static void check_kernel(struct checkup *checkup)
 			       "this user may load eBPF");
 	bool can = may && note_result(checkup, "lockdown", kernel_check_lockdown(),
 				      "does not forbid tracing");
-	scoped(types_destroy) struct kernel_types types;
-	can &= note_result(checkup, "BTF", types_load(&types), "the kernel describes its types");
+	scoped(kernel_types_destroy) struct kernel_types types;
+	can &= note_result(checkup, "BTF", kernel_types_load(&types),
+			   "the kernel describes its types");
 	scoped_fd int tracefs_fd = -1;
 	can &= may && note_result(checkup, "tracefs", tracefs_open(&tracefs_fd),
 				  "the kernel describes its events");
@@ -135,7 +136,7 @@ static void check_kernel(struct checkup *checkup)
 	attributes.exclude_kernel = 1;
 	scoped_fd int cycles_fd = perf_open(&attributes, 0, -1);
 	note_result(checkup, "hardware counters",
-		    cycles_fd < 0 ? perf_explain(&cycles, "cycles", errno) : NULL,
+		    cycles_fd < 0 ? perf_open_error(&cycles, "cycles", errno) : NULL,
 		    "-e sample:cycles, -t perf:cpu:cycles");
 	struct error *err = can ? probes_check_support(true) :
 				  error_new("needs what is missing above");

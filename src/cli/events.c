@@ -42,7 +42,7 @@ int events_run(char **args)
 	if (!err && *args &&
 	    (probe_prefix_length(*args) || probe_is_definition(*args) ||
 	     (strpbrk(*args, ":*") && !strchr(*args, '/'))))
-		err = rules_select(&request.rules, *args++);
+		err = rules_add_selector(&request.rules, *args++);
 	if (!err)
 		err = list_events(&request, args);
 	return err ? fail(err) : EXIT_SUCCESS;

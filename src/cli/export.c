@@ -30,7 +30,7 @@ static struct error *find_exporter(const char *name, const struct exporter **ret
 {
 	if (!name)
 		return error_usage("give --to " FORMATS);
-	struct nearest nearest = { .typed = name };
+	struct nearest_name nearest = { .typed = name };
 	for (*ret = exporters; *ret < exporters + COUNT_OF(exporters); ++*ret) {
 		if (strcmp(name, (*ret)->name) == 0)
 			return NULL;
@@ -60,7 +60,7 @@ static struct error *export(struct export_request *request, const struct exporte
 {
 	if (request->weight && !exporter->takes_weight)
 		return error_usage("--weight is for --to folded and --to flamegraph");
-	if (request->reading.chosen.count && !exporter->takes_pairs)
+	if (request->reading.custom_pairs.count && !exporter->takes_pairs)
 		return error_usage("--pair is for --to perfetto");
 	struct error *err = parse_weight(request);
 	if (err || (err = reading_open(&request->reading, operands)))
@@ -75,7 +75,7 @@ int export_run(char **args)
 	struct export_request request = { .reading = READ_REQUEST_INIT };
 	const struct option_group groups[] = {
 		{ "Output", export_options, &request },
-		{ "Pairs", pair_options, &request.reading.chosen },
+		{ "Pairs", pair_options, &request.reading.custom_pairs },
 		{ "Rules", rule_options, &request.reading.query.rules },
 		{ "Traces", reading_options, &request.reading },
 		{ 0 },
@@ -93,7 +93,7 @@ int export_run(char **args)
 	};
 	const struct exporter *exporter = exporters;
 	struct error *err = options_parse(&usage, args);
-	rules_finish(&request.reading.query.rules, NULL);
+	rules_add_default(&request.reading.query.rules, NULL);
 	if (!err && !(err = find_exporter(request.format, &exporter)))
 		err = export(&request, exporter, args);
 	formulas_destroy(&request.weights);

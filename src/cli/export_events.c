@@ -40,7 +40,7 @@ struct error *export_perfetto(const struct export_request *request, struct query
 				   "trace.pftrace");
 	struct perfetto *perfetto;
 	struct error *err =
-		perfetto_create(query, &reading->chosen, reading->keeps_mangling, &perfetto);
+		perfetto_create(query, &reading->custom_pairs, reading->keeps_mangling, &perfetto);
 	if (!err)
 		err = write_perfetto(reading, query, perfetto);
 	perfetto_destroy(perfetto);
@@ -83,13 +83,13 @@ static struct error *write_tables(const struct read_request *reading, struct que
 	if (!err && !(err = append(&directory, IMPORT_SCRIPT, "", &script)))
 		say("wrote %zu table%s in %s; " IMPORT_SCRIPT " there loads them into SQLite",
 		    csv.table_count, plural(csv.table_count), directory.path);
-	error_keep(&err, directory_hand_over(&directory));
+	error_keep_first(&err, directory_give_to_sudo_user(&directory));
 	return err;
 }
 
 static struct error *check_one_table(const struct read_request *reading)
 {
-	struct reader *reader = reader_again(reading->reader);
+	struct reader *reader = reader_reopen(reading->reader);
 	struct query query;
 	query_init(&query, &reading->query, reader);
 	struct csv csv = csv_for(reading, reader);
@@ -133,7 +133,7 @@ struct error *export_csv(const struct export_request *request, struct query *que
 {
 	const struct read_request *reading = &request->reading;
 	const char *extension = reading->output ? strrchr(reading->output, '.') : ".csv";
-	struct error *err = strings_equal(extension, ".csv") ? write_table(reading, query) :
-							       write_tables(reading, query);
+	struct error *err = string_equal(extension, ".csv") ? write_table(reading, query) :
+							      write_tables(reading, query);
 	return err ? err : reading_review(reading, query);
 }

@@ -24,8 +24,8 @@ static struct error *export_stacks(const struct export_request *request, struct 
 	const struct read_request *reading = &request->reading;
 	size_t count;
 	const struct event_type *const *types = reader_types(reading->reader, &count);
-	struct weighing weighing = { request->weight && !request->weights.count,
-				     request->weights.items, reading->keeps_mangling };
+	struct profile_options weighing = { request->weight && !request->weights.count,
+					    request->weights.items, reading->keeps_mangling };
 	struct error *err = weighing.formula ? formula_check(weighing.formula, "--weight",
 							     NEEDS_NUMBER, types, count, true) :
 					       NULL;
@@ -46,14 +46,14 @@ static struct error *export_stacks(const struct export_request *request, struct 
 	if (profile.lost)
 		warn(error_new("%s events were lost, so the weights are too low",
 			       count_format(profile.lost).text));
-	if (profile.unseen_returns)
+	if (profile.missed_switch_ins)
 		warn(error_new("the weights leave out %s wait%s whose end is not in the trace",
-			       count_format(profile.unseen_returns).text,
-			       plural(profile.unseen_returns)));
-	if (profile.unweighed && !weighing.is_off_cpu)
+			       count_format(profile.missed_switch_ins).text,
+			       plural(profile.missed_switch_ins)));
+	if (profile.unweighted && !weighing.is_off_cpu)
 		warn(error_new("%s of %s stacks are left out, since '%s' is unavailable or "
 			       "negative there",
-			       count_format(profile.unweighed).text,
+			       count_format(profile.unweighted).text,
 			       count_format(profile.stacks).text, request->weight));
 
 	struct results results;

@@ -79,7 +79,7 @@ static int dispatch(char **words, bool is_quiet)
 {
 	if (strcmp(*words, COMPLETE_COMMAND) == 0)
 		return complete_run(words + 1, commands, general_options);
-	struct nearest nearest = { .typed = *words };
+	struct nearest_name nearest = { .typed = *words };
 	for (size_t i = 0; commands[i].name; i++) {
 		if (strcmp(*words, commands[i].name) == 0)
 			return commands[i].run(words + 1);

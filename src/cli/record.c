@@ -46,7 +46,7 @@ static struct error *start_trigger(void *argument, const char *value)
 	struct request *request = argument;
 	*array_push(request->watching.triggers.items, request->watching.triggers.count) =
 		(struct trigger){ 0 };
-	return rules_select_trigger(&request->tracing.recorder.rules, value);
+	return rules_add_trigger(&request->tracing.recorder.rules, value);
 }
 
 /* The one that the latest rule is, or NULL. */
@@ -164,7 +164,7 @@ static struct error *parse(struct request *request, char **args)
 	};
 	struct error *err = options_parse(&usage, args);
 	rules_take_triggers(rules, &request->watching.tracing.recorder.rules);
-	rules_finish(rules, "*");
+	rules_add_default(rules, "*");
 	if (request->kernel)
 		rules_add_preset(rules, KERNEL_ESSENTIALS);
 	// Triggers have work to do even if nothing is recorded.
@@ -232,14 +232,14 @@ static struct error *record(struct request *request, struct foreground *run, int
 		    request->snapshot ? " at SIGUSR2 and at the end" : "");
 	follow(request, run);
 
-	struct outcome outcome, notified = { 0 };
+	struct recorder_outcome outcome, notified = { 0 };
 	recorder_stop(run->recorders[0]);
 	if (run->recorders[1]) {
 		recorder_stop(run->recorders[1]);
 		err = watching_finish(&request->watching, run, 1, &notified);
 	}
-	error_keep(&err, foreground_finish_recorder(run, 0, &outcome));
-	*status = foreground_dismiss(run);
+	error_keep_first(&err, foreground_finish_recorder(run, 0, &outcome));
+	*status = foreground_end_command(run);
 	summary_print(options, &outcome, recorder_output(run->recorders[0]));
 	tracing_tell_of_detaching(run);
 	outcome.has_gaps |= notified.totals.all_lost || notified.has_gaps;

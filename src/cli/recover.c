@@ -30,7 +30,7 @@ static size_t count_together(const struct manifests *manifests, size_t first)
 {
 	size_t end = first;
 	while (end < manifests->count &&
-	       manifests_share_recorder(&manifests->items[first], &manifests->items[end]))
+	       manifests_share_process(&manifests->items[first], &manifests->items[end]))
 		end++;
 	return end - first;
 }
@@ -112,14 +112,15 @@ static struct error *run(const struct recover_request *request, const struct man
 			 const char *name)
 {
 	size_t first = 0;
-	struct recovered recovered = { 0 };
+	struct recovery_result recovered = { 0 };
 	struct error *err = choose(manifests, name, &first);
 	if (err)
 		return err;
 	const struct manifest *manifest = &manifests->items[first];
 	size_t count = count_together(manifests, first);
-	err = request->discards ? recovery_discard(manifest, count) :
-				  recover(manifest, count, request->output, warn, &recovered);
+	err = request->discards ?
+		      recovery_discard(manifest, count) :
+		      recover_buffers(manifest, count, request->output, warn, &recovered);
 	const struct totals *totals = &recovered.totals;
 	if (recovered.path) {
 		say("recorded %s event%s (%s) in %s; %s lost", count_format(totals->events).text,
@@ -131,7 +132,7 @@ static struct error *run(const struct recover_request *request, const struct man
 		say("its recorder was last at work at %s",
 		    format_local_time(last_alive(manifest)).text);
 	}
-	if (recovered.goes_on)
+	if (recovered.continues_trace)
 		say("the recovered events go on from those in %s", manifest->path);
 	if (!err && endpoint_state_of(manifest->name) == ENDPOINT_DEAD)
 		err = client_remove_dead_session(manifest->name);

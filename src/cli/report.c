@@ -41,7 +41,7 @@ static struct error *draw(const struct request *request, struct report *report)
 	struct error *err = reading_open_results(&request->reading, request->page, &results);
 	if (err)
 		return err;
-	report_draw(&results.text, report, request->reading.title);
+	report_print_html(&results.text, report, request->reading.title);
 	if (!(err = results_close(&results)))
 		say("wrote %s", request->page);
 	return err;
@@ -55,7 +55,7 @@ static struct error *print(const struct request *request, struct report *report)
 	if (err)
 		return err;
 	report->printer.colour = wants_colour(results.fd);
-	(request->json ? report_print_json : report_print)(&results.text, report);
+	(request->json ? report_print_json : report_print_text)(&results.text, report);
 	return results_close(&results);
 }
 
@@ -82,7 +82,7 @@ int report_run(char **args)
 				   .options = { .top = TOP_DEFAULT, .slowest = SLOWEST_DEFAULT } };
 	const struct option_group groups[] = {
 		{ "Output", report_options, &request },
-		{ "Pairs", pair_options, &request.reading.chosen },
+		{ "Pairs", pair_options, &request.reading.custom_pairs },
 		{ "Rules", rule_options, &request.reading.query.rules },
 		{ "Traces", reading_options, &request.reading },
 		{ 0 },
@@ -97,10 +97,10 @@ int report_run(char **args)
 		false,
 	};
 	struct error *err = options_parse(&usage, args);
-	rules_finish(&request.reading.query.rules, NULL);
-	request.options.chosen = request.reading.chosen;
+	rules_add_default(&request.reading.query.rules, NULL);
+	request.options.custom_pairs = request.reading.custom_pairs;
 	request.options.keeps_mangling = request.reading.keeps_mangling;
-	request.options.draws = request.page;
+	request.options.wants_timelines = request.page;
 	if (!err && !(err = check(&request)) && !(err = reading_open(&request.reading, args)))
 		err = run(&request);
 	return reading_end(&request.reading, err);

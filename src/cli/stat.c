@@ -15,7 +15,7 @@ struct request {
 	struct tracing tracing;
 	struct perf_counts counters;
 	bool groupings[GROUP_SOCKET + 1];
-	enum grouping grouping;
+	enum cpu_grouping grouping;
 	uint64_t interval;
 	int64_t repeats; /* or -1 */
 	const char *output;
@@ -25,7 +25,7 @@ struct request {
 	size_t drawn_lines; /* that the next table takes the place of */
 };
 
-static struct error *set_formula(struct counting *counting, int index, const char *option,
+static struct error *set_formula(struct count_spec *counting, int index, const char *option,
 				 const char *value)
 {
 	if (counting->formulas[index].text)
@@ -36,7 +36,7 @@ static struct error *set_formula(struct counting *counting, int index, const cha
 
 static struct error *add_key(void *argument, const char *value)
 {
-	struct counting *counting = argument;
+	struct count_spec *counting = argument;
 	for (unsigned i = 0; i < counting->key_count; i++)
 		if (strcmp(counting->formulas[i].text, value) == 0)
 			return NULL;
@@ -137,9 +137,9 @@ static struct error *parse(struct request *request, char **args)
 		true,
 	};
 	struct error *err = options_parse(&usage, args);
-	if (!request->counters.count || counting_has_formulas(&options->rules.counting))
-		rules_finish(&options->rules, "*");
-	for (enum grouping grouping = GROUP_CPU; grouping <= GROUP_SOCKET && !err; grouping++) {
+	if (!request->counters.count || count_spec_has_formulas(&options->rules.counting))
+		rules_add_default(&options->rules, "*");
+	for (enum cpu_grouping grouping = GROUP_CPU; grouping <= GROUP_SOCKET && !err; grouping++) {
 		if (request->groupings[grouping] && request->grouping)
 			err = error_usage("give only one of --per-cpu, --per-core and "
 					  "--per-socket");
@@ -239,7 +239,8 @@ static bool counts_any(const struct counts *counts, bool only_other)
 	return false;
 }
 
-static void sum_up(struct request *request, const struct counts *counts, struct outcome *outcome)
+static void sum_up(struct request *request, const struct counts *counts,
+		   struct recorder_outcome *outcome)
 {
 	const struct recorder_options *options = &request->tracing.recorder;
 	// On a terminal the intervals are gone, so the totals take their place.
@@ -268,7 +269,7 @@ static void sum_up(struct request *request, const struct counts *counts, struct 
 			       "counts are estimates"));
 }
 
-static void add_losses(struct outcome *sum, const struct outcome *run)
+static void add_losses(struct recorder_outcome *sum, const struct recorder_outcome *run)
 {
 	for (int loss = 0; loss < LOSS_COUNT; loss++)
 		sum->totals.lost[loss] += run->totals.lost[loss];
@@ -284,7 +285,7 @@ static struct error *count(struct request *request, struct foreground *run, int 
 	struct recorder_options *options = &request->tracing.recorder;
 	scoped(counts_destroy) struct counts all;
 	counts_init(&all, &options->rules.counting, request->grouping);
-	struct outcome outcome = { 0 }, own;
+	struct recorder_outcome outcome = { 0 }, own;
 	struct error *err = NULL;
 	for (bool goes_on = true; goes_on && !err;) {
 		foreground_destroy(run);
@@ -303,7 +304,7 @@ static struct error *count(struct request *request, struct foreground *run, int 
 		follow(request, run, &counts);
 		perf_counts_close(&request->counters);
 		err = foreground_finish_recorder(run, 0, &own);
-		int ended = foreground_dismiss(run);
+		int ended = foreground_end_command(run);
 		// A run that was cut short would spoil the mean.
 		bool is_cut_short = run->stop_signal || ended == 128 + SIGINT;
 		if (ended && !is_cut_short && request->repeats >= 0)
@@ -335,7 +336,7 @@ int stat_run(char **args)
 	if (!err && !(err = tracing_prepare(&request.tracing, NULL)) &&
 	    !(err = results_open(&request.results, request.output))) {
 		err = count(&request, &run, &status);
-		error_keep(&err, results_close(&request.results));
+		error_keep_first(&err, results_close(&request.results));
 	}
 	status = err ? tracing_fail(err, has_command || options->scope.command, &run) : status;
 	foreground_destroy(&run);

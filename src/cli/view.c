@@ -24,7 +24,7 @@ static struct error *select_or_view(void *argument, const char *value)
 	struct view_request *request = argument;
 	if (!strpbrk(value, ":*") && !probe_is_definition(value) && !request->name_or_viewer)
 		request->name_or_viewer = value;
-	return rules_select(&request->reading.query.rules, value);
+	return rules_add_selector(&request->reading.query.rules, value);
 }
 
 static bool traces_have_names(const struct strings *paths, const char *names)
@@ -99,7 +99,7 @@ static struct error *print_events(const struct read_request *request, bool json)
 		reader_show_progress(request->reader, NULL);
 	scoped(query_destroy) struct query query;
 	query_init(&query, &request->query, request->reader);
-	struct unreturned unreturned;
+	struct unreturned_calls unreturned;
 	calls_find_unreturned(request->reader, query.begin, query.end, &unreturned);
 	struct printer printer = { request->reader, &unreturned, json, wants_colour(results.fd),
 				   .stacks = { request->reader,
@@ -109,7 +109,7 @@ static struct error *print_events(const struct read_request *request, bool json)
 	printer_destroy(&printer);
 	map_destroy(&unreturned.entries, NULL);
 	err = results_close(&results);
-	error_keep(&err, reading_review(request, &query));
+	error_keep_first(&err, reading_review(request, &query));
 	return err;
 }
 
@@ -119,10 +119,10 @@ static struct error *open_or_become_viewer(struct view_request *request, char **
 	struct error *missing = reading_find_traces(&request->reading, operands, &paths);
 	struct error *err = settle_viewer(request, &paths);
 	if (!err && !request->viewer) {
-		rules_finish(&request->reading.query.rules, NULL);
+		rules_add_default(&request->reading.query.rules, NULL);
 		return reading_open_paths(&request->reading, &paths, missing);
 	}
-	error_keep(&err, missing);
+	error_keep_first(&err, missing);
 	return err ? err : become_viewer(request, &paths);
 }
 

@@ -57,7 +57,7 @@ static struct error *parse(struct request *request, char **args)
 		true,
 	};
 	struct error *err = options_parse(&usage, args);
-	rules_finish(rules, "*");
+	rules_add_default(rules, "*");
 	if (request->kernel)
 		rules_add_preset(rules, KERNEL_ESSENTIALS);
 	err = err ? err : exclusions_check_all(rules);
@@ -74,9 +74,9 @@ static struct error *watch(struct watching *watching, struct foreground *run, in
 	for (uint64_t next = 0; !watching->results.code && foreground_step(run, next);)
 		next = watching_work(watching, run->recorders[0], NULL);
 	recorder_stop(run->recorders[0]);
-	struct outcome outcome;
+	struct recorder_outcome outcome;
 	err = watching_finish(watching, run, 0, &outcome);
-	*status = foreground_dismiss(run);
+	*status = foreground_end_command(run);
 	tracing_tell_of_detaching(run);
 	return err ? err : tracing_check_strictly(&watching->tracing, &outcome, *status);
 }

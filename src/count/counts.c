@@ -70,9 +70,9 @@ static char *render_key(const struct count_key *key, bool json)
 
 static enum number_kind kind_of(const struct expr_result *result)
 {
-	return result->form != EXPR_GIVES_NUMBER ? NUMBER_NONE :
-	       result->type.style == STYLE_FLOAT ? NUMBER_REAL :
-						   NUMBER_WHOLE;
+	return result->form != EXPR_RESULT_NUMBER ? NUMBER_NONE :
+	       result->type.style == STYLE_FLOAT  ? NUMBER_REAL :
+						    NUMBER_WHOLE;
 }
 
 static void add_sample(struct count_visitor *visitor, const struct count_sample *sample)
@@ -110,7 +110,8 @@ static void add_sample(struct count_visitor *visitor, const struct count_sample 
 	row->sum_kind = sum_kind > row->sum_kind ? sum_kind : row->sum_kind;
 }
 
-void counts_init(struct counts *counts, const struct counting *counting, enum grouping grouping)
+void counts_init(struct counts *counts, const struct count_spec *counting,
+		 enum cpu_grouping grouping)
 {
 	*counts = (struct counts){ { .visit = add_sample }, counting, .grouping = grouping };
 }

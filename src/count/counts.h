@@ -8,7 +8,7 @@
 #include "rule/count_sample.h"
 
 /* Whether each CPU, core or socket gets rows of its own. */
-enum grouping { GROUP_NONE, GROUP_CPU, GROUP_CORE, GROUP_SOCKET };
+enum cpu_grouping { GROUP_NONE, GROUP_CPU, GROUP_CORE, GROUP_SOCKET };
 
 /* The CPUs that a row counts for. A member that the grouping does not use is -1. */
 struct cpu_group {
@@ -39,16 +39,17 @@ struct count_row {
 };
 
 struct counts {
-	struct count_visitor visitor;	 /* adds what a source reports; must be the first member */
-	const struct counting *counting; /* the expressions of --by, --sum and --hist */
-	enum grouping grouping;
+	struct count_visitor visitor; /* adds what a source reports; must be the first member */
+	const struct count_spec *counting; /* the expressions of --by, --sum and --hist */
+	enum cpu_grouping grouping;
 	struct map groups;	       /* each CPU's struct cpu_group, as read from sysfs */
 	struct string_map by_identity; /* owns each struct count_row */
-	unsigned runs; /* how many runs counts_add_run() has added */
+	unsigned runs;		       /* how many runs counts_add_run() has added */
 };
 
 /* Makes `counts` empty. It borrows `counting`. */
-void counts_init(struct counts *counts, const struct counting *counting, enum grouping grouping);
+void counts_init(struct counts *counts, const struct count_spec *counting,
+		 enum cpu_grouping grouping);
 void counts_destroy(struct counts *counts);
 
 /* Adds `count` to the row of the perf counter `name` for the group that `cpu` is in. */

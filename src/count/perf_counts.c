@@ -48,10 +48,10 @@ void perf_counts_destroy(struct perf_counts *counts)
 }
 
 /* Adds the threads of the process `pid`, and those of all its descendants, to `threads`. */
-static void add_threads(uint32_t pid, struct numbers *threads)
+static void add_threads(uint32_t pid, struct number_list *threads)
 {
 	scoped_free char *path = xasprintf("/proc/%u/task", pid);
-	scoped_dir DIR *listing = numbers_have(threads, pid) ? NULL : dir_open(AT_FDCWD, path);
+	scoped_dir DIR *listing = number_list_has(threads, pid) ? NULL : dir_open(AT_FDCWD, path);
 	for (const char *name; (name = dir_next(listing));) {
 		*array_push(threads->items, threads->count) = strtoul(name, NULL, 10);
 		scoped_free char *children = file_read_system("%s/%s/children", path, name);
@@ -62,7 +62,7 @@ static void add_threads(uint32_t pid, struct numbers *threads)
 
 /* What a counter is opened on. */
 struct counter_target {
-	struct numbers tasks; /* empty to count on whole CPUs */
+	struct number_list tasks; /* empty to count on whole CPUs */
 	int cgroup_fd;
 	bool awaits_exec;
 };
@@ -86,7 +86,7 @@ static struct error *open_on_cpu(struct perf_count *count, const struct counter_
 		if (fd < 0 && errno == EACCES)
 			fd = (int)syscall(SYS_perf_event_open, &attributes, pid, cpu, -1, flags);
 		if (fd < 0 && errno != ESRCH)
-			return perf_explain(&count->spec, count->name, errno);
+			return perf_open_error(&count->spec, count->name, errno);
 		if (fd >= 0)
 			*array_push(count->descriptors, count->descriptor_count) =
 				(struct perf_descriptor){ fd, cpu };
@@ -95,17 +95,17 @@ static struct error *open_on_cpu(struct perf_count *count, const struct counter_
 }
 
 static struct error *open_count(struct perf_count *count, const struct counter_target *target,
-				const struct geometry *geometry, bool by_cpu)
+				const struct buffer_geometry *geometry, bool by_cpu)
 {
 	// An uncore unit counts for a whole socket, on one of its CPUs, whatever the scope.
-	scoped_free char *mask = *count->spec.unit ? file_read_system("/sys/bus/event_source/"
-								      "devices/%s/cpumask",
-								      count->spec.unit) :
-						     NULL;
-	struct numbers unit_cpus = { 0 };
+	scoped_free char *mask = *count->spec.pmu ? file_read_system("/sys/bus/event_source/"
+								     "devices/%s/cpumask",
+								     count->spec.pmu) :
+						    NULL;
+	struct number_list unit_cpus = { 0 };
 	if (mask) {
 		mask[strcspn(mask, "\n")] = '\0';
-		error_destroy(numbers_parse(mask, "CPU", CPU_LIMIT - 1, true, &unit_cpus));
+		error_destroy(number_list_parse(mask, "CPU", CPU_LIMIT - 1, true, &unit_cpus));
 	}
 	struct error *err = !unit_cpus.count && !by_cpu && target->tasks.count ?
 				    open_on_cpu(count, target, -1) :
@@ -134,7 +134,7 @@ struct error *perf_counts_open(struct perf_counts *counts, const struct scope_op
 	for (size_t i = 0; i < scope->pids.count; i++)
 		add_threads(scope->pids.items[i], &target.tasks);
 
-	struct geometry geometry = { 0 };
+	struct buffer_geometry geometry = { 0 };
 	scoped(cgroup_destroy) struct cgroup cgroup = { 0 };
 	struct error *err = geometry_plan(&geometry, &scope->cpus, 0, UINT64_MAX);
 	if (!err && (command || scope->pids.count) && !target.tasks.count)

@@ -59,7 +59,7 @@ static void put_whole(struct text *out, __int128 number, bool has_commas)
 
 static void put_real(struct text *out, double real, bool json)
 {
-	struct value value = { .number = 0 };
+	struct field_value value = { .number = 0 };
 	memcpy(&value.number, &real, sizeof(real));
 	value_print(out, &(struct field){ .type = { SHAPE_NUMBER, STYLE_FLOAT, 8, true } }, &value,
 		    json);
@@ -112,7 +112,7 @@ static void put_json_bins(struct document *document, const struct count_row *row
 static void put_json_row(struct document *document, const struct counts *counts,
 			 const struct count_row *row)
 {
-	const struct counting *counting = counts->counting;
+	const struct count_spec *counting = counts->counting;
 	document_text(document, "name", row->name);
 	document_open_object(document, "key");
 	for (unsigned i = 0; i < counting->key_count; i++)
@@ -248,7 +248,7 @@ static void fill_line(struct line *line, const struct counts *counts, const stru
 	static const char *const headings[] = {
 		[GROUP_CPU] = "CPU", [GROUP_CORE] = "CORE", [GROUP_SOCKET] = "SOCKET"
 	};
-	const struct counting *counting = counts->counting;
+	const struct count_spec *counting = counts->counting;
 	add_cell(line, row ? row->name : "EVENT");
 	struct text *cell =
 		counts->grouping ? add_cell(line, row ? "" : headings[counts->grouping]) : NULL;

@@ -39,8 +39,8 @@ struct error *stack_options_set_size(struct stack_options *options, const char *
 bool contexts_equal(const struct contexts *a, const struct contexts *b)
 {
 	bool equal = a->set == b->set;
-	for (int domain = 0; domain < DOMAINS; domain++) {
-		const struct extra_contexts *x = &a->later[domain], *y = &b->later[domain];
+	for (int domain = 0; domain < DOMAIN_COUNT; domain++) {
+		const struct extra_contexts *x = &a->extra[domain], *y = &b->extra[domain];
 		equal &= x->stacks == y->stacks && x->counter_count == y->counter_count;
 		for (unsigned i = 0; equal && i < x->counter_count; i++)
 			equal = strcmp(x->counters[i].name, y->counters[i].name) == 0;
@@ -50,7 +50,7 @@ bool contexts_equal(const struct contexts *a, const struct contexts *b)
 
 struct error *context_find(const char *name, enum context *ret)
 {
-	struct nearest nearest = { .typed = name };
+	struct nearest_name nearest = { .typed = name };
 	for (*ret = 0; *ret < CONTEXT_COUNT; ++*ret) {
 		if (strcmp(name, context_table[*ret].name) == 0)
 			return NULL;
@@ -67,7 +67,7 @@ static struct error *add_counter(const char *name, struct contexts *contexts)
 {
 	bool of_cpu = text_has_prefix(name, "perf:cpu:");
 	struct extra_contexts *extra =
-		&contexts->later[of_cpu ? DOMAIN_KERNEL : DOMAIN_APPLICATIONS];
+		&contexts->extra[of_cpu ? DOMAIN_KERNEL : DOMAIN_APPLICATIONS];
 	if ((!of_cpu && !text_has_prefix(name, "perf:thread:")) ||
 	    strlen(name) >= sizeof(extra->counters->name))
 		return error_usage("write perf:thread:NAME for applications' events, or "

@@ -9,7 +9,7 @@
 #include "runtime/event/stack.h"
 
 /* The two origins of events, which LTTng calls domains. */
-enum domain { DOMAIN_APPLICATIONS, DOMAIN_KERNEL, DOMAINS };
+enum domain { DOMAIN_APPLICATIONS, DOMAIN_KERNEL, DOMAIN_COUNT };
 
 /* A perf counter whose value is recorded with each event. */
 struct counter_context {
@@ -30,7 +30,7 @@ struct extra_contexts {
 /* All the contexts that a recording's events carry. */
 struct contexts {
 	uint64_t set; /* a CONTEXT_BIT() for each chosen context of `context_table` */
-	struct extra_contexts later[DOMAINS];
+	struct extra_contexts extra[DOMAIN_COUNT];
 };
 
 /* The contexts that the user asked for, before the defaults and the rules' stacks are merged in. */

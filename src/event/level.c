@@ -25,7 +25,7 @@ struct error *level_parse(const char *text, int *ret)
 		return NULL;
 	}
 
-	struct nearest nearest = { .typed = text };
+	struct nearest_name nearest = { .typed = text };
 	for (size_t i = 0; i < COUNT_OF(prefixes); i++)
 		if (strncasecmp(text, prefixes[i], strlen(prefixes[i])) == 0)
 			nearest.typed = text + strlen(prefixes[i]);

@@ -6,7 +6,7 @@
 #include "event/type.h"
 
 /* The prefix of the events that record malloc(), free() and the other allocation functions. */
-#define MEMORY_PROVIDER "lttng_ust_libc:"
+#define LTTNG_LIBC_PREFIX "lttng_ust_libc:"
 
 /*
  * Returns PHASE_ENTRY or PHASE_EXIT if `type` records the entry or exit of a function that was

@@ -114,18 +114,18 @@ static struct error *apply_terms(char *terms, bool may_name_event, struct perf_e
 		const char *name = strsep(&value, "=");
 		scoped_free char *event =
 			may_name_event && !value ?
-				file_read_system(PMU_DIRECTORY "/%s/events/%s", spec->unit, name) :
+				file_read_system(PMU_DIRECTORY "/%s/events/%s", spec->pmu, name) :
 				NULL;
 		scoped_free char *format =
 			text_has_prefix(name, "config") ?
 				xasprintf("%s:0-63", name) :
-				file_read_system(PMU_DIRECTORY "/%s/format/%s", spec->unit, name);
+				file_read_system(PMU_DIRECTORY "/%s/format/%s", spec->pmu, name);
 		uint64_t number = value ? strtoull(value, &end, 0) : 1;
 		if (event)
 			err = apply_terms(event, false, spec);
 		else if (*name && !format)
 			err = error_usage("'%s' is not one of its events or terms; see %s/%s", name,
-					  PMU_DIRECTORY, spec->unit);
+					  PMU_DIRECTORY, spec->pmu);
 		else if (*name && (*end || !place_bits(format, number, spec)))
 			err = error_usage("'%s' needs a number that fits the bits %.*s", name,
 					  (int)strcspn(format, "\n"), format);
@@ -137,19 +137,19 @@ static struct error *parse_pmu_event(const char *name, struct perf_event_spec *r
 {
 	scoped_free char *copy = xstrdup(name);
 	char *rest = copy;
-	snprintf(ret->unit, sizeof(ret->unit), "%s", strsep(&rest, "/"));
+	snprintf(ret->pmu, sizeof(ret->pmu), "%s", strsep(&rest, "/"));
 	char *terms = strsep(&rest, "/");
 	if (!rest || *rest)
 		return error_usage("write '%s' as PMU/EVENT/ or PMU/TERM=VALUE,.../", name);
-	scoped_free char *type = file_read_system(PMU_DIRECTORY "/%s/type", ret->unit);
+	scoped_free char *type = file_read_system(PMU_DIRECTORY "/%s/type", ret->pmu);
 	if (!type)
 		return error_usage("this machine has no PMU '%s'; " PMU_DIRECTORY " lists those "
 				   "that it "
 				   "has",
-				   ret->unit);
+				   ret->pmu);
 	ret->type = strtoul(type, NULL, 10);
 	struct error *err = apply_terms(terms, true, ret);
-	return err ? error_context(err, "PMU '%s'", ret->unit) : NULL;
+	return err ? error_context(err, "PMU '%s'", ret->pmu) : NULL;
 }
 
 struct error *perf_event_spec_parse(const char *name, struct perf_event_spec *ret)
@@ -162,7 +162,7 @@ struct error *perf_event_spec_parse(const char *name, struct perf_event_spec *re
 		*name == 'r' && isxdigit((unsigned char)name[1]) ? strtoull(name + 1, &end, 16) : 0;
 	if (end && !*end)
 		return NULL;
-	struct nearest nearest = { .typed = name };
+	struct nearest_name nearest = { .typed = name };
 	for (size_t i = 0; i < COUNT_OF(generic_events); i++) {
 		*ret = (struct perf_event_spec){ generic_events[i].type,
 						 .config = { generic_events[i].config } };
@@ -193,7 +193,7 @@ int perf_open(struct perf_event_attr *attributes, pid_t pid, int cpu)
 	return (int)syscall(SYS_perf_event_open, attributes, pid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
 }
 
-struct error *perf_explain(const struct perf_event_spec *spec, const char *name, int code)
+struct error *perf_open_error(const struct perf_event_spec *spec, const char *name, int code)
 {
 	if (code == EACCES || code == EPERM)
 		return error_new("the kernel does not let this user count '%s'; use sudo, or lower "

@@ -11,7 +11,7 @@
 struct perf_event_spec {
 	uint32_t type;
 	uint64_t config[3];
-	char unit[64]; /* the PMU's directory name in sysfs, or "" if the user named no PMU */
+	char pmu[64]; /* the PMU's directory name in sysfs, or "" if the user named no PMU */
 };
 
 /*
@@ -42,4 +42,4 @@ int perf_open(struct perf_event_attr *attributes, pid_t pid, int cpu);
  * Returns an error that tells the user why perf_open() failed with the errno value `code`, and what
  * to do about it. `name` is the event's name as the user typed it.
  */
-struct error *perf_explain(const struct perf_event_spec *spec, const char *name, int code);
+struct error *perf_open_error(const struct perf_event_spec *spec, const char *name, int code);

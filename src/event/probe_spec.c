@@ -17,7 +17,7 @@ static const struct probe_prefix {
 } prefixes[] = {
 	{ "kprobe:", PROBE_KERNEL, PROBE_HIT }, { "kretprobe:", PROBE_KERNEL, PROBE_PAIR },
 	{ "uprobe:", PROBE_USER, PROBE_HIT },	{ "uretprobe:", PROBE_USER, PROBE_PAIR },
-	{ "usdt:", PROBE_MARKER, PROBE_HIT },
+	{ "usdt:", PROBE_USDT, PROBE_HIT },
 };
 
 void probe_spec_destroy(struct probe_spec *spec)
@@ -68,7 +68,7 @@ size_t probe_prefix_length(const char *item)
 	size_t length = prefix ? strlen(prefix->text) : 0;
 	if (prefix && prefix->target != PROBE_KERNEL && item[length + file_length(item + length)])
 		length += file_length(item + length) + 1;
-	if (prefix && prefix->target == PROBE_MARKER && item[length] != '"' &&
+	if (prefix && prefix->target == PROBE_USDT && item[length] != '"' &&
 	    strchr(item + length, ':'))
 		length += strcspn(item + length, ":") + 1;
 	return length;
@@ -76,7 +76,7 @@ size_t probe_prefix_length(const char *item)
 
 static char *quote_if(bool is_needed, const char *text)
 {
-	scoped_free char *shown = escape_copy(text);
+	scoped_free char *shown = escape_terminal_copy(text);
 	if (!is_needed && strcmp(shown, text) == 0)
 		return take_ptr(&shown);
 	struct text quoted = { 0 };
@@ -131,7 +131,7 @@ static struct error *parse_place(char *place, struct probe_spec *spec)
 		return error_usage("the symbol is missing");
 	if (spec->offset && spec->form != PROBE_HIT)
 		return error_usage("a return probe takes a whole function; leave the offset out");
-	if (spec->offset && probe_spec_is_wild(spec))
+	if (spec->offset && probe_spec_has_wildcard(spec))
 		return error_usage("an offset needs one symbol, not a wildcard");
 	return NULL;
 }
@@ -144,7 +144,7 @@ struct error *probe_parse_selector(const char *item, struct probe_spec *ret)
 	if (ret->target != PROBE_KERNEL)
 		ret->file = probe_take_file(&at);
 	scoped_free char *rest = !ret->file ? xstrdup(at) : *at ? xstrdup(at + 1) : NULL;
-	if (ret->target == PROBE_MARKER) {
+	if (ret->target == PROBE_USDT) {
 		if (!rest || !ret->file || !*ret->file ||
 		    (!strchr(rest, ':') && strcmp(rest, "*") != 0))
 			return error_usage("write usdt:FILE:PROVIDER:NAME");
@@ -252,8 +252,8 @@ struct error *probe_parse_definition(const char *line, struct probe_spec *ret)
 	return parse_defined_place(place, ret);
 }
 
-char *probe_spell(enum probe_target target, enum probe_form form, const char *file,
-		  const char *symbol)
+char *probe_format_selector(enum probe_target target, enum probe_form form, const char *file,
+			    const char *symbol)
 {
 	const struct probe_prefix *prefix = prefixes;
 	while (prefix->target != target || (prefix->form == PROBE_HIT) != (form == PROBE_HIT))
@@ -291,12 +291,12 @@ static bool matches_by_name(const struct probe_spec *spec, const char *selector)
 					   xstrdup(rest);
 	return spec->is_literal ?
 		       strcmp(spec->symbol, symbol) == 0 :
-		       pattern_matches_word(word_of_string(spec->symbol), word_of_string(symbol));
+		       pattern_matches_name(substring_of(spec->symbol), substring_of(symbol));
 }
 
-bool probe_spec_fits(const struct probe_spec *spec, const char *spellings, bool exactly)
+bool probe_spec_matches(const struct probe_spec *spec, const char *selectors, bool exactly)
 {
-	scoped_free char *copy = xstrdup(spellings);
+	scoped_free char *copy = xstrdup(selectors);
 	for (char *rest = copy; rest;) {
 		char *selector = strsep(&rest, "\n");
 		if (strcmp(selector, spec->text) == 0 ||

@@ -13,7 +13,7 @@
 enum { EVENT_NAME_MAX = 255 };
 
 /* What is probed: the kernel's code, a program's or library's code, or a USDT marker. */
-enum probe_target { PROBE_KERNEL, PROBE_USER, PROBE_MARKER };
+enum probe_target { PROBE_KERNEL, PROBE_USER, PROBE_USDT };
 
 /*
  * What a probe records: each time that its instruction is hit, a function's entry and exit as a
@@ -47,7 +47,7 @@ struct probe_spec {
 void probe_spec_destroy(struct probe_spec *spec);
 
 /* Returns whether the symbol is a pattern, which may match several functions. */
-static inline bool probe_spec_is_wild(const struct probe_spec *spec)
+static inline bool probe_spec_has_wildcard(const struct probe_spec *spec)
 {
 	return spec->symbol && !spec->is_literal && strchr(spec->symbol, '*');
 }
@@ -97,15 +97,15 @@ char *probe_take_file(const char **at);
  * Builds a probe's selector, such as "uretprobe:FILE:SYMBOL", which the caller frees. It quotes
  * `file` as needed, but `symbol` must already be quoted.
  */
-char *probe_spell(enum probe_target target, enum probe_form form, const char *file,
-		  const char *symbol);
+char *probe_format_selector(enum probe_target target, enum probe_form form, const char *file,
+			    const char *symbol);
 
 /*
  * Returns whether `spec` selects an event type that has the newline-separated `selectors`. It does
  * if one of them is the spec's own text or, unless `exactly`, if one matches by file name and
  * symbol.
  */
-bool probe_spec_fits(const struct probe_spec *spec, const char *spellings, bool exactly);
+bool probe_spec_matches(const struct probe_spec *spec, const char *selectors, bool exactly);
 
 /*
  * Returns whether `file_name` equals `name`, or is a shared library with that short name. For

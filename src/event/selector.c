@@ -44,13 +44,13 @@ void patterns_destroy(struct patterns *patterns)
 	free(patterns->probes);
 }
 
-bool pattern_next(const struct text *list, struct word *pattern)
+bool pattern_next(const struct text *list, struct substring *pattern)
 {
 	size_t start = pattern->text ? pattern->text - list->data + pattern->length + 1 : 0;
 	if (start >= list->length)
 		return false;
 	const char *end = memchr(list->data + start, '\n', list->length - start);
-	*pattern = (struct word){ list->data + start, end - list->data - start };
+	*pattern = (struct substring){ list->data + start, end - list->data - start };
 	return true;
 }
 
@@ -176,13 +176,13 @@ static struct error *add_item(struct list_parser *parser, const char *item)
 	if (probe_prefix_length(item) ||
 	    (parser->prefix.length && !parser->list && !starts_selector(item)))
 		return add_probe(parser, item);
-	if (text_has_prefix(item, SAMPLE_WORD)) {
-		add_pattern(parser, &parser->patterns->kernel, SAMPLE_WORD,
-			    item + strlen(SAMPLE_WORD));
-		parser->prefix.length = strlen(SAMPLE_WORD);
+	if (text_has_prefix(item, SAMPLE_PREFIX)) {
+		add_pattern(parser, &parser->patterns->kernel, SAMPLE_PREFIX,
+			    item + strlen(SAMPLE_PREFIX));
+		parser->prefix.length = strlen(SAMPLE_PREFIX);
 		return NULL;
 	}
-	if (text_has_prefix(text_string(&parser->prefix), SAMPLE_WORD) && !strchr(item, ':'))
+	if (text_has_prefix(text_string(&parser->prefix), SAMPLE_PREFIX) && !strchr(item, ':'))
 		return add_lone_name(parser, item);
 	for (const struct source *source = sources; source < sources + COUNT_OF(sources);
 	     source++) {
@@ -216,7 +216,7 @@ static struct error *add_items(const char *list, bool excluding, struct patterns
 	struct error *err = NULL;
 	for (char *item = copy, *rest; item && !err; item = rest) {
 		rest = item;
-		if (text_has_prefix(item, SAMPLE_WORD))
+		if (text_has_prefix(item, SAMPLE_PREFIX))
 			perf_list_next(&rest);
 		else
 			rest = split_item(item);
@@ -238,19 +238,19 @@ struct error *selector_parse_exclusions(const char *list, struct patterns *patte
 	return add_items(list, true, patterns);
 }
 
-bool selector_fits(struct word pattern, const char *spellings)
+bool kernel_pattern_matches(struct substring pattern, const char *selectors)
 {
 	size_t colons = count_colons(pattern.text, pattern.length);
-	for (const char *end; (end = strchr(spellings, '\n')); spellings = end + 1) {
-		struct word name = { spellings, end - spellings };
-		if (count_colons(spellings, name.length) == colons &&
-		    pattern_matches_word(pattern, name))
+	for (const char *end; (end = strchr(selectors, '\n')); selectors = end + 1) {
+		struct substring name = { selectors, end - selectors };
+		if (count_colons(selectors, name.length) == colons &&
+		    pattern_matches_name(pattern, name))
 			return true;
 	}
 	return false;
 }
 
-struct error *selector_check_spelling(const char *pattern, size_t length)
+struct error *selector_warn_perf_syntax(const char *pattern, size_t length)
 {
 	scoped_free char *name = xstrndup(pattern, length);
 	if (!starts_with_word(name, kernel_systems, COUNT_OF(kernel_systems)))

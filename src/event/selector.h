@@ -10,10 +10,10 @@
 #include "event/type.h"
 
 /* The selector for all of the kernel's tracepoints and system calls. */
-#define KERNEL_SOURCES "kernel:*,syscall:*"
+#define SELECTOR_ALL_KERNEL "kernel:*,syscall:*"
 
 /* The prefix of the selectors for sampled perf events, as in "sample:99hz". */
-#define SAMPLE_WORD "sample:"
+#define SAMPLE_PREFIX "sample:"
 
 /*
  * The parsed form of selectors or exclusions. In the two text lists, a newline ends each pattern.
@@ -33,7 +33,7 @@ void patterns_destroy(struct patterns *patterns);
  * Advances `pattern` to the next line of `list`, without its newline, and returns false at the end.
  * Zero `pattern` before the first call.
  */
-bool pattern_next(const struct text *list, struct word *pattern);
+bool pattern_next(const struct text *list, struct substring *pattern);
 
 /*
  * Parses `selector`, and appends its patterns to `patterns`. Commas separate the items. An item
@@ -52,10 +52,10 @@ struct error *selector_parse_exclusions(const char *list, struct patterns *patte
  * Returns whether a kernel `pattern` matches any of an event type's `selectors`, each of which ends
  * with a newline. A * in the pattern never matches a colon.
  */
-bool selector_fits(struct word pattern, const char *spellings);
+bool kernel_pattern_matches(struct substring pattern, const char *selectors);
 
 /*
  * Returns a warning if an application `pattern` looks like perf's name for a kernel tracepoint,
  * such as "sched:sched_switch", which lacks weft's "kernel:" prefix. Otherwise returns NULL.
  */
-struct error *selector_check_spelling(const char *pattern, size_t length);
+struct error *selector_warn_perf_syntax(const char *pattern, size_t length);

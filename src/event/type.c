@@ -10,10 +10,10 @@ void field_copy(struct field *into, const struct field *from)
 				.type = from->type,
 				.argument = from->argument,
 				.length = from->length };
-	for (const struct label *label = from->labels; into->label_count < from->label_count;
+	for (const struct enum_label *label = from->labels; into->label_count < from->label_count;
 	     label++)
 		*array_push(into->labels, into->label_count) =
-			(struct label){ xstrdup(label->name), label->low, label->high };
+			(struct enum_label){ xstrdup(label->name), label->low, label->high };
 }
 
 void field_destroy(struct field *field)
@@ -27,7 +27,7 @@ void field_destroy(struct field *field)
 const char *field_label(const struct field *field, uint64_t value)
 {
 	for (size_t i = 0; i < field->label_count; i++) {
-		const struct label *label = &field->labels[i];
+		const struct enum_label *label = &field->labels[i];
 		// Comparing distances from the low end works for both signed and unsigned fields.
 		if (value - (uint64_t)label->low <= (uint64_t)label->high - (uint64_t)label->low)
 			return label->name;
@@ -48,7 +48,7 @@ void field_type_describe(struct text *out, struct field_type type)
 		text_puts(out, "[]");
 }
 
-uint64_t value_element(const struct value *array, struct field_type type, size_t index)
+uint64_t value_element(const struct field_value *array, struct field_type type, size_t index)
 {
 	uint64_t number = 0;
 	memcpy(&number, array->data + index * type.size, type.size);
@@ -96,7 +96,7 @@ void event_type_init(struct event_type *type, const struct declaration *declarat
 		return;
 	const char *fields = declaration->fields;
 	for (unsigned i = 0; i < declaration->field_count; i++) {
-		struct word name = declaration_next_field(&fields);
+		struct substring name = declaration_next_field(&fields);
 		add_field(type, xstrndup(name.text, name.length), declaration->types[i]);
 		struct field *field = &type->fields[type->field_count - 1];
 		// Fixed-length text is stored as a string, without its padding.
@@ -113,7 +113,7 @@ void event_type_destroy(struct event_type *type)
 		field_destroy(&type->fields[i]);
 	free(type->fields);
 	free(type->name);
-	free(type->spellings);
+	free(type->selectors);
 }
 
 struct event_name event_type_name(const struct event_type *type)
@@ -122,14 +122,14 @@ struct event_name event_type_name(const struct event_type *type)
 	return (struct event_name){ .name = { type->name, length }, .phase = type->phase };
 }
 
-bool types_have_unwritten(const struct event_type *const *types, size_t count)
+bool event_types_have_unwritten(const struct event_type *const *types, size_t count)
 {
 	while (count && !types[count - 1]->has_unwritten)
 		count--;
 	return count;
 }
 
-void event_type_add(struct event_type *type, const struct field *field)
+void event_type_add_field(struct event_type *type, const struct field *field)
 {
 	field_copy(array_push(type->fields, type->field_count), field);
 }
@@ -138,7 +138,7 @@ char *event_type_phase_name(const struct event_type *type, enum phase phase)
 {
 	const char *old_suffix = phase_suffix(type->phase);
 	scoped_free char *infix = xasprintf("syscall%s_", old_suffix);
-	const char *call = type->spellings && text_has_prefix(type->spellings, "syscall:") ?
+	const char *call = type->selectors && text_has_prefix(type->selectors, "syscall:") ?
 				   strstr(type->name, infix) :
 				   NULL;
 	const char *at = call ? call + strlen("syscall") :
@@ -147,11 +147,11 @@ char *event_type_phase_name(const struct event_type *type, enum phase phase)
 			 at + strlen(old_suffix));
 }
 
-size_t event_type_exit_fields(const struct event_type *type)
+size_t event_type_exit_field_count(const struct event_type *type)
 {
 	if (type->phase < PHASE_EXIT)
 		return 0;
-	if (!type->spellings)
+	if (!type->selectors)
 		return 3; /* span_id, duration and ret */
 	for (size_t i = 0; i < type->field_count; i++)
 		if (strcmp(type->fields[i].name, "duration") == 0)
@@ -159,8 +159,8 @@ size_t event_type_exit_fields(const struct event_type *type)
 	return type->field_count;
 }
 
-const struct event_type *types_find_exit(const struct event_type *const *types, size_t count,
-					 const struct event_type *entry)
+const struct event_type *event_types_find_exit(const struct event_type *const *types, size_t count,
+					       const struct event_type *entry)
 {
 	scoped_free char *name = event_type_phase_name(entry, PHASE_EXIT);
 	for (size_t i = 0; i < count; i++)

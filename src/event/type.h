@@ -9,7 +9,7 @@
 #include "runtime/event/name_match.h"
 
 /* The name that an enumeration gives to the values from `low` to `high`, inclusive. */
-struct label {
+struct enum_label {
 	char *name;
 	int64_t low;
 	int64_t high;
@@ -20,7 +20,7 @@ struct field {
 	char *name;
 	struct field_type type;
 	uint8_t argument; /* N if expressions may also call the field argN; otherwise 0 */
-	struct label *labels;
+	struct enum_label *labels;
 	size_t label_count;
 	uint32_t length; /* the number of elements of a fixed-length array; otherwise 0 */
 };
@@ -37,7 +37,7 @@ struct event_type {
 	 * newline. It is NULL for an application's event, which is how the two kinds are told
 	 * apart.
 	 */
-	char *spellings;
+	char *selectors;
 	/* The event has further fields that filters can use, but that are not written to traces. */
 	bool has_unwritten;
 	/*
@@ -51,7 +51,7 @@ struct event_type {
  * The value of one field in one event. A numeric field is in `number`, where a float is stored as
  * its bits. A string or an array is `count` elements at `data`.
  */
-struct value {
+struct field_value {
 	union {
 		uint64_t number;
 		size_t count;
@@ -72,7 +72,7 @@ void field_type_describe(struct text *out, struct field_type type);
 /*
  * Returns the element of `array` at `index`, extended to 64 bits. A float is returned as its bits.
  */
-uint64_t value_element(const struct value *array, struct field_type type, size_t index);
+uint64_t value_element(const struct field_value *array, struct field_type type, size_t index);
 
 /* Converts the `bits` of a floating-point field, of either size, to a double. */
 double value_float(uint64_t bits, struct field_type type);
@@ -89,14 +89,14 @@ void event_type_destroy(struct event_type *type);
 struct event_name event_type_name(const struct event_type *type);
 
 /* Returns whether any of `types` has fields that filters can use but that traces lack. */
-bool types_have_unwritten(const struct event_type *const *types, size_t count);
+bool event_types_have_unwritten(const struct event_type *const *types, size_t count);
 
 /* Returns the first of `types` that has the name of the exit of `entry`, or NULL. */
-const struct event_type *types_find_exit(const struct event_type *const *types, size_t count,
-					 const struct event_type *entry);
+const struct event_type *event_types_find_exit(const struct event_type *const *types, size_t count,
+					       const struct event_type *entry);
 
 /* Appends a copy of `field` to the type's fields. */
-void event_type_add(struct event_type *type, const struct field *field);
+void event_type_add_field(struct event_type *type, const struct field *field);
 
 /*
  * Returns the name of the given `phase` of the pair that `type` belongs to, such as
@@ -109,4 +109,4 @@ char *event_type_phase_name(const struct event_type *type, enum phase phase);
  * Returns how many of an exit event's leading fields belong to the exit itself. Any further fields
  * were carried over from its entry. Returns 0 if `type` is not an exit.
  */
-size_t event_type_exit_fields(const struct event_type *type);
+size_t event_type_exit_field_count(const struct event_type *type);

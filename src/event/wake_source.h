@@ -17,5 +17,5 @@ enum wake_source {
 	WAKE_DISK,
 	WAKE_NETWORK,
 	WAKE_INTERRUPT, /* any other hard or soft interrupt */
-	WAKE_SOURCES
+	WAKE_SOURCE_COUNT
 };

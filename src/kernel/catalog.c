@@ -26,7 +26,7 @@ void kernel_catalog_types(const struct kernel_catalog *catalog, bool only_select
 }
 
 /* Returns the error for a pattern that matches nothing, with a suggestion if there is one. */
-static struct error *no_match_error(const struct kernel_catalog *catalog, struct word pattern)
+static struct error *no_match_error(const struct kernel_catalog *catalog, struct substring pattern)
 {
 	scoped_free const struct event_type **types = NULL;
 	size_t count = 0;
@@ -42,11 +42,11 @@ static struct error *no_match_error(const struct kernel_catalog *catalog, struct
 /* Checks that each of the rule's patterns matches a site, and sets the sites' `is_named`. */
 static struct error *check_patterns(struct kernel_catalog *catalog, const struct rule *rule)
 {
-	for (struct word pattern = { 0 }; pattern_next(&rule->names.kernel, &pattern);) {
+	for (struct substring pattern = { 0 }; pattern_next(&rule->names.kernel, &pattern);) {
 		bool matched = false;
 		for (size_t i = 0; i < catalog->sites.count; i++) {
 			struct event_site *site = &catalog->sites.items[i];
-			if (!selector_fits(pattern, event_site_type(site)->spellings))
+			if (!kernel_pattern_matches(pattern, event_site_type(site)->selectors))
 				continue;
 			matched = true;
 			site->is_named |= !memchr(pattern.text, '*', pattern.length);
@@ -59,12 +59,12 @@ static struct error *check_patterns(struct kernel_catalog *catalog, const struct
 
 static bool rules_name_source(const struct rules *rules, const struct kernel_source *source)
 {
-	for (size_t i = 0; source->word && i < rules->count; i++)
-		for (struct word pattern = { 0 };
+	for (size_t i = 0; source->prefix && i < rules->count; i++)
+		for (struct substring pattern = { 0 };
 		     pattern_next(&rules->items[i].names.kernel, &pattern);)
-			if (text_has_prefix(pattern.text, source->word))
+			if (text_has_prefix(pattern.text, source->prefix))
 				return true;
-	return !source->word;
+	return !source->prefix;
 }
 
 /* Returns false if the rules have only probes in files, which can be listed without privileges. */
@@ -104,7 +104,7 @@ struct error *kernel_catalog_init(struct kernel_catalog *catalog,
 		struct event_site *site = &catalog->sites.items[i];
 		for (const struct rule *rule = rules->items; rule < rules->items + rules->count;
 		     rule++) {
-			if (!rule_reaches(rule, event_site_type(site)))
+			if (!rule_selects_any_phase(rule, event_site_type(site)))
 				continue;
 			select_site(catalog, site);
 			for (int phase = 0; phase < PHASES && site->source != &statedump_source;
@@ -133,7 +133,7 @@ void kernel_catalog_destroy(struct kernel_catalog *catalog)
 			kernel_event_destroy(&site->events[phase]);
 		if (site->source->release)
 			site->source->release(site);
-		free(site->refusal);
+		free(site->why_untraceable);
 		free(site->system);
 		free(site->name);
 	}
@@ -156,7 +156,7 @@ static struct error *check_filter(const struct kernel_catalog *catalog, const st
 	struct error *err = rule_check_filter(rule, types, count, !rule->names.applications.length);
 	for (size_t i = 0; i < catalog->sites.count && !err; i++) {
 		const struct event_site *site = &catalog->sites.items[i];
-		if (site->is_selected && rule_reaches(rule, event_site_type(site)))
+		if (site->is_selected && rule_selects_any_phase(rule, event_site_type(site)))
 			err = filter_check_kernel(
 				&rule->filter,
 				&site->events[event_site_type(site)->phase ? PHASE_COMPLETE :
@@ -174,11 +174,11 @@ static struct error *check_filter(const struct kernel_catalog *catalog, const st
 static bool wants_state(const struct kernel_catalog *catalog, const struct rule *rule,
 			const struct event_site *state)
 {
-	if (rule->lacks_state || rule_excludes(rule, event_site_type(state), PHASE_INSTANT))
+	if (rule->omits_statedump || rule_excludes(rule, event_site_type(state), PHASE_INSTANT))
 		return false;
 	for (const struct event_site *site = catalog->sites.items;
 	     site->source == &tracepoint_source; site++)
-		if (site->is_selected && rule_reaches(rule, event_site_type(site)) &&
+		if (site->is_selected && rule_selects_any_phase(rule, event_site_type(site)) &&
 		    (!state->system || strcmp(state->system, site->system) == 0))
 			return true;
 	return false;
@@ -190,11 +190,12 @@ struct error *kernel_catalog_drop_untraceable(struct kernel_catalog *catalog, bo
 	size_t count = 0;
 	for (struct event_site *site = catalog->sites.items;
 	     site < catalog->sites.items + catalog->sites.count; site++) {
-		if (!site->is_selected || !site->refusal)
+		if (!site->is_selected || !site->why_untraceable)
 			continue;
 		scoped_free char *name =
 			event_type_phase_name(event_site_type(site), PHASE_INSTANT);
-		struct error *err = error_usage("cannot trace '%s': %s", name, site->refusal);
+		struct error *err =
+			error_usage("cannot trace '%s': %s", name, site->why_untraceable);
 		if (site->is_named)
 			return err;
 		site->is_selected = false;
@@ -216,8 +217,8 @@ void kernel_catalog_warn_of_gaps(const struct kernel_catalog *catalog,
 		warn(error_new("%s", catalog->coverage_warnings.items[i]));
 }
 
-struct error *kernel_catalog_settle(struct kernel_catalog *catalog,
-				    void (*warn)(struct error *warning))
+struct error *kernel_catalog_finalise(struct kernel_catalog *catalog,
+				      void (*warn)(struct error *warning))
 {
 	const struct rules *rules = catalog->request.rules;
 	struct event_site *first = catalog->sites.items, *end = first + catalog->sites.count;

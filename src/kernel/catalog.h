@@ -32,8 +32,8 @@ void kernel_catalog_warn_of_gaps(const struct kernel_catalog *catalog,
  * kernel can evaluate the filters, and selects the state dump's events. It is an error if no site
  * is left.
  */
-struct error *kernel_catalog_settle(struct kernel_catalog *catalog,
-				    void (*warn)(struct error *warning));
+struct error *kernel_catalog_finalise(struct kernel_catalog *catalog,
+				      void (*warn)(struct error *warning));
 
 /*
  * Deselects the sites that cannot be traced. If a rule named such a site without a wildcard, that

@@ -20,10 +20,10 @@ static void describe_keys(const struct count_tables *tables, const struct count_
 	const char *at = (const char *)(head + 1);
 	for (unsigned i = 0; i < tables->counting->key_count; at += tables->key_sizes[i++]) {
 		struct count_key *key = &sample->keys[i];
-		*key = (struct count_key){ !(head->marks >> i & 1),
+		*key = (struct count_key){ !(head->unread_bits >> i & 1),
 					   count_key_field(sample->type, &sample->results[i]),
 					   .value.data = at };
-		if (sample->results[i].form == EXPR_GIVES_SEQUENCE)
+		if (sample->results[i].form == EXPR_RESULT_VARLEN)
 			key->value.count = strnlen(at, tables->key_sizes[i]);
 		else
 			memcpy(&key->value.number, at, sizeof(key->value.number));
@@ -36,7 +36,7 @@ static void visit_cpus(const struct counts_reading *reading, const struct count_
 	const struct count_tables *tables = &reading->tracer->counts;
 	struct count_sample sample = { &reading->tracer->hooks.events[head->type]->type,
 				       reading->results[head->type],
-				       !(head->marks & COUNT_HAS_NO_KEYS),
+				       !(head->unread_bits & COUNT_HAS_NO_KEYS),
 				       .bin = is_bin ? head->bin : -1 };
 	if (sample.has_keys)
 		describe_keys(tables, head, &sample);
@@ -72,7 +72,7 @@ static void visit_named(const struct tracer *tracer, struct count_visitor *visit
 					       &(struct count_sample){
 						       type,
 						       (struct expr_result[COUNT_FORMULAS]){
-							       { .form = EXPR_GIVES_NOTHING } },
+							       { .form = EXPR_RESULT_NONE } },
 						       .bin = -1 });
 		}
 	}
@@ -87,8 +87,8 @@ void tracer_read_counts(const struct tracer *tracer, struct count_visitor *visit
 		cpu_count, xcalloc(cpu_count, tables->cell_size)
 	};
 	for (uint32_t type = 1; type < tracer->hooks.event_count; type++) {
-		counting_results(tables->counting, &tracer->hooks.events[type]->type,
-				 reading.results[type]);
+		count_spec_results(tables->counting, &tracer->hooks.events[type]->type,
+				   reading.results[type]);
 		if (bpf_map_lookup_elem(tables->types_fd, &type, reading.values) == 0)
 			visit_cpus(&reading, &(struct count_key_head){ type, 0, COUNT_HAS_NO_KEYS },
 				   false);

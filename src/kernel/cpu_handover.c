@@ -27,12 +27,12 @@ static void emit_entry_of_cpu(struct assembly *code, int globals_fd, uint32_t ar
 static void emit_switch(struct generator *gen, const struct kernel_memory *old)
 {
 	struct assembly *code = &gen->code;
-	const struct kernel_memory *memory = gen->environment->memory;
+	const struct kernel_memory *memory = gen->config->memory;
 	label is_between_events = asm_label(code);
 	asm_load(code, 8, R0, BASE, REGISTER_IP);
 	asm_if(code, R0, BPF_JSGE, 0, is_between_events);
 	emit_current_task(gen);
-	asm_load(code, 4, R0, TASK, gen->environment->offsets->task_pid);
+	asm_load(code, 4, R0, TASK, gen->config->offsets->task_pid);
 	asm_if(code, R0, BPF_JNE, 0, gen->done);
 
 	// Each timer's cookie is the value that switches its CPU on.
@@ -76,20 +76,20 @@ static bool has_waiting_cpus(const struct kernel_memory *memory)
 	return false;
 }
 
-bool handover_by_timers(struct tracer *tracer, struct tracer *old)
+bool cpu_handover_by_timers(struct tracer *tracer, struct tracer *old)
 {
 	struct kernel_memory *memory = &tracer->memory;
 	if (!has_waiting_cpus(memory))
 		return true;
 	scoped(generator_destroy) struct generator gen;
-	generator_init(&gen, &tracer->hooks.environment);
+	generator_init(&gen, &tracer->hooks.config);
 	emit_switch(&gen, &old->memory);
 	scoped_fd int program_fd = -1;
 	error_destroy(program_load(&gen, PROGRAM_SAMPLE, 0, &program_fd));
 	if (program_fd < 0)
 		return false;
 
-	struct numbers timers = { 0 };
+	struct number_list timers = { 0 };
 	for (uint32_t ring = 0; ring < memory->ring_count; ring++) {
 		if (!is_waiting(memory, ring))
 			continue;

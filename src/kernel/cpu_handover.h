@@ -14,4 +14,4 @@
  * Hands over each of `tracer`'s CPUs that is not yet switched on, and waits about half a second at
  * most. Returns whether all the CPUs are then switched on.
  */
-bool handover_by_timers(struct tracer *tracer, struct tracer *old);
+bool cpu_handover_by_timers(struct tracer *tracer, struct tracer *old);

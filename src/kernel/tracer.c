@@ -17,11 +17,11 @@
 /* These contexts are in every record's header, so they need no slot. */
 #define CONTEXTS_IN_HEADER (CONTEXTS_DEFAULT | CONTEXT_BIT(CONTEXT_PROCNAME))
 
-static struct error *prepare_environment(struct tracer *tracer)
+static struct error *prepare_config(struct tracer *tracer)
 {
 	const struct tracer_options *options = &tracer->options;
-	struct program_environment *environment = &tracer->hooks.environment;
-	*environment = (struct program_environment){
+	struct program_config *config = &tracer->hooks.config;
+	*config = (struct program_config){
 		.memory = &tracer->memory,
 		.offsets = &options->catalog->kernel.offsets,
 		.writer.finish = task_finish_writer,
@@ -32,16 +32,16 @@ static struct error *prepare_environment(struct tracer *tracer)
 				     ~CONTEXTS_IN_HEADER,
 	};
 	struct error *err = NULL;
-	uint64_t used = environment->recorded_contexts | CONTEXTS_IN_HEADER |
-			rules_contexts(options->rules);
+	uint64_t used = config->recorded_contexts | CONTEXTS_IN_HEADER |
+			rules_used_contexts(options->rules);
 	for (used &= CONTEXTS_OF_KERNEL; used && !err;) {
 		enum context context = contexts_take(&used);
 		err = context_describe(&options->catalog->kernel, context,
-				       &environment->contexts[context]);
+				       &config->contexts[context]);
 	}
 	return err ? err :
 		     extra_contexts_prepare(&tracer->hooks,
-					    &options->contexts->later[DOMAIN_KERNEL]);
+					    &options->contexts->extra[DOMAIN_KERNEL]);
 }
 
 static struct error *prepare_counts(struct count_tables *tables, const struct event_sites *sites)
@@ -63,11 +63,11 @@ static struct error *prepare_counts(struct count_tables *tables, const struct ev
 static struct error *prepare_scope(struct hooks *hooks, const struct scope_request *request,
 				   bool probes_files)
 {
-	struct error *err = scope_init(&hooks->scope, hooks->kernel, &hooks->environment, request);
+	struct error *err = scope_init(&hooks->scope, hooks->kernel, &hooks->config, request);
 	if (err)
 		return err;
 	scoped(generator_destroy) struct generator gen;
-	generator_init(&gen, &hooks->environment);
+	generator_init(&gen, &hooks->config);
 	scope_emit_inheritance(&hooks->scope, &gen, probes_files && hooks_probe_by_process(hooks));
 	err = hooks_add_raw_tracepoint(hooks, &gen, "task_newtask",
 				       (struct hook){ .title = "new tasks",
@@ -110,7 +110,7 @@ static struct error *probe_scope_processes(struct tracer *tracer)
 	return err;
 }
 
-struct error *tracer_follow(struct tracer *tracer)
+struct error *tracer_probe_new_processes(struct tracer *tracer)
 {
 	tracer->hooks.links.tracing_has_begun = true;
 	scope_forget_command(&tracer->hooks.scope);
@@ -160,8 +160,8 @@ struct error *tracer_init(struct tracer *tracer, const struct tracer_options *op
 				  stacks_size_max(options->catalog->sites.items[i].events->stacks));
 	struct error *err = kernel_memory_init(&tracer->memory, &options->geometry, stacks_size);
 	if (!err)
-		err = prepare_environment(tracer);
-	if (!err && tracer->hooks.environment.counts)
+		err = prepare_config(tracer);
+	if (!err && tracer->hooks.config.counts)
 		err = prepare_counts(&tracer->counts, &options->catalog->sites);
 	if (!err)
 		err = prepare_scope(&tracer->hooks, &options->scope,
@@ -190,8 +190,8 @@ void tracer_destroy(struct tracer *tracer)
  */
 static void add_statedump_bound(const struct tracer *tracer, uint16_t type, struct text *state)
 {
-	size_t size = environment_fields_at(&tracer->hooks.environment);
-	struct kernel_record *record = memset(text_room(state, size), 0, size);
+	size_t size = kernel_record_fields_at(&tracer->hooks.config);
+	struct kernel_record *record = memset(text_reserve(state, size), 0, size);
 	*record = (struct kernel_record){ .type = type, .words = size / 8 };
 	state->length += type ? size : 0;
 }
@@ -204,17 +204,17 @@ struct error *tracer_dump_state(const struct tracer *tracer, struct text *state)
 						      program_iterate(hooks->statedump_fd, state);
 	if (hooks->block_device_type)
 		block_dump_devices(hooks->block_device_type,
-				   environment_fields_at(&hooks->environment), state);
+				   kernel_record_fields_at(&hooks->config), state);
 	add_statedump_bound(tracer, hooks->statedump_bounds[1], state);
 	return err;
 }
 
 struct error *tracer_begin(struct tracer *tracer, pid_t command, struct text *state,
-			   struct scope_gate *thread_bit)
+			   struct scope_bit *thread_bit)
 {
 	if (!command) {
 		// Tracing starts first, so that a new task is in the dump or has its own event.
-		tracer_switch(tracer, !tracer->options.starts_paused);
+		tracer_set_enabled(tracer, !tracer->options.starts_paused);
 		return tracer_dump_state(tracer, state);
 	}
 	struct error *err = scope_find_bit(&tracer->hooks.scope, command, thread_bit);
@@ -225,11 +225,11 @@ struct error *tracer_begin(struct tracer *tracer, pid_t command, struct text *st
 	err = tracer_dump_state(tracer, state);
 	atomic_fetch_and(thread_bit->word, ~thread_bit->bit);
 	scope_announce_command(&tracer->hooks.scope, *thread_bit);
-	tracer_switch(tracer, !tracer->options.starts_paused);
+	tracer_set_enabled(tracer, !tracer->options.starts_paused);
 	return err;
 }
 
-void tracer_switch(struct tracer *tracer, bool on)
+void tracer_set_enabled(struct tracer *tracer, bool on)
 {
 	// Probed calls may have returned unseen during the pause, so the table is emptied.
 	size_t count = 0;
@@ -238,7 +238,7 @@ void tracer_switch(struct tracer *tracer, bool on)
 						    NULL;
 	if (count)
 		call_table_sweep(&tracer->hooks.calls, keys, count, &(struct map){ 0 });
-	kernel_memory_switch(&tracer->memory, &tracer->options.geometry, on);
+	kernel_memory_set_enabled(&tracer->memory, &tracer->options.geometry, on);
 }
 
 uint64_t tracer_take_misses(struct tracer *tracer)

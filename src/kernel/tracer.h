@@ -13,7 +13,7 @@ struct tracer_options {
 	const struct rules *rules;
 	const struct contexts *contexts; /* the contexts to record with each event */
 	struct scope_request scope;
-	struct geometry geometry; /* the CPUs to trace, and the size of their rings */
+	struct buffer_geometry geometry; /* the CPUs to trace, and the size of their rings */
 	bool overwrites; /* full rings overwrite their oldest packets, as in a flight recorder */
 	bool starts_paused;
 };
@@ -44,11 +44,11 @@ void tracer_destroy(struct tracer *tracer);
  * `thread_bit` to the bit that the child must set to enter the scope.
  */
 struct error *tracer_begin(struct tracer *tracer, pid_t command, struct text *state,
-			   struct scope_gate *thread_bit);
+			   struct scope_bit *thread_bit);
 /* Appends to `state` the records that describe the threads in scope and the disks. */
 struct error *tracer_dump_state(const struct tracer *tracer, struct text *state);
 /* Pauses or resumes tracing. The programs stay attached. */
-void tracer_switch(struct tracer *tracer, bool on);
+void tracer_set_enabled(struct tracer *tracer, bool on);
 
 /* Returns how often the kernel has skipped a program that records events, since the last call. */
 uint64_t tracer_take_misses(struct tracer *tracer);
@@ -62,7 +62,7 @@ bool tracer_missed_tasks(const struct tracer *tracer);
  * With -p, places the uprobes in the processes that have entered the scope since the last call.
  * Call this regularly once tracing has begun; it is cheap if there is no new process.
  */
-struct error *tracer_follow(struct tracer *tracer);
+struct error *tracer_probe_new_processes(struct tracer *tracer);
 
 /*
  * Removes the probed calls of tasks that have ended from the call table. Returns how many of those

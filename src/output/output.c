@@ -161,8 +161,8 @@ char *output_name_streams(struct output *output, uid_t uid, const char *channel,
 	return trace_writers_name_streams(&output->writers, uid, channel, per_cpu, is_split);
 }
 
-void output_lose(struct output *output, uid_t uid, enum loss cause, uint64_t count, uint64_t since,
-		 uint64_t until)
+void output_record_loss(struct output *output, uid_t uid, enum loss cause, uint64_t count,
+			uint64_t since, uint64_t until)
 {
 	trace_writers_record_loss(&output->writers, uid, cause, count, since, until);
 }
@@ -172,7 +172,7 @@ struct output_counters *output_counters(struct output *output)
 	return &output->counters;
 }
 
-void output_add_name(struct output *output, const struct thread_name *name)
+void output_add_thread_name(struct output *output, const struct thread_name *name)
 {
 	sidecar_writer_add_thread(&output->sidecars, name);
 }
@@ -206,16 +206,16 @@ void output_restore_pause(struct output *output, uint64_t begin, uint64_t end)
 		sidecar_writer_begin_pause(&output->sidecars, begin);
 }
 
-void output_flush_sides(struct output *output)
+void output_flush_sidecars(struct output *output)
 {
 	sidecar_writer_flush(&output->sidecars, output->writers.totals.last_event);
 }
 
-void output_settle(struct output *output, uint64_t time)
+void output_flush(struct output *output, uint64_t time)
 {
 	sink_retry(output->sink);
 	trace_writers_flush(&output->writers, time);
-	output_flush_sides(output);
+	output_flush_sidecars(output);
 	sink_flush(output->sink, false);
 }
 
@@ -236,7 +236,7 @@ struct totals output_totals(struct output *output)
 		.unreadable = counters->unreadable,
 		.stacks = counters->lost_stacks,
 		.unnamed = counters->unnamed_threads,
-		.of_state = counters->state_dump_events,
+		.state_dump_events = counters->state_dump_events,
 		.clamped = written->clamped,
 		.unbinned = counters->unbinned,
 		.deleted = output->trimmed_events + usage.deleted_events,
@@ -284,7 +284,7 @@ void output_mark_end(struct output *output)
 	part_tracker_mark_end(&output->part);
 }
 
-void output_mark_killing(struct output *output)
+void output_mark_kill(struct output *output)
 {
 	part_tracker_mark_kill(&output->part);
 }
@@ -318,14 +318,14 @@ static void close_part(struct output *output, uint64_t time, bool is_last)
 	output->trimmed_events += part->trimmed_events;
 	uint64_t end = find_part_end(output, time);
 	if (sink_status(sink).takes_account) {
-		error_keep(&output->close_failure, complete_part(output, end, !is_last));
+		error_keep_first(&output->close_failure, complete_part(output, end, !is_last));
 		// A chunk follows the previous one. A snapshot goes back as far as the rings do.
 		if (!takes_snapshots(output))
 			part->begin = end;
 	}
 	struct totals totals = output_totals(output);
-	error_keep(&output->close_failure,
-		   sink_end_part(sink, part_tracker_count_events(part, &totals), is_last));
+	error_keep_first(&output->close_failure,
+			 sink_end_part(sink, part_tracker_count_events(part, &totals), is_last));
 	part_tracker_close(part);
 	output->last_part.end = end;
 	output->last_part.has_failed = sink_status(sink).failed_writes !=
@@ -406,7 +406,7 @@ static bool should_end_chunk(struct output *output, const struct sink_status *st
 	sink_flush(output->sink, false);
 	// Names can fill a chunk before its events have filled one block.
 	if (!status->is_failing && !size_limit_chunk_has_events(limit))
-		output_settle(output, 0);
+		output_flush(output, 0);
 	if (!size_limit_chunk_has_events(limit))
 		return false;
 	// On a full disk, a new chunk helps only if that lets this one be deleted.
@@ -414,7 +414,7 @@ static bool should_end_chunk(struct output *output, const struct sink_status *st
 	return !latest.is_failing || !latest.is_disk_full || size_limit_needs_old_chunk(limit);
 }
 
-bool output_make_room(struct output *output, uint64_t owed_bytes)
+bool output_should_rotate(struct output *output, uint64_t owed_bytes)
 {
 	struct sink_status status = retry_writes(output);
 	if (output->scheme != PARTS_CHUNKS)
@@ -430,7 +430,7 @@ bool output_make_room(struct output *output, uint64_t owed_bytes)
 
 uint64_t output_flush_chunk(struct output *output)
 {
-	output_settle(output, 0);
+	output_flush(output, 0);
 	struct sink_status status = sink_status(output->sink);
 	return status.is_failing || status.is_halted ? 0 : output->writers.totals.last_event;
 }
@@ -469,12 +469,12 @@ void output_open_snapshot(struct output *output, const char *path, uint64_t max_
 	open_part_at(output, path);
 }
 
-void output_forgive(struct output *output)
+void output_clear_failure(struct output *output)
 {
 	output->sink->ops->clear_failure(output->sink, true);
 }
 
-struct error *output_account(struct output *output, bool is_complete)
+struct error *output_set_complete(struct output *output, bool is_complete)
 {
 	if (!sink_status(output->sink).takes_account)
 		return NULL;
@@ -503,7 +503,7 @@ static struct error *rotate(struct output *output, enum sink_rotation rotation, 
 	sink->ops->clear_failure(sink, rotation != SINK_ARCHIVE);
 	struct error *err = sink->ops->rotate(sink, rotation);
 	output_open_part(output);
-	error_keep(&err, take_ptr(&output->close_failure));
+	error_keep_first(&err, take_ptr(&output->close_failure));
 	return err;
 }
 
@@ -538,7 +538,7 @@ const char *output_moved_aside(const struct output *output)
 	return output->sink->moved_aside;
 }
 
-void output_release(const struct output *output)
+void output_unlock(const struct output *output)
 {
 	output->sink->ops->unlock(output->sink);
 }

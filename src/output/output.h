@@ -84,12 +84,12 @@ struct ctf_writer *output_writer(struct output *output, uid_t uid);
 char *output_name_streams(struct output *output, uid_t uid, const char *channel, bool per_cpu,
 			  bool is_split);
 /* Records events that were lost between two times, and that belong to the stream of no ring. */
-void output_lose(struct output *output, uid_t uid, enum loss cause, uint64_t count, uint64_t since,
-		 uint64_t until);
+void output_record_loss(struct output *output, uid_t uid, enum loss cause, uint64_t count,
+			uint64_t since, uint64_t until);
 /* Returns the counts that no stream keeps, such as of truncated events, for the caller to raise. */
 struct output_counters *output_counters(struct output *output);
 /* Adds a thread's name to the open part's sidecar file of threads. */
-void output_add_name(struct output *output, const struct thread_name *name);
+void output_add_thread_name(struct output *output, const struct thread_name *name);
 /* Adds the name of a code address to the open part's sidecar file of symbols. */
 void output_add_code_name(struct output *output, const struct code_name *name);
 /* Notes that the whole recording has just paused, or is about to resume. A repeat does nothing. */
@@ -97,12 +97,12 @@ void output_pause(struct output *output, bool pauses);
 /* Adds one of the killed recorder's pauses to a recovered trace. `end` is 0 if it never ended. */
 void output_restore_pause(struct output *output, uint64_t begin, uint64_t end);
 /* Passes the waiting lines of the sidecar files to the sink. Call this after each drain. */
-void output_flush_sides(struct output *output);
+void output_flush_sidecars(struct output *output);
 /*
  * Flushes all the streams and sidecar files, and waits until they have been written. Any later
  * event that precedes `time` is raised to that time, so 0 imposes nothing.
  */
-void output_settle(struct output *output, uint64_t time);
+void output_flush(struct output *output, uint64_t time);
 
 /* Opens the next numbered chunk or snapshot. */
 void output_open_part(struct output *output);
@@ -112,7 +112,7 @@ void output_open_part(struct output *output);
  */
 void output_mark_end(struct output *output);
 /* Notes in the accounts that the traced programs are being killed, or just have been. */
-void output_mark_killing(struct output *output);
+void output_mark_kill(struct output *output);
 /* Flushes the open chunk or snapshot, writes its account, and closes it as of `time`. */
 void output_close_part(struct output *output, uint64_t time);
 
@@ -136,7 +136,7 @@ void output_retry(struct output *output);
  * first tries again what has failed, as output_retry() does. Call this before each packet of a
  * drain. `owed_bytes` is about what closing the chunk would still add to it.
  */
-bool output_make_room(struct output *output, uint64_t owed_bytes);
+bool output_should_rotate(struct output *output, uint64_t owed_bytes);
 /* Flushes the open chunk. Returns the time of its last event, or 0 if writing is failing. */
 uint64_t output_flush_chunk(struct output *output);
 /*
@@ -160,12 +160,12 @@ uint64_t output_snapshot_room(struct output *output);
  */
 void output_open_snapshot(struct output *output, const char *path, uint64_t max_size);
 /* Forgets the failure and the unwritten events of a session's snapshot, once it has been closed. */
-void output_forgive(struct output *output);
+void output_clear_failure(struct output *output);
 /*
  * Marks a background session's open chunk as complete, by writing its account, or as in progress,
  * by withdrawing the account. Call output_flush() before marking it as complete.
  */
-struct error *output_account(struct output *output, bool is_complete);
+struct error *output_set_complete(struct output *output, bool is_complete);
 /* Changes the offset from the trace clock to 1970, and rewrites the open part's metadata. */
 void output_set_epoch(struct output *output, int64_t epoch_offset);
 /* Creates the archive called `name`, to which output_archive_chunk() will move the open chunk. */
@@ -188,4 +188,4 @@ const char *output_moved_aside(const struct output *output);
  * Lets another recorder have a background session's path. Call this after output_finish() or
  * output_discard().
  */
-void output_release(const struct output *output);
+void output_unlock(const struct output *output);

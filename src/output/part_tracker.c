@@ -15,7 +15,7 @@ void part_tracker_mark_end(struct part_tracker *part)
 void part_tracker_mark_kill(struct part_tracker *part)
 {
 	uint64_t now = trace_clock_read();
-	if (!part->killed_at || now - part->killed_at > KILLING_LENGTH_NS)
+	if (!part->killed_at || now - part->killed_at > KILL_WINDOW_NS)
 		part->killed_at = now;
 }
 

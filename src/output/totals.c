@@ -10,7 +10,7 @@ struct totals totals_since(struct totals now, const struct totals *before)
 	now.unreadable -= before->unreadable;
 	now.stacks -= before->stacks;
 	now.unnamed -= before->unnamed;
-	now.of_state -= before->of_state;
+	now.state_dump_events -= before->state_dump_events;
 	now.clamped -= before->clamped;
 	now.unbinned -= before->unbinned;
 	now.deleted -= before->deleted;

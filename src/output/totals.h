@@ -21,12 +21,12 @@ struct totals {
 	uint64_t events; /* that were written, with those that were deleted later */
 	uint64_t bytes;	 /* that were written, with those that were deleted later */
 	uint64_t lost[LOSS_COUNT];
-	uint64_t all_lost;     /* the sum of `lost` */
-	uint64_t truncated;    /* events that were recorded with a field truncated */
-	uint64_t unreadable;   /* events that were recorded with a field that could not be read */
-	uint64_t stacks;       /* events whose stack the recorder was too late to unwind */
-	uint64_t unnamed;      /* threads that have events, and whose names were lost */
-	uint64_t of_state;     /* events that only describe the state at the start */
+	uint64_t all_lost;   /* the sum of `lost` */
+	uint64_t truncated;  /* events that were recorded with a field truncated */
+	uint64_t unreadable; /* events that were recorded with a field that could not be read */
+	uint64_t stacks;     /* events whose stack the recorder was too late to unwind */
+	uint64_t unnamed;    /* threads that have events, and whose names were lost */
+	uint64_t state_dump_events; /* events that only describe the state at the start */
 	uint64_t clamped;      /* events that got a later time, to keep their stream in order */
 	uint64_t unbinned;     /* events that were counted, but are in no histogram */
 	uint64_t deleted;      /* events that were written, and then deleted to make room */

@@ -30,7 +30,7 @@ static void begin_trace(const struct trace_writers *writers, struct user_trace *
 	ctf_writer_begin_part(user->writer, writers->rewinds);
 	for (int loss = 0; loss < LOSS_COUNT; loss++)
 		if (user->waiting_losses[loss])
-			ctf_stream_lose(user->losses, loss, user->waiting_losses[loss], 0);
+			ctf_stream_record_loss(user->losses, loss, user->waiting_losses[loss], 0);
 	ctf_stream_flush(user->losses);
 	memset(user->waiting_losses, 0, sizeof(user->waiting_losses));
 }
@@ -127,7 +127,7 @@ void trace_writers_record_loss(struct trace_writers *writers, uid_t uid, enum lo
 	struct user_trace *user = get_user(writers, uid);
 	user->losses->time = MAX(user->losses->time, since);
 	if (writers->is_in_part)
-		ctf_stream_lose(user->losses, cause, count, until);
+		ctf_stream_record_loss(user->losses, cause, count, until);
 	else
 		user->waiting_losses[cause] += count;
 	ctf_stream_flush(user->losses);

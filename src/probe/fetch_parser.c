@@ -32,7 +32,7 @@ struct term {
 	bool is_name;		     /* the term is $comm, the task's name */
 	const struct c_types *types; /* NULL unless the term's C type is known */
 	struct c_member member;
-	struct word last_name;
+	struct substring last_name;
 };
 
 struct parser {
@@ -47,9 +47,9 @@ static bool accept(struct parser *parser, const char *text)
 	return has;
 }
 
-static struct word take_word(struct parser *parser, const char *letters)
+static struct substring take_word(struct parser *parser, const char *letters)
 {
-	struct word word = { parser->at, strspn(parser->at, letters) };
+	struct substring word = { parser->at, strspn(parser->at, letters) };
 	parser->at += word.length;
 	return word;
 }
@@ -112,7 +112,7 @@ static struct error *parse_dereference(struct parser *parser, struct term *term,
 /* Parses what follows an @: an address, "+OFFSET" in the file, or a symbol with an offset. */
 static struct error *parse_address(struct parser *parser, struct term *term)
 {
-	const struct object *object = parser->place->probe->object;
+	const struct elf_object *object = parser->place->probe->object;
 	term->is_in_memory = true;
 	struct error *err = NULL;
 	int64_t number = 0;
@@ -126,9 +126,9 @@ static struct error *parse_address(struct parser *parser, struct term *term)
 				     error_usage("@+OFFSET must be in a loaded segment of the "
 						 "probed file");
 	} else {
-		struct word word = take_word(parser, IDENTIFIER ".");
+		struct substring word = take_word(parser, IDENTIFIER ".");
 		scoped_free char *name = xstrndup(word.text, word.length);
-		const struct symbol *symbol = symbol_table_named(
+		const struct symbol *symbol = symbol_table_find(
 			object ? &object->symbols : &parser->place->catalog->kallsyms, name);
 		if (!symbol)
 			return error_usage("there is no symbol '%s'", name);
@@ -205,7 +205,7 @@ static struct error *parse_parameter(struct parser *parser, struct term *term)
 		return error_usage("expected %%REGISTER, $argN, +OFFSET(FETCH), @SYMBOL or a "
 				   "parameter at '%s'",
 				   parser->at);
-	struct nearest nearest = { .typed = name };
+	struct nearest_name nearest = { .typed = name };
 	for (const struct parameter *at = prototype->parameters;
 	     at < prototype->parameters + prototype->count; at++) {
 		if (at->name && strcmp(at->name, name) == 0) {
@@ -265,7 +265,7 @@ static struct error *parse_term(struct parser *parser, struct term *term, int de
 	if (accept(parser, "\\"))
 		return take_number(parser, &term->fetch.index);
 	if (accept(parser, "%")) {
-		struct word name = take_word(parser, IDENTIFIER);
+		struct substring name = take_word(parser, IDENTIFIER);
 		term->fetch = fetch_typed_register(parser->place, register_find(name));
 		return register_find(name) < 0 ? error_usage("'%%%.*s' is not a register",
 							     (int)name.length, name.text) :
@@ -343,7 +343,7 @@ static struct error *make_field_fetch(const struct fetch_place *place, struct te
 				      struct field_fetch *ret)
 {
 	if (term->is_name && type.shape == SHAPE_STRING) {
-		*ret = (struct field_fetch){ term->fetch, HOLD_FIXED, ACCESS_KERNEL,
+		*ret = (struct field_fetch){ term->fetch, STORE_FIXED_BYTES, ACCESS_KERNEL,
 					     .size = NAME_SIZE };
 		return NULL;
 	}
@@ -362,7 +362,7 @@ static struct error *make_field_fetch(const struct fetch_place *place, struct te
 	}
 	*ret = field_fetch_of_value(place, term->fetch, type);
 	if (size)
-		*ret = (struct field_fetch){ term->fetch, HOLD_FIXED, term->access,
+		*ret = (struct field_fetch){ term->fetch, STORE_FIXED_BYTES, term->access,
 					     MIN(size, STRING_MAX), .may_fail = true };
 	return err;
 }
@@ -373,7 +373,7 @@ struct error *fetch_parse(const struct fetch_place *place, const char *text, str
 	struct parser parser = { place, text };
 	*field = (struct field){ .type = { SHAPE_NUMBER, STYLE_HEX, 8, false } };
 	if (strchr(text, '=')) {
-		struct word name = take_word(&parser, IDENTIFIER);
+		struct substring name = take_word(&parser, IDENTIFIER);
 		if (!name.length || isdigit((unsigned char)*text) || name.length > EVENT_NAME_MAX ||
 		    !accept(&parser, "="))
 			return error_usage("a field's name has only letters, digits and _");

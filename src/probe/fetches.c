@@ -32,7 +32,7 @@ struct fetch fetch_unreadable(const struct fetch_place *place)
 static struct fetch fetch_copied_parameter(const struct fetch_place *place,
 					   const struct parameter *parameter)
 {
-	if (parameter->form == PARAMETER_GONE || (place->is_return && !parameter->argument))
+	if (parameter->form == PARAMETER_UNAVAILABLE || (place->is_return && !parameter->argument))
 		return fetch_unreadable(place);
 	if (place->is_return)
 		return fetch_saved(offsetof(struct saved_call, arguments[parameter->argument - 1]));
@@ -89,7 +89,7 @@ struct fetch fetch_argument(const struct fetch_place *place, unsigned nth)
 		const struct parameter *passed = probe_find_parameter(place->probe, nth);
 		return passed ? fetch_copied_parameter(place, passed) : fetch_unreadable(place);
 	}
-	struct parameter parameter = parameter_place(nth);
+	struct parameter parameter = argument_location(nth);
 	if (nth < ARGUMENT_REGISTERS)
 		parameter.dwarf_register = registers_of(place->probe)[nth];
 	struct fetch fetch;
@@ -111,7 +111,7 @@ struct field_fetch field_fetch_of_value(const struct fetch_place *place, struct 
 					struct field_type type)
 {
 	struct field_fetch field_fetch = { fetch,
-					   type.shape == SHAPE_STRING ? HOLD_STRING : HOLD_NUMBER,
+					   type.shape == SHAPE_STRING ? STORE_STRING : STORE_NUMBER,
 					   .may_fail = type.shape == SHAPE_STRING };
 	for (unsigned i = 0; i < fetch.deref_count; i++)
 		field_fetch.may_fail |= fetch.derefs[i].access != ACCESS_DIRECT;
@@ -124,7 +124,7 @@ struct field_fetch field_fetch_of_value(const struct fetch_place *place, struct 
 void probe_finish_task_name(struct generator *gen, const struct fetch *fetch UNUSED,
 			    label failed UNUSED)
 {
-	emit_fetch(gen, &gen->environment->contexts[CONTEXT_PROCNAME].fetch, 0);
+	emit_fetch(gen, &gen->config->contexts[CONTEXT_PROCNAME].fetch, 0);
 }
 
 void probe_finish_bits(struct generator *gen, const struct fetch *fetch, label failed UNUSED)

@@ -14,14 +14,15 @@ static const struct field_type untyped_register = { SHAPE_NUMBER, STYLE_HEX, 8, 
 
 static bool has_field(const struct kernel_event *event, const char *name)
 {
-	return typed_find(&event->type, NAME_FIELD, (struct word){ name, strlen(name) }) >= 0;
+	return typed_find_field(&event->type, NAME_FIELD,
+				(struct substring){ name, strlen(name) }) >= 0;
 }
 
 static void add_address(struct kernel_event *event, const char *name, struct fetch fetch,
-			bool is_code)
+			bool is_code_address)
 {
 	kernel_event_add(event, &(struct field){ .name = (char *)name, .type = TYPE_POINTER },
-			 &(struct field_fetch){ fetch, .is_code = is_code });
+			 &(struct field_fetch){ fetch, .is_code_address = is_code_address });
 }
 
 /*
@@ -99,7 +100,7 @@ static void add_result(const struct fetch_place *place, struct kernel_event *eve
 		field.type = (struct field_type)TYPE_POINTER;
 	struct field_fetch field_fetch = field_fetch_of_value(
 		place, (struct fetch){ FROM_RESULT, .index = REGISTER_RETURN }, field.type);
-	if (prototype->result != RESULT_ELSEWHERE)
+	if (prototype->result != RESULT_FLOAT)
 		kernel_event_add(event, &field, &field_fetch);
 }
 
@@ -160,14 +161,14 @@ static struct error *describe_hit(const struct fetch_place *place,
 {
 	const struct probe *probe = place->probe;
 	bool is_pair = probe->form == PROBE_PAIR;
-	if (probe->target != PROBE_MARKER)
+	if (probe->target != PROBE_USDT)
 		add_address(event, "ip", addresses->function, is_pair);
 	if (is_pair)
 		add_address(event, "parent_ip", addresses->caller, true);
 	if (probe->has_default_fields)
 		add_defaults(place, event);
 	struct error *err = add_fetches(place, event);
-	if (probe->target != PROBE_MARKER)
+	if (probe->target != PROBE_USDT)
 		add_plain_arguments(place, event, false);
 	return err;
 }
@@ -180,7 +181,7 @@ static struct error *describe_return(const struct fetch_place *place, struct ker
 	struct error *err = add_fetches(place, event);
 	kernel_event_add(event, &(struct field){ .name = "duration", .type = TYPE_U64 },
 			 &(struct field_fetch){ fetch_saved(offsetof(struct saved_call, time)),
-						.storage = HOLD_START });
+						.storage = STORE_ENTRY_TIME });
 	if (place->probe->form == PROBE_RETURN)
 		add_plain_arguments(place, event, false);
 	return err;
@@ -190,7 +191,7 @@ static struct error *describe_return(const struct fetch_place *place, struct ker
 static void finish_saved(struct generator *gen, const struct fetch *fetch, label failed)
 {
 	frame_load(&gen->code, R1, FRAME_STATE);
-	asm_load(&gen->code, 4, R1, R1, offsetof(struct saved_call, marks));
+	asm_load(&gen->code, 4, R1, R1, offsetof(struct saved_call, unread_bits));
 	if (failed)
 		asm_if(&gen->code, R1, BPF_JSET, fetch->finish_args[0], failed);
 }
@@ -209,10 +210,10 @@ static void describe_pair(struct event_site *site)
 		uint32_t unread_bit;
 		struct field_fetch saved = saved_call_field(entry, i, &at, &unread_bit);
 		struct field_fetch field_fetch = { fetch_saved(at), .may_fail = saved.may_fail };
-		if (saved.storage != HOLD_NUMBER)
+		if (saved.storage != STORE_NUMBER)
 			field_fetch =
 				(struct field_fetch){ { FROM_FRAME, FRAME_STATE, .addend = at },
-						      HOLD_FIXED,
+						      STORE_FIXED_BYTES,
 						      ACCESS_KERNEL,
 						      saved.size,
 						      .may_fail = saved.may_fail };
@@ -230,7 +231,7 @@ struct error *probe_describe_fields(const struct kernel_catalog *catalog, struct
 	const struct probe *probe = probe_of(site);
 	struct fetch_place place = { catalog, probe, probe->form == PROBE_RETURN, NULL };
 	scoped(kernel_event_destroy) struct kernel_event arguments = { 0 };
-	if (probe->target == PROBE_MARKER) {
+	if (probe->target == PROBE_USDT) {
 		marker_describe_arguments(&place, &arguments);
 		place.arguments = &arguments;
 	}
@@ -251,7 +252,7 @@ static bool has_untyped_result(const struct event_site *site)
 {
 	const struct event_type *exit =
 		&site->events[probe_of(site)->form == PROBE_PAIR ? PHASE_EXIT : PHASE_INSTANT].type;
-	ptrdiff_t index = typed_find(exit, NAME_FIELD, word_of_string("ret"));
+	ptrdiff_t index = typed_find_field(exit, NAME_FIELD, substring_of("ret"));
 	return probe_of(site)->form != PROBE_HIT && index >= 0 &&
 	       exit->fields[index].type.style == STYLE_HEX && exit->fields[index].type.is_signed;
 }
@@ -261,7 +262,7 @@ static bool names_result(const struct filter *filter)
 	struct expr expr = filter_expr(filter);
 	for (size_t i = 0; i < expr.node_count; i++)
 		if (expr.nodes[i].op == EXPR_NAME &&
-		    word_equals(expr_word(&expr, expr.nodes[i]), "ret"))
+		    substring_equals(expr_node_text(&expr, expr.nodes[i]), "ret"))
 			return true;
 	return false;
 }
@@ -276,7 +277,8 @@ void probe_warn_of_untyped_result(struct kernel_catalog *catalog, const struct e
 		return;
 	bool is_used = false;
 	for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++)
-		is_used |= names_result(&rule->filter) && rule_reaches(rule, event_site_type(site));
+		is_used |= names_result(&rule->filter) &&
+			   rule_selects_any_phase(rule, event_site_type(site));
 	for (int i = 0; i < COUNT_FORMULAS; i++)
 		is_used |= names_result(&rules->counting.formulas[i].parsed);
 	if (is_used)

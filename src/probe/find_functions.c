@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "binary/dwarf_functions.h"
+#include "binary/dwarf_prototypes.h"
 #include "binary/ifunc_resolver.h"
 #include "binary/symbol_search.h"
 #include "binary/usdt_markers.h"
@@ -12,7 +12,7 @@
 struct function_search {
 	struct probe_finder *finder;
 	const struct probe_spec *spec;
-	struct object *object; /* NULL in the kernel */
+	struct elf_object *object; /* NULL in the kernel */
 	bool is_wild;
 	/* The functions with code of their own that the spec matches. */
 	struct symbol_matches symbols;
@@ -41,10 +41,10 @@ static char *definition_name(const struct probe_spec *spec, const struct probe *
  * Returns whether a marker's semaphore is at this file offset. The kernel adds to the word there,
  * which would corrupt any other variable.
  */
-static bool is_semaphore(const struct object *object, uint64_t offset)
+static bool is_semaphore(const struct elf_object *object, uint64_t offset)
 {
 	size_t count = 0;
-	scoped_free struct marker *markers = object ? markers_read(object, &count) : NULL;
+	scoped_free struct usdt_marker *markers = object ? usdt_markers_read(object, &count) : NULL;
 	uint64_t marker_offset;
 	for (size_t i = 0; i < count; i++)
 		if (markers[i].semaphore &&
@@ -88,7 +88,7 @@ static char *event_name(const struct function_search *search, const struct symbo
 
 static bool is_described(const struct function_search *search, uint64_t address)
 {
-	return search->object && debug_info_function(search->object, address, &(Dwarf_Die){ 0 });
+	return search->object && object_function_entry(search->object, address, &(Dwarf_Die){ 0 });
 }
 
 static void note_gap(const struct function_search *search, enum gap_kind kind,
@@ -110,13 +110,13 @@ static const char *resolve_address(struct probe_finder *finder, struct probe *pr
 {
 	const struct probe_spec *spec = finder->spec;
 	const struct symbol *symbol = probe->symbol;
-	struct object *object = probe->object;
+	struct elf_object *object = probe->object;
 	const char *reason = NULL;
-	struct extent extent = { symbol ? symbol->address : 0, 0 };
-	probe->is_resolver = spec->symbol && symbol && symbol->kind == SYMBOL_RESOLVER;
+	struct address_range extent = { symbol ? symbol->address : 0, 0 };
+	probe->is_resolver = spec->symbol && symbol && symbol->kind == SYMBOL_IFUNC;
 	if (probe->is_resolver && finder->catalog->request.depth == DEPTH_ADDRESSES) {
-		reason = resolver_follow(&finder->catalog->objects, object, extent.start,
-					 finder->pid, &extent.start);
+		reason = ifunc_resolve(&finder->catalog->objects, object, extent.start, finder->pid,
+				       &extent.start);
 		probe->address = extent.start + spec->offset;
 	} else if (object && !spec->symbol) {
 		object_function_at(object, probe->address, &extent);
@@ -278,8 +278,7 @@ static bool kernel_may_inline(const struct function_search *search, const struct
 /* Covers, or notes as a gap, the calls of a function that do not pass through its symbol. */
 static void add_other_calls(struct function_search *search, const struct symbol *symbol)
 {
-	if (names_variant(search, symbol) || search->spec->offset ||
-	    symbol->kind == SYMBOL_RESOLVER)
+	if (names_variant(search, symbol) || search->spec->offset || symbol->kind == SYMBOL_IFUNC)
 		return;
 	if (search->inlined && is_described(search, symbol->address))
 		add_inlined(search, inlined_function_at(search->inlined, symbol->address), symbol,
@@ -341,7 +340,8 @@ static struct error *keep_one_place(struct function_search *search, const char *
 			   kept, typed, text_string(&places));
 }
 
-static struct inlined_index *inlined_index_of(struct kernel_catalog *catalog, struct object *object)
+static struct inlined_index *inlined_index_of(struct kernel_catalog *catalog,
+					      struct elf_object *object)
 {
 	struct inlined_index *index = map_get(&catalog->inlined_indexes, (uintptr_t)object);
 	if (!index)
@@ -395,12 +395,12 @@ static void add_matches(struct function_search *search)
 			    names->items[i], symbols->count && !search->is_wild);
 }
 
-struct error *probe_find_functions(struct probe_finder *finder, struct object *object)
+struct error *probe_find_functions(struct probe_finder *finder, struct elf_object *object)
 {
 	const struct probe_spec *spec = finder->spec;
 	const struct symbol_table *table = object ? &object->symbols : &finder->catalog->kallsyms;
 	struct function_search search = { finder, spec, object,
-					  .is_wild = probe_spec_is_wild(spec) };
+					  .is_wild = probe_spec_has_wildcard(spec) };
 	if (!spec->symbol) {
 		uint64_t address = spec->offset;
 		if (object ? !object_address_of(object, spec->offset, &address) :

@@ -11,4 +11,4 @@
  * Adds a site for each piece of code in `object` that `finder->spec` names. `object` is NULL for
  * the kernel.
  */
-struct error *probe_find_functions(struct probe_finder *finder, struct object *object);
+struct error *probe_find_functions(struct probe_finder *finder, struct elf_object *object);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "binary/dwarf_functions.h"
+#include "binary/dwarf_prototypes.h"
 
 /* How the kernel's symbols use one name. */
 struct name_uses {
@@ -67,7 +67,7 @@ static void find_kernel_prototype(struct kernel_catalog *catalog, struct probe *
 	     !probe->btf_name;
 	     symbol++)
 		if (!symbol->version && uses_of(catalog, symbol)->count == 1 &&
-		    types_prototype(&catalog->kernel.types, symbol->name, &probe->prototype))
+		    kernel_types_prototype(&catalog->kernel.types, symbol->name, &probe->prototype))
 			probe->btf_name = symbol->name;
 }
 
@@ -83,15 +83,15 @@ void probe_find_prototype(struct kernel_catalog *catalog, const struct event_sit
 		if (probe->is_start && !probe->is_copy)
 			find_kernel_prototype(catalog, probe);
 	} else if (probe_is_inlined(probe)) {
-		debug_info_copy_prototype(probe->object, &probe->inlined.entry, probe->address,
-					  probe->inlined.is_described, &probe->prototype);
+		dwarf_copy_prototype(probe->object, &probe->inlined.entry, probe->address,
+				     probe->inlined.is_described, &probe->prototype);
 	} else if (probe->is_copy) {
-		if (debug_info_function(probe->object, probe->address, &clone))
-			debug_info_copy_prototype(probe->object, &clone, probe->probe_address, true,
-						  &probe->prototype);
+		if (object_function_entry(probe->object, probe->address, &clone))
+			dwarf_copy_prototype(probe->object, &clone, probe->probe_address, true,
+					     &probe->prototype);
 	} else if (probe->is_start &&
 		   !(probe->is_resolver && probe->address == probe->symbol->address) &&
-		   !debug_info_prototype(probe->object, probe->address, &probe->prototype)) {
+		   !dwarf_function_prototype(probe->object, probe->address, &probe->prototype)) {
 		probe->prototype = (struct prototype){ 0 };
 	}
 }

@@ -8,18 +8,18 @@
 #include "probe/find_functions.h"
 #include "runtime/event/name_match.h"
 
-static struct error *find_markers(struct probe_finder *finder, struct object *object)
+static struct error *find_markers(struct probe_finder *finder, struct elf_object *object)
 {
 	const struct probe_spec *spec = finder->spec;
 	size_t count, matched = 0;
-	scoped_free struct marker *markers = markers_read(object, &count);
+	scoped_free struct usdt_marker *markers = usdt_markers_read(object, &count);
 	scoped(strings_destroy) struct strings names = { 0 };
-	struct nearest nearest = { .typed = spec->symbol };
+	struct nearest_name nearest = { .typed = spec->symbol };
 	for (size_t i = 0; i < count; i++) {
 		const char *name = *array_push(names.items, names.count) =
 			xasprintf("%s:%s", markers[i].provider, markers[i].name);
 		nearest_consider(&nearest, name);
-		if (!pattern_matches_word(word_of_string(spec->symbol), word_of_string(name)))
+		if (!pattern_matches_name(substring_of(spec->symbol), substring_of(name)))
 			continue;
 		struct probe probe = { .object = object,
 				       .address = markers[i].address,
@@ -41,18 +41,18 @@ static struct error *find_markers(struct probe_finder *finder, struct object *ob
 				      "'weft events FILE' lists them");
 }
 
-static struct error *find_in_object(struct probe_finder *finder, struct object *object)
+static struct error *find_in_object(struct probe_finder *finder, struct elf_object *object)
 {
-	return finder->spec->target == PROBE_MARKER ? find_markers(finder, object) :
-						      probe_find_functions(finder, object);
+	return finder->spec->target == PROBE_USDT ? find_markers(finder, object) :
+						    probe_find_functions(finder, object);
 }
 
 static struct error *find_in_file(struct probe_finder *finder)
 {
 	const struct catalog_request *request = &finder->catalog->request;
-	struct object *object;
+	struct elf_object *object;
 	struct error *err = object_locate(&finder->catalog->objects, finder->spec->file,
-					  (struct viewpoint){ finder->pid, request->command },
+					  (struct lookup_context){ finder->pid, request->command },
 					  &object);
 	if (err)
 		return err;
@@ -60,9 +60,10 @@ static struct error *find_in_file(struct probe_finder *finder)
 
 	// After an upgrade, a library's name may lead to another file than the process has. The one
 	// on disk stays probed, since the process or its children may yet load it.
-	struct object *loaded = finder->pid ? process_file_in_place_of(&finder->catalog->objects,
-								       finder->pid, object) :
-					      NULL;
+	struct elf_object *loaded =
+		finder->pid ?
+			process_file_in_place_of(&finder->catalog->objects, finder->pid, object) :
+			NULL;
 	if (!loaded)
 		return err;
 	bool fits_any_build = finder->spec->symbol && !finder->spec->offset &&
@@ -96,7 +97,7 @@ static struct error *find_in_kernel(struct probe_finder *finder)
  */
 static struct error *find_for_each_process(struct probe_finder *finder)
 {
-	const struct numbers *pids = finder->catalog->request.pids;
+	const struct number_list *pids = finder->catalog->request.pids;
 	struct error *err = NULL;
 	size_t most = 0;
 	bool found = false;
@@ -107,7 +108,7 @@ static struct error *find_for_each_process(struct probe_finder *finder)
 		found |= !process_err;
 		most = finder->count > most ? finder->count : most;
 		if (process_err)
-			error_keep(&err, process_err);
+			error_keep_first(&err, process_err);
 	}
 	finder->count = most;
 	if (found)

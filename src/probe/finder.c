@@ -4,7 +4,8 @@
 
 #include "base/memory.h"
 
-struct code_reader *catalog_code_reader(struct kernel_catalog *catalog, const struct object *object)
+struct code_reader *catalog_code_reader(struct kernel_catalog *catalog,
+					const struct elf_object *object)
 {
 	struct code_reader *reader = map_get(&catalog->code_readers, (uintptr_t)object);
 	if (!reader)
@@ -17,44 +18,44 @@ struct code_reader *catalog_code_reader(struct kernel_catalog *catalog, const st
 static void add_spec(struct event_site *site, const struct probe_spec *spec)
 {
 	struct probe *probe = probe_of(site);
-	site->is_named |= !probe_spec_is_wild(spec) && !probe->is_one_of_several;
+	site->is_named |= !probe_spec_has_wildcard(spec) && !probe->is_one_of_several;
 	probe->has_default_fields |= !spec->is_definition || !spec->fetches.count;
 	for (size_t i = 0; i < spec->fetches.count; i++)
 		if (!strings_have(&probe->fetches, spec->fetches.items[i]))
 			strings_add(&probe->fetches, spec->fetches.items[i]);
 	for (int phase = 0; phase < PHASES; phase++) {
 		struct event_type *type = &site->events[phase].type;
-		scoped_free char *before = type->spellings;
-		type->spellings = before ? xasprintf("%s%s\n", before, spec->text) : NULL;
+		scoped_free char *before = type->selectors;
+		type->selectors = before ? xasprintf("%s%s\n", before, spec->text) : NULL;
 		type->is_resolved = true;
 	}
 }
 
 /* Returns the selectors that name a place, each followed by a newline. The caller frees them. */
-static char *selectors_of_place(const struct probe_spec *spec, const struct object *object,
+static char *selectors_of_place(const struct probe_spec *spec, const struct elf_object *object,
 				const char *place, const char *alias)
 {
 	const char *file = object ? object->path : NULL;
-	scoped_free char *selector = probe_spell(spec->target, spec->form, file, place);
+	scoped_free char *selector = probe_format_selector(spec->target, spec->form, file, place);
 	scoped_free char *quoted = alias ? probe_quote_symbol(alias) : NULL;
 	if (!quoted || strcmp(quoted, place) == 0)
 		return xasprintf("%s\n", selector);
-	scoped_free char *other = probe_spell(spec->target, spec->form, file, quoted);
+	scoped_free char *other = probe_format_selector(spec->target, spec->form, file, quoted);
 	return xasprintf("%s\n%s\n", selector, other);
 }
 
-bool finder_excludes(const struct probe_finder *finder, const struct object *object,
+bool finder_excludes(const struct probe_finder *finder, const struct elf_object *object,
 		     const char *name, const char *place)
 {
 	scoped_free char *quoted = probe_quote_symbol(place);
-	scoped_free char *spellings = selectors_of_place(finder->spec, object, quoted, NULL);
+	scoped_free char *selectors = selectors_of_place(finder->spec, object, quoted, NULL);
 	return rule_excludes(finder->rule,
-			     &(struct event_type){ (char *)name, .spellings = spellings },
+			     &(struct event_type){ (char *)name, .selectors = selectors },
 			     PHASE_INSTANT);
 }
 
 void finder_add_site(struct probe_finder *finder, struct probe found, const char *name,
-		     const char *place, const char *alias, const char *refusal)
+		     const char *place, const char *alias, const char *why_untraceable)
 {
 	const struct probe_spec *spec = finder->spec;
 	struct event_sites *sites = &finder->catalog->sites;
@@ -69,24 +70,25 @@ void finder_add_site(struct probe_finder *finder, struct probe found, const char
 	if (!known->value) {
 		scoped_free char *event_name = xasprintf(
 			"%s%s", name, spec->form == PROBE_PAIR ? phase_suffix(PHASE_ENTRY) : "");
-		scoped_free char *spellings = selectors_of_place(spec, found.object, place, alias);
+		scoped_free char *selectors = selectors_of_place(spec, found.object, place, alias);
 		struct event_site *site =
 			event_sites_add(sites, finder->source,
 					spec->form == PROBE_PAIR ? PHASE_ENTRY : PHASE_INSTANT,
-					event_name, spellings);
+					event_name, selectors);
 		found.target = spec->target;
 		found.form = spec->form;
 		found.probe_address = found.address;
 		found.is_definition = spec->is_definition;
 		found.group = spec->group ? spec->group : found.group;
 		site->source_data = memcpy(xcalloc(1, sizeof(found)), &found, sizeof(found));
-		site->refusal = refusal ?
-					xstrdup(refusal) :
-				strlen(event_name) > EVENT_NAME_MAX ?
-					xasprintf("an event's name, with any _entry, has at most "
-						  "%d bytes; give a shorter one with --event-name",
-						  EVENT_NAME_MAX) :
-					NULL;
+		site->why_untraceable = why_untraceable ? xstrdup(why_untraceable) :
+					strlen(event_name) > EVENT_NAME_MAX ?
+							  xasprintf("an event's name, with any "
+								    "_entry, has at most "
+								    "%d bytes; give a shorter one "
+								    "with --event-name",
+								    EVENT_NAME_MAX) :
+							  NULL;
 		known->value = (void *)(uintptr_t)sites->count;
 	}
 	struct event_site *site = &sites->items[(uintptr_t)known->value - 1];

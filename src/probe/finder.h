@@ -37,15 +37,15 @@ struct probe_finder {
  * `why_untraceable` may be NULL.
  */
 void finder_add_site(struct probe_finder *finder, struct probe found, const char *name,
-		     const char *place, const char *alias, const char *refusal);
+		     const char *place, const char *alias, const char *why_untraceable);
 
 /* Returns whether the current rule excludes the function with this event name and SYMBOL. */
-bool finder_excludes(const struct probe_finder *finder, const struct object *object,
+bool finder_excludes(const struct probe_finder *finder, const struct elf_object *object,
 		     const char *name, const char *place);
 
 /* Returns the reader of the object's machine code, which the catalog creates once and owns. */
 struct code_reader *catalog_code_reader(struct kernel_catalog *catalog,
-					const struct object *object);
+					const struct elf_object *object);
 
 /* Moves the warnings about gaps to the catalog, and frees the finder's state. */
 void finder_finish(struct probe_finder *finder);

@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "kernel/attach/registers.h"
 #include "probe/fetches.h"
-#include "probe/probe.h"
+#include "probe/print_definition.h"
 #include "probe/saved_call.h"
 
 enum { KERNEL_NAME_MAX = 63 };
@@ -66,7 +66,7 @@ static bool print_fetch(struct text *out, const struct probe *probe, const struc
 		return true;
 	}
 	bool is_printable = print_value(out, probe, fetch, fetch->deref_count, fetch->addend,
-					field_fetch->storage != HOLD_NUMBER);
+					field_fetch->storage != STORE_NUMBER);
 	if (fetch->finish == probe_finish_bits)
 		text_printf(out, ":b%d@%d/%d", fetch->finish_args[0], fetch->finish_args[1],
 			    8 * fetch->derefs[fetch->deref_count - !!fetch->deref_count].size);
@@ -80,7 +80,7 @@ static bool print_fetch(struct text *out, const struct probe *probe, const struc
 			    8 * type.size);
 	if (type.shape == SHAPE_ARRAY)
 		text_printf(out, "[%u]", field_fetch->size / type.size);
-	is_printable &= field_fetch->storage != HOLD_NUMBER || !fetch->addend;
+	is_printable &= field_fetch->storage != STORE_NUMBER || !fetch->addend;
 	return is_printable && (!fetch->finish || fetch->finish == probe_finish_bits);
 }
 
@@ -107,8 +107,7 @@ static void print_definition(struct text *out, const struct probe *probe,
 		   KERNEL_NAME_MAX);
 	text_putc(out, '/');
 	print_name(out,
-		   probe->target == PROBE_MARKER && strchr(name, ':') ? strchr(name, ':') + 1 :
-									name,
+		   probe->target == PROBE_USDT && strchr(name, ':') ? strchr(name, ':') + 1 : name,
 		   KERNEL_NAME_MAX - strlen(suffix));
 	text_printf(out, "%s ", suffix);
 
@@ -130,7 +129,7 @@ static void print_definition(struct text *out, const struct probe *probe,
 	if (probe->semaphore)
 		text_printf(out, "(0x%" PRIx64 ")", probe->semaphore);
 
-	for (size_t i = 0; i < kernel_event_recorded(event); i++) {
+	for (size_t i = 0; i < kernel_event_recorded_count(event); i++) {
 		const struct field *field = &event->type.fields[i];
 		size_t before = out->length;
 		// A definition cannot have a field called duration, which a parameter may be.
@@ -138,11 +137,11 @@ static void print_definition(struct text *out, const struct probe *probe,
 		print_name(out, field->name, EVENT_NAME_MAX);
 		text_puts(out, strcmp(field->name, "duration") == 0 ? "_=" : "=");
 		if (strcmp(field->name, "ip") == 0 || strcmp(field->name, "parent_ip") == 0 ||
-		    event->field_fetches[i].storage == HOLD_START ||
+		    event->field_fetches[i].storage == STORE_ENTRY_TIME ||
 		    !print_fetch(out, probe, field, &event->field_fetches[i]))
 			out->length = before;
 	}
-	if (is_return && !probe->exit_points.may_replace)
+	if (is_return && !probe->exit_points.uses_return_probe)
 		text_puts(out, " # weft probes its return instructions; the kernel's own return "
 			       "probe may harm it");
 	text_putc(out, '\n');

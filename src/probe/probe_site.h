@@ -14,8 +14,8 @@
 struct probe {
 	enum probe_target target;
 	enum probe_form form;
-	struct object *object; /* the probed file, or NULL for the kernel */
-	uint64_t address;      /* the place's address in the file or in the kernel */
+	struct elf_object *object; /* the probed file, or NULL for the kernel */
+	uint64_t address;	   /* the place's address in the file or in the kernel */
 	/* Where the entry is probed, which may be a little after `address`. */
 	uint64_t probe_address;
 	const struct symbol *symbol; /* the function that contains `address`, or NULL */

@@ -8,11 +8,12 @@
  * The start of a call's saved state. If the exit needs the entry's fields, they follow this struct.
  */
 struct saved_call {
-	uint32_t flags;	   /* the CALL_* flags of call_table.h */
-	uint32_t marks;	   /* a bit for each saved field that could not be read, as in a record */
-	uint64_t time;	   /* when the call began */
-	uint64_t function; /* the address of the probed function */
-	uint64_t caller;   /* the return address */
+	uint32_t flags; /* the CALL_* flags of call_table.h */
+	uint32_t
+		unread_bits; /* a bit for each saved field that could not be read, as in a record */
+	uint64_t time;	     /* when the call began */
+	uint64_t function;   /* the address of the probed function */
+	uint64_t caller;     /* the return address */
 	/* The argument registers as they were at the entry. */
 	uint64_t arguments[ARGUMENT_REGISTERS];
 };

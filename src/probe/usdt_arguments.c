@@ -9,7 +9,7 @@
 static int take_register(const char **at)
 {
 	*at += strspn(*at, " %");
-	struct word name = { *at, 0 };
+	struct substring name = { *at, 0 };
 	while (isalnum((unsigned char)**at))
 		++*at;
 	name.length = *at - name.text;
@@ -46,7 +46,7 @@ static bool take_displacement(const struct fetch_place *place, const char **at, 
 			*at += **at == '+';
 			scoped_free char *name = xstrndup(*at, strcspn(*at, "+-("));
 			if (*symbol ||
-			    !(*symbol = symbol_table_named(&place->probe->object->symbols, name)))
+			    !(*symbol = symbol_table_find(&place->probe->object->symbols, name)))
 				return false;
 			end = (char *)*at + strlen(name);
 		}

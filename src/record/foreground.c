@@ -55,7 +55,7 @@ static bool traces_command(const struct foreground *run)
 static void mark_killing(const struct foreground *run)
 {
 	if (run->recorders[0])
-		output_mark_killing(recorder_output(run->recorders[0]));
+		output_mark_kill(recorder_output(run->recorders[0]));
 }
 
 /* A shell also exits with such a status when a signal has ended its child. */
@@ -145,7 +145,7 @@ bool foreground_step(struct foreground *run, uint64_t until)
 }
 
 static struct error *admit_command(void *argument, pid_t pid,
-				   struct scope_gate ret[COMMAND_RECORDERS_MAX])
+				   struct scope_bit ret[COMMAND_RECORDERS_MAX])
 {
 	struct foreground *run = argument;
 	struct error *err = run->prepare ? run->prepare(run->argument, pid) : NULL;
@@ -156,10 +156,10 @@ static struct error *admit_command(void *argument, pid_t pid,
 
 static struct error *choose_libraries(struct foreground *run)
 {
-	struct preload_options choice = run->options[0]->scope.compat;
+	struct preload_options choice = run->options[0]->scope.preload;
 	choice.keeps_lttng |=
-		!rules_reach_applications(&run->options[0]->rules) &&
-		!(run->options[1] && rules_reach_applications(&run->options[1]->rules));
+		!rules_trace_applications(&run->options[0]->rules) &&
+		!(run->options[1] && rules_trace_applications(&run->options[1]->rules));
 	struct error *err = command_choose_libraries(&run->command, &choice);
 	// Most commands need no compatibility library, and 'weft doctor' reports their absence.
 	if (!choice.preloads)
@@ -196,14 +196,15 @@ struct error *foreground_begin(struct foreground *run)
 	return err;
 }
 
-struct error *foreground_finish_recorder(struct foreground *run, size_t index, struct outcome *ret)
+struct error *foreground_finish_recorder(struct foreground *run, size_t index,
+					 struct recorder_outcome *ret)
 {
 	struct recorder *recorder = run->recorders[index];
 	struct error *err =
 		recorder_finish(recorder, !traces_command(run) || run->command.has_children);
-	*ret = (struct outcome){ output_totals(recorder_output(recorder)),
-				 recorder_has_gaps(recorder),
-				 output_failure(recorder_output(recorder)) };
+	*ret = (struct recorder_outcome){ output_totals(recorder_output(recorder)),
+					  recorder_has_gaps(recorder),
+					  output_failure(recorder_output(recorder)) };
 	return err;
 }
 
@@ -221,7 +222,7 @@ static int end_command(struct foreground *run)
 	return 0;
 }
 
-int foreground_dismiss(struct foreground *run)
+int foreground_end_command(struct foreground *run)
 {
 	if (run->command.has_crashed && !run->stop_signal && run->command.status != 128 + SIGPIPE)
 		run->warn(error_new("'%s' was ended by a signal: %s", run->command.argv[0],

@@ -9,7 +9,7 @@
 #include "target/command.h"
 
 /* What a finished recorder has recorded and lost. */
-struct outcome {
+struct recorder_outcome {
 	struct totals totals;
 	bool has_gaps; /* the result of recorder_has_gaps() */
 	bool write_failed;
@@ -54,10 +54,11 @@ bool foreground_step(struct foreground *run, uint64_t until);
 void foreground_wait(struct foreground *run, uint64_t until);
 
 /* After recorder_stop(), finishes `run->recorders[index]`, and sets `*ret` to its totals. */
-struct error *foreground_finish_recorder(struct foreground *run, size_t index, struct outcome *ret);
+struct error *foreground_finish_recorder(struct foreground *run, size_t index,
+					 struct recorder_outcome *ret);
 /*
  * After the recorders are finished, ends the command if it is still running, and warns of processes
  * that remain. Returns the command's exit status; or 128 plus the user's signal, if the command
  * outlived that; or 0, if weft itself had to end the command.
  */
-int foreground_dismiss(struct foreground *run);
+int foreground_end_command(struct foreground *run);

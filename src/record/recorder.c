@@ -211,9 +211,9 @@ void recorder_destroy(struct recorder *recorder)
 }
 
 struct error *recorder_admit_command(struct recorder *recorder, pid_t command,
-				     struct scope_gate *ret)
+				     struct scope_bit *ret)
 {
-	*ret = (struct scope_gate){ 0 };
+	*ret = (struct scope_bit){ 0 };
 	struct error *err = NULL;
 	for (struct source *source = recorder->first; source && !err; source = source->next)
 		err = source->ops->admit_command(source, command, ret);
@@ -410,9 +410,10 @@ void recorder_read_counts(struct recorder *recorder, struct count_visitor *visit
 		source->ops->read_counts(source, visitor);
 }
 
-struct ring_usage recorder_measure(struct recorder *recorder)
+struct ring_usage recorder_ring_usage(struct recorder *recorder)
 {
-	struct ring_usage usage = { .has_state = recorder->recording.state.dump.records.length };
+	struct ring_usage usage = { .has_state_dump =
+					    recorder->recording.state.dump.records.length };
 	for (struct source *source = recorder->first; source; source = source->next)
 		source->ops->measure(source, &usage);
 	return usage;
@@ -444,7 +445,7 @@ void recorder_pause_recording(struct recorder *recorder, bool pauses)
 		recorder_pause(recorder, false);
 }
 
-void recorder_name_predecessor(struct recorder_options *options, const struct recorder *old)
+void recorder_options_set_predecessor(struct recorder_options *options, const struct recorder *old)
 {
 	options->replaces = old ? old->recording.config.id : 0;
 	options->lineage = old ? old->recording.config.lineage : 0;
@@ -523,7 +524,7 @@ void recorder_flush(struct recorder *recorder)
 	state_store_complete_part(&recorder->recording.state);
 }
 
-void recorder_forget(struct recorder *recorder)
+void recorder_clear(struct recorder *recorder)
 {
 	state_store_clear(&recorder->recording.state);
 	for (struct source *source = recorder->first; source; source = source->next)
@@ -552,7 +553,7 @@ void recorder_write_copies(struct recorder *recorder)
 static uint64_t share_snapshot_room(struct recorder *recorder)
 {
 	uint64_t room = output_snapshot_room(recorder->recording.output);
-	struct ring_usage usage = recorder_measure(recorder);
+	struct ring_usage usage = recorder_ring_usage(recorder);
 	if (usage.used <= room)
 		return UINT64_MAX;
 	// Rings are copied in whole packets, and the newest packet may have hardly any events.

@@ -29,7 +29,7 @@ void recorder_destroy(struct recorder *recorder);
  * scope.
  */
 struct error *recorder_admit_command(struct recorder *recorder, pid_t command,
-				     struct scope_gate *ret);
+				     struct scope_bit *ret);
 
 uint64_t recorder_id(const struct recorder *recorder);
 struct output *recorder_output(const struct recorder *recorder);
@@ -54,7 +54,7 @@ uint64_t recorder_watermark(const struct recorder *recorder);
 /* Passes a counting recorder's totals since its start to `visitor`. */
 void recorder_read_counts(struct recorder *recorder, struct count_visitor *visitor);
 /* Returns how full the recorder's rings are. */
-struct ring_usage recorder_measure(struct recorder *recorder);
+struct ring_usage recorder_ring_usage(struct recorder *recorder);
 /* Adds the kernel's state dump to the trace or, in a flight recorder, to the snapshots to come. */
 struct error *recorder_dump_state(struct recorder *recorder);
 
@@ -64,7 +64,7 @@ void recorder_pause(struct recorder *recorder, bool pauses);
 void recorder_pause_recording(struct recorder *recorder, bool pauses);
 
 /* Notes in `options` that the recorder created from them will replace `old`, which may be NULL. */
-void recorder_name_predecessor(struct recorder_options *options, const struct recorder *old);
+void recorder_options_set_predecessor(struct recorder_options *options, const struct recorder *old);
 /*
  * Resumes a `recorder` that was created paused, and pauses `old`, which it replaces. Each event
  * goes to exactly one of the two.
@@ -104,7 +104,7 @@ void recorder_flush(struct recorder *recorder);
  * Call this after a rotation or a clear. Names are then written again, the state dump is dropped,
  * and a flight recorder's rings are emptied.
  */
-void recorder_forget(struct recorder *recorder);
+void recorder_clear(struct recorder *recorder);
 /* Begins a snapshot, by copying at most `size` bytes of the newest events from each ring. */
 void recorder_copy_rings(struct recorder *recorder, uint64_t size);
 /* Writes what recorder_copy_rings() copied. The caller must have opened a part of the output. */

@@ -17,7 +17,7 @@
 /* Stands in for a killed recorder. It publishes nothing, and only reads the buffers that exist. */
 struct recovery {
 	struct recording recording;
-	struct geometry geometry;
+	struct buffer_geometry geometry;
 	struct rundir *rundir;
 };
 
@@ -100,7 +100,7 @@ static struct error *restore_recording(struct recovery *recovery, const struct m
 	recording->contexts = manifest->contexts;
 	recording->warn = warn;
 	struct error *err =
-		timebase_init(&recording->timebase, manifest->clock == RECORD_CLOCK_COUNTER);
+		timebase_init(&recording->timebase, manifest->clock == RECORD_CLOCK_CYCLES);
 	recording->timebase.origin = manifest->origin;
 	state_store_init(&recording->state, output, recording->timebase.offset, true);
 	return err ? err : enter_run_directory(recovery);
@@ -119,7 +119,7 @@ static struct error *recover_one(const struct manifest *manifest, struct output 
 	     buffer_iterator_next(&each);)
 		buffer_reader_recover(each.reader, written);
 	state_store_complete_part(&recovery->recording.state);
-	output_settle(output, 0);
+	output_flush(output, 0);
 	const struct error *failure = output_failure(output);
 	if (failure) {
 		// Without an id, rundir_destroy() finds no buffers to remove.
@@ -143,13 +143,13 @@ static void restore_pauses(struct output *output, const struct manifest_progress
 		output_restore_pause(output, progress->paused_at, 0);
 }
 
-struct error *recover(const struct manifest *manifests, size_t count, const char *path,
-		      warning_handler *warn, struct recovered *ret)
+struct error *recover_buffers(const struct manifest *manifests, size_t count, const char *path,
+			      warning_handler *warn, struct recovery_result *ret)
 {
 	// The old trace is read first, since the new trace may take its path.
 	struct old_trace old_trace = { 0 };
 	if (*manifests->path && !manifests->is_path_reused)
-		traces_visit(manifests->path, repair_trace, &old_trace);
+		trace_directories_visit(manifests->path, repair_trace, &old_trace);
 	struct output *output = NULL;
 	struct error *err =
 		output_create(&(struct output_options){ .path = path,
@@ -169,11 +169,11 @@ struct error *recover(const struct manifest *manifests, size_t count, const char
 		warn(error_new("its trace is no longer in '%s', so that trace is not repaired, and "
 			       "the new one may repeat some of its events",
 			       manifests->path));
-	error_keep(&err, output_finish(output, manifests->progress.alive_at));
-	*ret = (struct recovered){ xstrdup(output_path(output)), output_totals(output),
-				   old_trace.is_found,
-				   (int64_t)output_last_part(output).end +
-					   manifests->epoch_offset };
+	error_keep_first(&err, output_finish(output, manifests->progress.alive_at));
+	*ret = (struct recovery_result){ xstrdup(output_path(output)), output_totals(output),
+					 old_trace.is_found,
+					 (int64_t)output_last_part(output).end +
+						 manifests->epoch_offset };
 	output_destroy(output);
 	return err;
 }

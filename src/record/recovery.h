@@ -4,11 +4,12 @@
 #include "record/common/recovery_manifest.h"
 
 /* What a recovery has written. */
-struct recovered {
+struct recovery_result {
 	char *path; /* the path of the new trace, for the caller to free */
 	struct totals totals;
-	bool goes_on;  /* the killed recorder's own trace was found, and the new one continues it */
-	int64_t ended; /* when the recording ended, in nanoseconds since 1970 */
+	bool continues_trace; /* the killed recorder's own trace was found, and the new one
+				 continues it */
+	int64_t ended;	      /* when the recording ended, in nanoseconds since 1970 */
 };
 
 /*
@@ -16,8 +17,8 @@ struct recovered {
  * written packet from that process's trace, and writes the events that the trace lacks to a new
  * trace at `path`, or at a default path if that is NULL. The buffers are removed unless it fails.
  */
-struct error *recover(const struct manifest *manifests, size_t count, const char *path,
-		      warning_handler *warn, struct recovered *ret);
+struct error *recover_buffers(const struct manifest *manifests, size_t count, const char *path,
+			      warning_handler *warn, struct recovery_result *ret);
 
 /*
  * Removes these manifests and their buffers unread. Even with a `count` of 0, it frees the slots of

@@ -8,7 +8,7 @@ struct error *replaceable_open(struct replaceable_recorder *instance,
 			       warning_handler *warn)
 {
 	options->starts_paused = true;
-	recorder_name_predecessor(options, predecessor ? predecessor->recorder : NULL);
+	recorder_options_set_predecessor(options, predecessor ? predecessor->recorder : NULL);
 	return recorder_create(options, geteuid(), warn, &instance->recorder);
 }
 

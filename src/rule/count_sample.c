@@ -2,8 +2,8 @@
 
 #include "rule/typed_filter.h"
 
-void counting_results(const struct counting *counting, const struct event_type *type,
-		      struct expr_result ret[COUNT_FORMULAS])
+void count_spec_results(const struct count_spec *counting, const struct event_type *type,
+			struct expr_result ret[COUNT_FORMULAS])
 {
 	struct typed_resolver names = typed_resolver(type);
 	for (int i = 0; i < COUNT_FORMULAS; i++) {
@@ -11,7 +11,7 @@ void counting_results(const struct counting *counting, const struct event_type *
 		ret[i] = expr.node_count ?
 				 binder_bind_value(&(struct binder){ .names = &names.names },
 						   &expr) :
-				 (struct expr_result){ .form = EXPR_GIVES_NOTHING };
+				 (struct expr_result){ .form = EXPR_RESULT_NONE };
 	}
 }
 

@@ -10,7 +10,7 @@
 struct count_key {
 	bool is_available;  /* false if the key has no value for the events in this row */
 	struct field field; /* the key's type and labels */
-	struct value value;
+	struct field_value value;
 };
 
 /*
@@ -37,10 +37,10 @@ struct count_visitor {
 
 /*
  * Works out what kind of value each formula of `counting` has on events of `type`, without
- * compiling it. A formula that was not given has EXPR_GIVES_NOTHING.
+ * compiling it. A formula that was not given has EXPR_RESULT_NONE.
  */
-void counting_results(const struct counting *counting, const struct event_type *type,
-		      struct expr_result ret[COUNT_FORMULAS]);
+void count_spec_results(const struct count_spec *counting, const struct event_type *type,
+			struct expr_result ret[COUNT_FORMULAS]);
 
 /*
  * Returns a field that describes the values of the key whose formula has this `result`. If the key

@@ -63,7 +63,7 @@ static const struct binary_operator {
 
 static struct term parse_precedence(struct parser *parser, unsigned precedence);
 
-struct error *filter_locate(const struct filter *filter, size_t place, struct error *err)
+struct error *filter_error_at(const struct filter *filter, size_t place, struct error *err)
 {
 	size_t start = place;
 	while (start && filter->text.data[start - 1])
@@ -82,7 +82,7 @@ static uint16_t offset_of(const struct parser *parser, const char *at)
 
 static void fail_at(struct parser *parser, const char *at, struct error *err)
 {
-	error_keep(&parser->err, filter_locate(parser->filter, offset_of(parser, at), err));
+	error_keep_first(&parser->err, filter_error_at(parser->filter, offset_of(parser, at), err));
 	parser->at += strlen(parser->at);
 }
 
@@ -133,7 +133,7 @@ static struct term add_node(struct parser *parser, const char *at, struct expr_n
 	if (term.terms > EXPR_TERMS_MAX)
 		fail_at(parser, at,
 			error_new("a rule's filters may have at most %d terms", EXPR_TERMS_MAX));
-	node.place = offset_of(parser, at);
+	node.text_offset = offset_of(parser, at);
 	node.left = left ? left->node : node.left;
 	node.right = right ? right->node : node.right;
 	*array_push(filter->nodes, filter->node_count) = node;
@@ -260,7 +260,7 @@ static struct term parse_operand(struct parser *parser)
 		if (inner->op == EXPR_UNSIGNED && inner->value - 1 > INT64_MAX)
 			fail_at(parser, at, error_new("the number does not fit 64 bits"));
 		// Fold the sign into the constant, so that comparing with it stays one instruction.
-		*inner = (struct expr_node){ EXPR_SIGNED, .place = offset_of(parser, at),
+		*inner = (struct expr_node){ EXPR_SIGNED, .text_offset = offset_of(parser, at),
 					     .value = -inner->value };
 		return operand;
 	}
@@ -333,7 +333,7 @@ static void refuse_ordered_pattern(struct parser *parser, struct term term)
 		if (text[node.left + i] == '\\')
 			i++;
 		else if (text[node.left + i] == '*')
-			fail_at(parser, text + node.place,
+			fail_at(parser, text + node.text_offset,
 				error_new("a pattern can only be compared with == or !=; write "
 					  "\\* for a star itself"));
 	}
@@ -391,11 +391,11 @@ struct error *filter_add(struct filter *filter, const char *source)
 	return parser.err;
 }
 
-struct error *filter_make_whole(struct filter *filter)
+struct error *filter_make_strict(struct filter *filter)
 {
 	struct parser parser = { .filter = filter, .at = filter->text.data };
 	struct term all = { filter->node_count - 1, filter->depth, filter->terms };
-	all = add_node(&parser, parser.at, (struct expr_node){ .op = EXPR_WHOLE }, &all, NULL);
+	all = add_node(&parser, parser.at, (struct expr_node){ .op = EXPR_STRICT }, &all, NULL);
 	filter->depth = all.depth;
 	filter->terms = all.terms;
 	return parser.err;

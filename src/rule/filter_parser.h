@@ -29,7 +29,7 @@ struct error *filter_add(struct filter *filter, const char *source);
  * Makes the expressions added so far reject an event if any field that they name is unavailable, as
  * LTTng's filters do. Without this, only the comparison that names the field is false.
  */
-struct error *filter_make_whole(struct filter *filter);
+struct error *filter_make_strict(struct filter *filter);
 
 /* Initialises `into` as a copy of the expressions in `from`. */
 void filter_copy(struct filter *into, const struct filter *from);
@@ -42,4 +42,4 @@ struct expr filter_expr(const struct filter *filter);
  * Prefixes `err` with the expression and the column that lie at `offset` in the filter's text, and
  * marks it as a usage error. Returns `err`.
  */
-struct error *filter_locate(const struct filter *filter, size_t offset, struct error *err);
+struct error *filter_error_at(const struct filter *filter, size_t offset, struct error *err);

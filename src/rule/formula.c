@@ -4,7 +4,7 @@
 
 #include "rule/typed_filter.h"
 
-bool counting_has_formulas(const struct counting *counting)
+bool count_spec_has_formulas(const struct count_spec *counting)
 {
 	return counting->key_count || counting->formulas[FORMULA_SUM].text ||
 	       counting->formulas[FORMULA_HIST].text;
@@ -36,7 +36,7 @@ void formulas_destroy(struct formulas *formulas)
 }
 
 struct expr_result formula_bind(const struct formula *formula, const struct name_resolver *names,
-				struct program *ret)
+				struct filter_program *ret)
 {
 	struct expr expr = filter_expr(&formula->parsed);
 	struct binder measure = { .names = names };
@@ -45,7 +45,7 @@ struct expr_result formula_bind(const struct formula *formula, const struct name
 	binder.program.code = xcalloc(measure.program.length + 1, sizeof(*binder.program.code));
 	struct expr_result result = binder_bind_value(&binder, &expr);
 	*ret = binder.program;
-	return binder.failed ? (struct expr_result){ .form = EXPR_GIVES_NOTHING } : result;
+	return binder.failed ? (struct expr_result){ .form = EXPR_RESULT_NONE } : result;
 }
 
 struct error *formula_check(const struct formula *formula, const char *option,
@@ -59,10 +59,10 @@ struct error *formula_check(const struct formula *formula, const char *option,
 		struct expr_result result =
 			binder_bind_value(&(struct binder){ .names = &names.names }, &expr);
 		bool is_text = result.type.shape == SHAPE_TEXT || result.type.shape == SHAPE_STRING;
-		suits |= result.form == EXPR_GIVES_NUMBER ||
-			 (result.form == EXPR_GIVES_SEQUENCE &&
+		suits |= result.form == EXPR_RESULT_NUMBER ||
+			 (result.form == EXPR_RESULT_VARLEN &&
 			  (need == NEEDS_ANYTHING || (need == NEEDS_KEY && is_text)));
-		is_sequence |= result.form == EXPR_GIVES_SEQUENCE;
+		is_sequence |= result.form == EXPR_RESULT_VARLEN;
 	}
 	struct error *err = suits	? NULL :
 			    is_sequence ? error_usage(need == NEEDS_KEY ?

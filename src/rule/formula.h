@@ -23,7 +23,7 @@ struct formulas {
 };
 
 /* What a counting recorder computes from each event, as --by, --sum and --hist ask. */
-struct counting {
+struct count_spec {
 	/*
 	 * The keys, then FORMULA_SUM and FORMULA_HIST. A formula that was not given has a NULL
 	 * `text`.
@@ -34,7 +34,7 @@ struct counting {
 };
 
 /* Returns whether there is any key, sum or histogram, beyond a plain count of each event type. */
-bool counting_has_formulas(const struct counting *counting);
+bool count_spec_has_formulas(const struct count_spec *counting);
 
 /* Parses `text` into `formula`, which the caller must destroy even after a failure. */
 struct error *formula_parse(struct formula *formula, const char *text);
@@ -46,11 +46,11 @@ void formulas_destroy(struct formulas *formulas);
 
 /*
  * Compiles the formula into `*ret` for the event type whose fields `names` resolves, and returns
- * what kind of value it has: EXPR_GIVES_NOTHING if it cannot be compiled. The caller destroys the
+ * what kind of value it has: EXPR_RESULT_NONE if it cannot be compiled. The caller destroys the
  * program.
  */
 struct expr_result formula_bind(const struct formula *formula, const struct name_resolver *names,
-				struct program *ret);
+				struct filter_program *ret);
 
 /* The values that a use of a formula accepts: any value, a number or a string, or only a number. */
 enum formula_need { NEEDS_ANYTHING, NEEDS_KEY, NEEDS_NUMBER };

@@ -16,10 +16,10 @@ static void rule_destroy(struct rule *rule)
 	patterns_destroy(&rule->exclusions);
 	filter_destroy(&rule->filter);
 	strings_destroy(&rule->fetches);
-	strings_destroy(&rule->printed);
+	strings_destroy(&rule->printed_names);
 	strings_destroy(&rule->printed_exclusions);
 	strings_destroy(&rule->unparsed_exclusions);
-	error_destroy(rule->fault);
+	error_destroy(rule->selector_error);
 }
 
 void rules_destroy(struct rules *rules)
@@ -102,7 +102,7 @@ static struct error *add_definition(struct rules *rules, const char *line)
 	return err ? error_context(err, "bad definition '%s'", line) : NULL;
 }
 
-struct error *rules_select(struct rules *rules, const char *selector)
+struct error *rules_add_selector(struct rules *rules, const char *selector)
 {
 	struct rule *rule = start_rule(rules);
 	rule->text = selector;
@@ -111,15 +111,15 @@ struct error *rules_select(struct rules *rules, const char *selector)
 				    selector_parse(selector, &rule->names);
 	add_common_fetches(rules);
 	if (rules->takes_printed_names)
-		rule->fault = take_ptr(&err);
+		rule->selector_error = take_ptr(&err);
 	return err;
 }
 
-struct error *rules_select_trigger(struct rules *rules, const char *selector)
+struct error *rules_add_trigger(struct rules *rules, const char *selector)
 {
 	struct rule common = rules->common;
 	rules->common = (struct rule){ .level_max = LEVEL_LAST };
-	struct error *err = rules_select(rules, selector);
+	struct error *err = rules_add_selector(rules, selector);
 	rules->common = common;
 	latest_rule(rules)->is_trigger = true;
 	return err;
@@ -167,7 +167,7 @@ struct error *rules_read_probes(struct rules *rules, const char *path)
 		       error_usage("'%s' leaves no probe defined", path);
 }
 
-struct error *rules_fetch(struct rules *rules, const char *fetch)
+struct error *rules_add_fetch(struct rules *rules, const char *fetch)
 {
 	if (!rules->count)
 		strings_add(&rules->common.fetches, fetch);
@@ -181,7 +181,7 @@ struct error *rules_fetch(struct rules *rules, const char *fetch)
 struct error *rules_name_event(struct rules *rules, const char *name)
 {
 	struct probe_spec *spec = latest_rule(rules)->names.probes;
-	if (latest_rule(rules)->names.probe_count != 1 || probe_spec_is_wild(spec))
+	if (latest_rule(rules)->names.probe_count != 1 || probe_spec_has_wildcard(spec))
 		return error_usage("--event-name is for one probe; give it after the -e that "
 				   "selects that probe");
 	if (!*name || strpbrk(name, "\n*"))
@@ -196,7 +196,7 @@ struct error *rules_name_event(struct rules *rules, const char *name)
 	return NULL;
 }
 
-struct error *rules_exclude(struct rules *rules, const char *patterns)
+struct error *rules_add_exclusions(struct rules *rules, const char *patterns)
 {
 	if (rules->takes_printed_names) {
 		scoped(patterns_destroy) struct patterns trial = { 0 };
@@ -210,7 +210,7 @@ struct error *rules_exclude(struct rules *rules, const char *patterns)
 	return selector_parse_exclusions(patterns, &latest_rule(rules)->exclusions);
 }
 
-struct error *rules_filter(struct rules *rules, const char *expression)
+struct error *rules_add_filter(struct rules *rules, const char *expression)
 {
 	struct filter *filter = &latest_rule(rules)->filter;
 	struct error *err = filter_add(filter, expression);
@@ -230,23 +230,23 @@ struct stack_options *rules_latest_stacks(struct rules *rules)
 	return &latest_rule(rules)->stacks;
 }
 
-void rules_finish(struct rules *rules, const char *selector)
+void rules_add_default(struct rules *rules, const char *selector)
 {
 	if (!rules->count && selector)
-		error_destroy(rules_select(rules, selector));
+		error_destroy(rules_add_selector(rules, selector));
 	else if (!rules->count)
-		start_rule(rules)->is_universal = true;
+		start_rule(rules)->selects_everything = true;
 }
 
 void rules_add_preset(struct rules *rules, const char *selector)
 {
-	error_destroy(rules_select(rules, selector));
+	error_destroy(rules_add_selector(rules, selector));
 	filter_destroy(&latest_rule(rules)->filter);
 	latest_rule(rules)->filter = (struct filter){ 0 };
 	latest_rule(rules)->is_preset = true;
 }
 
-bool rules_reach_applications(const struct rules *rules)
+bool rules_trace_applications(const struct rules *rules)
 {
 	for (size_t i = 0; i < rules->count; i++)
 		if (rules->items[i].names.applications.length)
@@ -254,10 +254,10 @@ bool rules_reach_applications(const struct rules *rules)
 	return false;
 }
 
-bool rules_reach_kernel(const struct rules *rules)
+bool rules_trace_kernel(const struct rules *rules)
 {
 	for (size_t i = 0; i < rules->count; i++)
-		if (rule_reaches_kernel(&rules->items[i]))
+		if (rule_traces_kernel(&rules->items[i]))
 			return true;
 	return false;
 }
@@ -270,41 +270,41 @@ bool rules_have_filters(const struct rules *rules)
 	return false;
 }
 
-struct contexts rules_settle_contexts(struct rules *rules, const struct context_options *options)
+struct contexts rules_merge_contexts(struct rules *rules, const struct context_options *options)
 {
 	struct contexts contexts = options->added;
 	contexts.set |= options->no_defaults ? 0 : CONTEXTS_DEFAULT;
 	for (struct rule *rule = rules->items; rule < rules->items + rules->count; rule++) {
 		rule->stacks.kinds |= options->stacks;
 		if (rule->names.applications.length)
-			contexts.later[DOMAIN_APPLICATIONS].stacks |= rule->stacks.kinds &
+			contexts.extra[DOMAIN_APPLICATIONS].stacks |= rule->stacks.kinds &
 								      STACK_USER;
-		if (rule_reaches_kernel(rule))
-			contexts.later[DOMAIN_KERNEL].stacks |= rule->stacks.kinds;
+		if (rule_traces_kernel(rule))
+			contexts.extra[DOMAIN_KERNEL].stacks |= rule->stacks.kinds;
 		// The addresses in a user stack can be symbolized only if their process is known.
 		contexts.set |= rule->stacks.kinds & STACK_USER ? CONTEXT_BIT(CONTEXT_VPID) : 0;
 	}
 	return contexts;
 }
 
-uint64_t filter_contexts(const struct filter *filter)
+uint64_t filter_used_contexts(const struct filter *filter)
 {
 	uint64_t contexts = 0;
 	struct expr expr = filter_expr(filter);
 	struct operand found;
 	for (size_t i = 0; i < expr.node_count; i++)
 		if (expr.nodes[i].op == EXPR_NAME && expr.nodes[i].detail == NAME_CONTEXT &&
-		    extra_find_context(expr_word(&expr, expr.nodes[i]), UINT64_MAX, &found))
+		    extra_find_context(expr_node_text(&expr, expr.nodes[i]), UINT64_MAX, &found))
 			contexts |= CONTEXT_BIT(found.word - EXTRA_CONTEXTS);
 	return contexts;
 }
 
-uint64_t rules_contexts(const struct rules *rules)
+uint64_t rules_used_contexts(const struct rules *rules)
 {
 	uint64_t contexts = 0;
 	for (size_t i = 0; i < rules->count; i++)
-		contexts |= filter_contexts(&rules->items[i].filter);
+		contexts |= filter_used_contexts(&rules->items[i].filter);
 	for (int i = 0; i < COUNT_FORMULAS; i++)
-		contexts |= filter_contexts(&rules->counting.formulas[i].parsed);
+		contexts |= filter_used_contexts(&rules->counting.formulas[i].parsed);
 	return contexts;
 }

@@ -29,18 +29,18 @@ struct rule {
 	 * When a trace is read, a rule may also name events as `weft view` prints them. These are
 	 * such names to select and to exclude, once rules_resolve_printed() has found them.
 	 */
-	struct strings printed;
+	struct strings printed_names;
 	struct strings printed_exclusions;
 	/*
 	 * Why the selector did not parse. It is held back, as the selector may be a printed name.
 	 */
-	struct error *fault;
+	struct error *selector_error;
 	/* The exclusions that did not parse, which may also turn out to be printed names. */
 	struct strings unparsed_exclusions;
-	bool is_universal; /* the rule selects every event of every source */
-	bool is_trigger;   /* the rule is a trigger's, until rules_take_triggers() moves it */
-	bool is_preset;	   /* the user did not type the rule, so a pattern may match nothing */
-	bool lacks_state;  /* selecting a tracepoint does not also select the state dump */
+	bool selects_everything; /* the rule selects every event of every source */
+	bool is_trigger;	 /* the rule is a trigger's, until rules_take_triggers() moves it */
+	bool is_preset;	      /* the user did not type the rule, so a pattern may match nothing */
+	bool omits_statedump; /* selecting a tracepoint does not also select the state dump */
 };
 
 /*
@@ -52,7 +52,7 @@ enum recorder_mode { RECORDER_RECORDS, RECORDER_COUNTS, RECORDER_NOTIFIES };
 /* The rules of one recorder or one reader. Initialise them with RULES_INIT. */
 struct rules {
 	enum recorder_mode mode;
-	struct counting counting; /* what to count, with RECORDER_COUNTS */
+	struct count_spec counting; /* what to count, with RECORDER_COUNTS */
 	struct rule common; /* the options before the first selector, which each rule inherits */
 	struct rule *items;
 	size_t count;
@@ -71,13 +71,13 @@ struct rules {
 void rules_destroy(struct rules *rules);
 
 /* Adds a rule for `selector`, which may also be a probe definition. The rule borrows the string. */
-struct error *rules_select(struct rules *rules, const char *selector);
+struct error *rules_add_selector(struct rules *rules, const char *selector);
 
 /*
  * Adds a rule for a trigger's `selector`. Unlike other rules, it does not inherit the options that
  * came before the first selector.
  */
-struct error *rules_select_trigger(struct rules *rules, const char *selector);
+struct error *rules_add_trigger(struct rules *rules, const char *selector);
 
 /* Moves the rules that rules_add_trigger() added out of `rules` and into `triggers`. */
 void rules_take_triggers(struct rules *rules, struct rules *triggers);
@@ -89,9 +89,9 @@ struct error *rules_read_probes(struct rules *rules, const char *path);
  * These apply an option to the latest rule or, if there is none yet, to every rule to come. They
  * stand for --exclude, --filter and --fetch.
  */
-struct error *rules_exclude(struct rules *rules, const char *patterns);
-struct error *rules_filter(struct rules *rules, const char *expression);
-struct error *rules_fetch(struct rules *rules, const char *fetch);
+struct error *rules_add_exclusions(struct rules *rules, const char *patterns);
+struct error *rules_add_filter(struct rules *rules, const char *expression);
+struct error *rules_add_fetch(struct rules *rules, const char *fetch);
 
 /* Gives the latest rule's event a `name`. That rule must be a single probe with no wildcard. */
 struct error *rules_name_event(struct rules *rules, const char *name);
@@ -109,7 +109,7 @@ struct stack_options *rules_latest_stacks(struct rules *rules);
  * If the user gave no selector, adds a rule for the default `selector`. A NULL `selector` selects
  * every event of every source.
  */
-void rules_finish(struct rules *rules, const char *selector);
+void rules_add_default(struct rules *rules, const char *selector);
 
 /*
  * Adds a rule that weft chose on the user's behalf, as for -k. It inherits the options before the
@@ -118,16 +118,16 @@ void rules_finish(struct rules *rules, const char *selector);
 void rules_add_preset(struct rules *rules, const char *selector);
 
 /* Returns whether the rule has any pattern or probe whose events come from the kernel. */
-static inline bool rule_reaches_kernel(const struct rule *rule)
+static inline bool rule_traces_kernel(const struct rule *rule)
 {
 	return rule->names.kernel.length || rule->names.probe_count;
 }
 
 /* Returns whether any rule has a pattern for application events. */
-bool rules_reach_applications(const struct rules *rules);
+bool rules_trace_applications(const struct rules *rules);
 
 /* Returns whether any rule has a pattern or probe whose events come from the kernel. */
-bool rules_reach_kernel(const struct rules *rules);
+bool rules_trace_kernel(const struct rules *rules);
 
 /* Returns whether any rule has a filter. */
 bool rules_have_filters(const struct rules *rules);
@@ -136,13 +136,13 @@ bool rules_have_filters(const struct rules *rules);
  * Returns the contexts that a recording's events must carry: those in `options`, the defaults, and
  * the stacks that any rule asks for. It also adds the stacks in `options` to every rule.
  */
-struct contexts rules_settle_contexts(struct rules *rules, const struct context_options *options);
+struct contexts rules_merge_contexts(struct rules *rules, const struct context_options *options);
 
 /* Returns a CONTEXT_BIT() for each context that the filter names as $ctx.NAME. */
-uint64_t filter_contexts(const struct filter *filter);
+uint64_t filter_used_contexts(const struct filter *filter);
 
 /* Returns a CONTEXT_BIT() for each context that any rule's filter or any counting formula names. */
-uint64_t rules_contexts(const struct rules *rules);
+uint64_t rules_used_contexts(const struct rules *rules);
 
 /*
  * Returns whether the rule selects `type` by its name and level, without regard to the filter. If
@@ -153,7 +153,7 @@ bool rule_selects(const struct rule *rule, const struct event_type *type, enum p
 /*
  * Returns whether the rule selects `type` or, if the type belongs to a pair, its entry or its exit.
  */
-bool rule_reaches(const struct rule *rule, const struct event_type *type);
+bool rule_selects_any_phase(const struct rule *rule, const struct event_type *type);
 
 /*
  * Returns whether the rule's exclusions match the given `phase` of `type`, which must be an event
@@ -171,7 +171,7 @@ bool rules_select_type(const struct rules *rules, const struct event_type *type)
  * Chooses among the filters on a pair by when they can run. A filter that names something that only
  * the exit has, such as `ret`, runs at the exit. Any other filter runs at the entry.
  */
-enum filters { ENTRY_FILTERS = 1, EXIT_FILTERS = 2, ALL_FILTERS = 3 };
+enum filter_phases { ENTRY_FILTERS = 1, EXIT_FILTERS = 2, ALL_FILTERS = 3 };
 
 /* Says which event rules_bind() is to compile filters for. */
 struct bind_request {
@@ -181,7 +181,7 @@ struct bind_request {
 	const struct event_type *type;
 	const struct event_type *exit; /* the type of the pair's exit, or NULL */
 	enum phase phase;	       /* the phase that a rule must select */
-	enum filters filters;
+	enum filter_phases filters;
 	const struct name_resolver *names; /* resolves the names in the filters */
 };
 
@@ -190,15 +190,16 @@ struct bind_request {
  * program accepts an event if any of those filters does, and is empty if no rule applies. Returns
  * false if the filters are too long together. The caller destroys `*ret` in either case.
  */
-bool rules_bind(const struct rules *rules, const struct bind_request *request, struct program *ret);
+bool rules_bind(const struct rules *rules, const struct bind_request *request,
+		struct filter_program *ret);
 
 /*
  * The part of an exit's filters that has to run at the pair's entry, where strings are still whole.
  * runtime/filter/bind.h explains the split.
  */
 struct entry_part {
-	struct program program; /* empty if nothing has to run at the entry */
-	uint32_t carried_count; /* the number of results that the pair carries to its exit */
+	struct filter_program program; /* empty if nothing has to run at the entry */
+	uint32_t carried_count;	       /* the number of results that the pair carries to its exit */
 };
 
 /*
@@ -208,7 +209,7 @@ struct entry_part {
  */
 bool rules_bind_split(const struct rules *rules, const struct bind_request *request,
 		      const struct name_resolver *entry_names, struct entry_part *ret_entry,
-		      struct program *ret);
+		      struct filter_program *ret);
 
 /* Frees the code of a program that rules_bind(), rules_bind_split() or formula_bind() compiled. */
-void program_destroy(struct program *program);
+void program_destroy(struct filter_program *program);

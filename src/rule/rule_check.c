@@ -22,7 +22,7 @@ struct error *rule_check_filter(const struct rule *rule, const struct event_type
 	scoped_free const struct event_type **selected = NULL;
 	size_t selected_count = 0;
 	for (size_t i = 0; rule->filter.node_count && i < count; i++)
-		if (rule_reaches(rule, types[i]))
+		if (rule_selects_any_phase(rule, types[i]))
 			*array_push(selected, selected_count) = types[i];
 
 	struct error *err = NULL;
@@ -48,9 +48,9 @@ struct error *rules_check_filters(const struct rules *rules, const struct event_
  * Offers `nearest` the selectors that would match `type`. It only borrows them, so they are stored
  * in the two elements of `names` for the caller to free.
  */
-static void consider_type(struct nearest *nearest, const struct event_type *type, char **names)
+static void consider_type(struct nearest_name *nearest, const struct event_type *type, char **names)
 {
-	struct word name = event_type_name(type).name;
+	struct substring name = event_type_name(type).name;
 	names[0] = xstrndup(name.text, name.length);
 	int provider = (int)strcspn(names[0], ":");
 	names[1] = *nearest->typed == '*' ? xasprintf("*%s", names[0] + provider) :
@@ -59,21 +59,21 @@ static void consider_type(struct nearest *nearest, const struct event_type *type
 	nearest_consider(nearest, type->name);
 }
 
-struct error *rule_check_pattern(struct word pattern, const struct event_type *const *types,
+struct error *rule_check_pattern(struct substring pattern, const struct event_type *const *types,
 				 size_t count)
 {
 	struct matcher matcher = { .names = { pattern.text, pattern.length + 1 } };
 	for (size_t i = 0; i < count; i++) {
 		struct event_name name = event_type_name(types[i]);
-		if (!types[i]->spellings && matcher_selects(&matcher, &name, LEVEL_ANY))
+		if (!types[i]->selectors && matcher_selects(&matcher, &name, LEVEL_ANY))
 			return NULL;
 	}
 
 	scoped_free char *typed = xstrndup(pattern.text, pattern.length);
 	scoped_free char **names = xcalloc(2 * count, sizeof(*names));
-	struct nearest nearest = { .typed = typed };
+	struct nearest_name nearest = { .typed = typed };
 	for (size_t i = 0; i < count; i++)
-		if (!types[i]->spellings)
+		if (!types[i]->selectors)
 			consider_type(&nearest, types[i], &names[2 * i]);
 	struct error *err = error_new("no event matches '%s'", typed);
 	if (nearest.best)
@@ -83,14 +83,14 @@ struct error *rule_check_pattern(struct word pattern, const struct event_type *c
 	return err;
 }
 
-struct error *rule_check_kernel_pattern(struct word pattern, const struct event_type *const *types,
-					size_t count)
+struct error *rule_check_kernel_pattern(struct substring pattern,
+					const struct event_type *const *types, size_t count)
 {
 	scoped_text struct text all = { 0 };
 	for (size_t i = 0; i < count; i++) {
-		if (types[i]->spellings && selector_fits(pattern, types[i]->spellings))
+		if (types[i]->selectors && kernel_pattern_matches(pattern, types[i]->selectors))
 			return NULL;
-		text_puts(&all, types[i]->spellings ? types[i]->spellings : "");
+		text_puts(&all, types[i]->selectors ? types[i]->selectors : "");
 	}
 
 	scoped_free char *typed = xstrndup(pattern.text, pattern.length);
@@ -99,7 +99,7 @@ struct error *rule_check_kernel_pattern(struct word pattern, const struct event_
 	if (phase)
 		return error_new("no event matches '%s'; did you mean 'syscall:%s'?", typed,
 				 strchr(phase + strlen("syscall_"), '_') + 1);
-	struct nearest nearest = { .typed = typed };
+	struct nearest_name nearest = { .typed = typed };
 	for (char *rest = (char *)text_string(&all); rest;)
 		nearest_consider(&nearest, strsep(&rest, "\n"));
 	struct error *err = error_new("no event matches '%s'", typed);

@@ -22,12 +22,12 @@ struct error *rules_check_filters(const struct rules *rules, const struct event_
  * Returns NULL if the application `pattern` matches any of `types`. Otherwise returns an error that
  * suggests the nearest name. A newline must follow the pattern, as it does after pattern_next().
  */
-struct error *rule_check_pattern(struct word pattern, const struct event_type *const *types,
+struct error *rule_check_pattern(struct substring pattern, const struct event_type *const *types,
 				 size_t count);
 
 /*
  * Returns NULL if the kernel `pattern` matches any of `types`. Otherwise returns an error that
  * suggests the nearest selector.
  */
-struct error *rule_check_kernel_pattern(struct word pattern, const struct event_type *const *types,
-					size_t count);
+struct error *rule_check_kernel_pattern(struct substring pattern,
+					const struct event_type *const *types, size_t count);

@@ -8,10 +8,10 @@
 
 #include "rule/typed_filter.h"
 
-static bool list_matches(const struct text *list, const char *spellings)
+static bool list_matches(const struct text *list, const char *selectors)
 {
-	for (struct word pattern = { 0 }; pattern_next(list, &pattern);)
-		if (selector_fits(pattern, spellings))
+	for (struct substring pattern = { 0 }; pattern_next(list, &pattern);)
+		if (kernel_pattern_matches(pattern, selectors))
 			return true;
 	return false;
 }
@@ -20,7 +20,7 @@ static bool probes_match(const struct patterns *patterns, const struct event_typ
 			 bool exactly)
 {
 	for (size_t i = 0; i < patterns->probe_count; i++)
-		if (probe_spec_fits(&patterns->probes[i], type->spellings, exactly))
+		if (probe_spec_matches(&patterns->probes[i], type->selectors, exactly))
 			return true;
 	return false;
 }
@@ -53,16 +53,17 @@ bool rule_excludes(const struct rule *rule, const struct event_type *type, enum 
 	for (char *colon; (colon = strchr(phase_name, ':')) || (colon = strchr(pair_name, ':'));)
 		*colon = '_';
 	scoped_free char *names = xasprintf("kernel:%s\nkernel:%s\n", phase_name, pair_name);
-	return list_matches(list, type->spellings) || list_matches(list, names);
+	return list_matches(list, type->selectors) || list_matches(list, names);
 }
 
 bool rule_selects(const struct rule *rule, const struct event_type *type, enum phase phase)
 {
 	if (is_among_printed(&rule->printed_exclusions, type, phase))
 		return false;
-	bool is_named = rule->is_universal || is_among_printed(&rule->printed, type, phase);
-	if (type->spellings)
-		return (is_named || list_matches(&rule->names.kernel, type->spellings) ||
+	bool is_named = rule->selects_everything ||
+			is_among_printed(&rule->printed_names, type, phase);
+	if (type->selectors)
+		return (is_named || list_matches(&rule->names.kernel, type->selectors) ||
 			probes_match(&rule->names, type, type->is_resolved)) &&
 		       !rule_excludes(rule, type, phase);
 
@@ -78,7 +79,7 @@ bool rule_selects(const struct rule *rule, const struct event_type *type, enum p
 	return matcher_selects(&matcher, &name, type->level);
 }
 
-bool rule_reaches(const struct rule *rule, const struct event_type *type)
+bool rule_selects_any_phase(const struct rule *rule, const struct event_type *type)
 {
 	if (!type->phase)
 		return rule_selects(rule, type, PHASE_INSTANT);
@@ -103,8 +104,8 @@ static bool decides_at_exit(const struct expr *expr, const struct bind_request *
 	for (const struct expr_node *node = expr->nodes;
 	     request->exit && node < expr->nodes + expr->node_count; node++)
 		if (node->op == EXPR_NAME && node->detail == NAME_FIELD &&
-		    typed_find(request->type, NAME_FIELD, expr_word(expr, *node)) < 0 &&
-		    typed_find(request->exit, NAME_FIELD, expr_word(expr, *node)) >= 0)
+		    typed_find_field(request->type, NAME_FIELD, expr_node_text(expr, *node)) < 0 &&
+		    typed_find_field(request->exit, NAME_FIELD, expr_node_text(expr, *node)) >= 0)
 			return true;
 	return expr_needs_exit(expr);
 }
@@ -115,12 +116,13 @@ static void allocate_program(struct binder *binder)
 	*binder = (struct binder){ binder->names, .capacity = binder->program.length,
 				   .at_entry = binder->at_entry };
 	if (binder->capacity)
-		binder->program.code = xcalloc(binder->capacity, sizeof(struct instruction));
+		binder->program.code = xcalloc(binder->capacity, sizeof(struct filter_instruction));
 }
 
-static struct program finished_program(const struct binder *binder)
+static struct filter_program finished_program(const struct binder *binder)
 {
-	return binder->failed ? (struct program){ .code = binder->program.code } : binder->program;
+	return binder->failed ? (struct filter_program){ .code = binder->program.code } :
+				binder->program;
 }
 
 static void bind_rules(const struct rules *rules, const struct bind_request *request,
@@ -154,7 +156,8 @@ static void bind_rules(const struct rules *rules, const struct bind_request *req
 	}
 }
 
-bool rules_bind(const struct rules *rules, const struct bind_request *request, struct program *ret)
+bool rules_bind(const struct rules *rules, const struct bind_request *request,
+		struct filter_program *ret)
 {
 	struct binder binder = { .names = request->names };
 	bind_rules(rules, request, &binder);
@@ -164,7 +167,7 @@ bool rules_bind(const struct rules *rules, const struct bind_request *request, s
 
 bool rules_bind_split(const struct rules *rules, const struct bind_request *request,
 		      const struct name_resolver *entry_names, struct entry_part *ret_entry,
-		      struct program *ret)
+		      struct filter_program *ret)
 {
 	struct binder at_entry = { .names = entry_names };
 	struct binder at_exit = { .names = request->names, .at_entry = &at_entry };
@@ -174,7 +177,7 @@ bool rules_bind_split(const struct rules *rules, const struct bind_request *requ
 	return !at_exit.failed;
 }
 
-void program_destroy(struct program *program)
+void program_destroy(struct filter_program *program)
 {
 	free(program->code);
 }

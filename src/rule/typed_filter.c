@@ -4,19 +4,21 @@
 #include "event/context_options.h"
 #include "runtime/filter/extras.h"
 
-static bool field_has_name(const struct field *field, struct word name)
+static bool field_has_name(const struct field *field, struct substring name)
 {
 	const char alias[] = { 'a', 'r', 'g', (char)('0' + field->argument), '\0' };
-	return word_equals(name, field->name) || (field->argument && word_equals(name, alias));
+	return substring_equals(name, field->name) ||
+	       (field->argument && substring_equals(name, alias));
 }
 
-ptrdiff_t typed_find(const struct event_type *type, enum expr_scope scope, struct word name)
+ptrdiff_t typed_find_field(const struct event_type *type, enum expr_scope scope,
+			   struct substring name)
 {
-	size_t exit_fields = type ? event_type_exit_fields(type) : 0;
+	size_t exit_fields = type ? event_type_exit_field_count(type) : 0;
 	for (size_t i = 0; type && i < type->field_count; i++) {
 		// A span's first field is its ID, which belongs to both its entry and its exit.
 		bool is_of_exit = i < exit_fields,
-		     is_of_entry = !is_of_exit || (!i && !type->spellings);
+		     is_of_entry = !is_of_exit || (!i && !type->selectors);
 		if (field_has_name(&type->fields[i], name) && (scope != NAME_EXIT || is_of_exit) &&
 		    (scope != NAME_ENTRY || (type->phase && is_of_entry)))
 			return (ptrdiff_t)i;
@@ -24,14 +26,14 @@ ptrdiff_t typed_find(const struct event_type *type, enum expr_scope scope, struc
 	return -1;
 }
 
-static bool find_field(const struct name_resolver *names, enum expr_scope scope, struct word name,
-		       struct operand *ret)
+static bool find_field(const struct name_resolver *names, enum expr_scope scope,
+		       struct substring name, struct operand *ret)
 {
 	const struct typed_resolver *typed = (const struct typed_resolver *)names;
 	if (scope == NAME_CONTEXT)
 		return extra_find_context(name, typed->contexts, ret);
 
-	ptrdiff_t index = typed_find(typed->type, scope, name);
+	ptrdiff_t index = typed_find_field(typed->type, scope, name);
 	const struct field *field = index < 0 ? NULL : &typed->type->fields[index];
 	if (!field || field->type.shape == SHAPE_MISSING)
 		return false;
@@ -59,23 +61,23 @@ static const char *label_at(const struct operand *operand, size_t index, int64_t
 struct typed_resolver typed_resolver(const struct event_type *type)
 {
 	uint64_t contexts = !type	    ? UINT64_MAX :
-			    type->spellings ? CONTEXTS_OF_KERNEL :
+			    type->selectors ? CONTEXTS_OF_KERNEL :
 					      CONTEXTS_OF_APPLICATIONS;
 	return (struct typed_resolver){ { find_field, label_at }, type, contexts };
 }
 
-void typed_words(const struct event_type *type, const struct value *values, uint64_t *words,
-		 struct text *joined)
+void typed_load_words(const struct event_type *type, const struct field_value *values,
+		      uint64_t *words, struct text *joined)
 {
 	size_t size = 0;
 	for (size_t i = 0; i < type->field_count; i++) {
-		enum shape shape = type->fields[i].type.shape;
+		enum field_shape shape = type->fields[i].type.shape;
 		words[2 * i] = shape == SHAPE_NUMBER ? values[i].number : (uintptr_t)values[i].data;
 		words[2 * i + 1] = values[i].count;
 		size += shape == SHAPE_STRINGS ? values[i].count : 0;
 	}
 
-	char *at = size ? text_room(joined, size) : NULL;
+	char *at = size ? text_reserve(joined, size) : NULL;
 	for (size_t i = 0; at && i < type->field_count; i++) {
 		if (type->fields[i].type.shape != SHAPE_STRINGS)
 			continue;
@@ -93,23 +95,23 @@ static struct error *find_clash(const struct filter *filter, const struct event_
 	struct binder binder = { .names = &names.names };
 	struct expr expr = filter_expr(filter);
 	binder_add(&binder, &expr);
-	return binder.clash ?
-		       filter_locate(filter, binder.clash_place, error_new("%s", binder.clash)) :
-		       NULL;
+	return binder.type_error ? filter_error_at(filter, binder.type_error_offset,
+						   error_new("%s", binder.type_error)) :
+				   NULL;
 }
 
 static bool has_name(const struct event_type *type, const struct expr *expr, struct expr_node node)
 {
 	if (node.op != EXPR_NAME)
 		return false;
-	struct word name = expr_word(expr, node);
+	struct substring name = expr_node_text(expr, node);
 	struct operand operand;
 	if (node.detail == NAME_CONTEXT)
 		return extra_find_context(name, typed_resolver(type).contexts, &operand);
 	// A reader works out the duration of a call that does not store it.
-	return typed_find(type, node.detail, name) >= 0 ||
+	return typed_find_field(type, node.detail, name) >= 0 ||
 	       (type->phase >= PHASE_EXIT && node.detail != NAME_ENTRY &&
-		word_equals(name, "duration"));
+		substring_equals(name, "duration"));
 }
 
 struct error *filter_check(const struct filter *filter)
@@ -122,7 +124,7 @@ struct error *filter_check(const struct filter *filter)
 		scoped_free char *name = xstrndup(expr.text + node->left, node->right);
 		struct error *err = context_find(name, &(enum context){ 0 });
 		if (err)
-			return filter_locate(filter, node->place, err);
+			return filter_error_at(filter, node->text_offset, err);
 	}
 	return filter->is_value && expr.node_count == 1 && expr.nodes->op == EXPR_NAME ?
 		       NULL :
@@ -138,29 +140,30 @@ struct error *filter_check_names(const struct filter *filter, const struct event
 		size_t i = 0;
 		while (i < count && !has_name(types[i], &expr, node))
 			i++;
-		if (node.op != EXPR_NAME || i < count || expr_is_truth(&expr, node))
+		if (node.op != EXPR_NAME || i < count || expr_is_boolean_name(&expr, node))
 			continue;
-		scoped_free char *name =
-			xstrndup(expr.text + node.place, node.left + node.right - node.place);
+		scoped_free char *name = xstrndup(expr.text + node.text_offset,
+						  node.left + node.right - node.text_offset);
 		if (node.detail == NAME_CONTEXT)
-			return filter_locate(filter, node.place,
-					     error_new("no selected event has '%s'; 'weft events "
-						       "--contexts' shows which events have each "
-						       "context",
-						       name));
+			return filter_error_at(filter, node.text_offset,
+					       error_new("no selected event has '%s'; 'weft events "
+							 "--contexts' shows which events have each "
+							 "context",
+							 name));
 		if (strcmp(name, "arg0") == 0)
-			return filter_locate(filter, node.place,
-					     error_new("there is no arg0; a probe's first argument "
-						       "is arg1"));
-		struct nearest nearest = { .typed = name + node.left - node.place };
+			return filter_error_at(filter, node.text_offset,
+					       error_new("there is no arg0; a probe's first "
+							 "argument "
+							 "is arg1"));
+		struct nearest_name nearest = { .typed = name + node.left - node.text_offset };
 		for (i = 0; i < count; i++)
 			for (size_t field = 0; field < types[i]->field_count; field++)
 				nearest_consider(&nearest, types[i]->fields[field].name);
 		struct error *err = error_new("no selected event has the field '%s'", name);
-		return filter_locate(filter, node.place,
-				     nearest_advise(&nearest, err,
-						    "'weft events --fields' lists the fields; if "
-						    "you meant a string, put it in quotes"));
+		return filter_error_at(filter, node.text_offset,
+				       nearest_advise(&nearest, err,
+						      "'weft events --fields' lists the fields; if "
+						      "you meant a string, put it in quotes"));
 	}
 	return NULL;
 }

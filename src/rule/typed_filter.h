@@ -27,14 +27,15 @@ struct typed_resolver typed_resolver(const struct event_type *type);
  * words: its number or the address of its data, and then its length. A list of strings becomes one
  * text with spaces between the strings, which is kept in `joined`.
  */
-void typed_words(const struct event_type *type, const struct value *values, uint64_t *words,
-		 struct text *joined);
+void typed_load_words(const struct event_type *type, const struct field_value *values,
+		      uint64_t *words, struct text *joined);
 
 /*
  * Returns the index of the field of `type` that `name` refers to, or -1. The name may be an alias
  * such as arg1. A `scope` of NAME_ENTRY or NAME_EXIT searches only that phase's fields.
  */
-ptrdiff_t typed_find(const struct event_type *type, enum expr_scope scope, struct word name);
+ptrdiff_t typed_find_field(const struct event_type *type, enum expr_scope scope,
+			   struct substring name);
 
 /*
  * Finds the mistakes in a filter that do not depend on the event type: an unknown context, or

@@ -211,7 +211,7 @@ struct error *directory_descend(struct directory *directory, const char *path, i
 	return NULL;
 }
 
-struct error *directory_hand_over(struct directory *directory)
+struct error *directory_give_to_sudo_user(struct directory *directory)
 {
 	uid_t uid;
 	gid_t gid;
@@ -299,7 +299,7 @@ struct error *directory_archive(struct directory *directory, int archive_fd)
 			return error_os(errno, "cannot move '%s/%s' to the archives",
 					directory->path, inner->name);
 	}
-	struct error *err = directory_hand_over(directory);
+	struct error *err = directory_give_to_sudo_user(directory);
 	uid_t uid;
 	gid_t gid;
 	if (!err && sudo_ids(&uid, &gid) && fchown(archive_fd, uid, gid) < 0)

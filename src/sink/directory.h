@@ -58,7 +58,7 @@ struct error *directory_descend(struct directory *directory, const char *path, i
 /*
  * Under sudo, gives the directories and files that Weft has made here to the user who called sudo.
  */
-struct error *directory_hand_over(struct directory *directory);
+struct error *directory_give_to_sudo_user(struct directory *directory);
 /* Returns how many bytes a directory takes on its disk, with the subdirectories that Weft made. */
 uint64_t directory_measure(const struct directory *directory);
 /*

@@ -50,7 +50,7 @@ static enum content examine(int parent_fd, const char *name, int depth)
 	     content != CONTENT_FOREIGN && (entry = readdir(listing));) {
 		if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
 			continue;
-		enum content inner = strcmp(name, TRACE_SIDE_DIRECTORY) == 0 &&
+		enum content inner = strcmp(name, TRACE_SIDECAR_DIRECTORY) == 0 &&
 						     is_sidecar_file(entry->d_name) ?
 					     CONTENT_TRACE :
 					     examine(fd, entry->d_name, depth + 1);
@@ -61,7 +61,7 @@ static enum content examine(int parent_fd, const char *name, int depth)
 
 struct error *existing_trace_find(int directory_fd, const char *path, struct strings *ret)
 {
-	static const char *const names[] = { "kernel", "ust", TRACE_SIDE_DIRECTORY,
+	static const char *const names[] = { "kernel", "ust", TRACE_SIDECAR_DIRECTORY,
 					     TRACE_ARCHIVES_DIRECTORY };
 	const char *foreign = NULL;
 	bool has_trace = false;

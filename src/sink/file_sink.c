@@ -180,7 +180,7 @@ static void reserve_account(struct trace_sink *base)
 static struct error *create_sidecar_directory(struct file_sink *sink)
 {
 	int fd;
-	struct error *err = make_directory(sink, TRACE_SIDE_DIRECTORY, &fd);
+	struct error *err = make_directory(sink, TRACE_SIDECAR_DIRECTORY, &fd);
 	if (err)
 		return err;
 	spool_wait(sink->spool);
@@ -436,10 +436,10 @@ static struct error *end_part(struct trace_sink *base, uint64_t events, bool is_
 	sink->lacks_reserve = false;
 	sink->open = NULL;
 
-	struct error *err = directory_hand_over(&sink->part);
+	struct error *err = directory_give_to_sudo_user(&sink->part);
 	// A session's chunk is handed over when it has been moved to the archives.
 	if (is_last || sink->scheme != PARTS_SESSION_CHUNKS)
-		error_keep(&err, directory_hand_over(&sink->top));
+		error_keep_first(&err, directory_give_to_sudo_user(&sink->top));
 	return err;
 }
 
@@ -516,7 +516,7 @@ static struct error *rotate(struct trace_sink *base, enum sink_rotation rotation
 	} else if (rotation == SINK_CLEAR) {
 		directory_empty(&sink->top);
 	} else {
-		error_destroy(directory_hand_over(&sink->top));
+		error_destroy(directory_give_to_sudo_user(&sink->top));
 		directory_destroy(&sink->top);
 		sink->top = sink->renewed;
 		base->path = sink->top.path;

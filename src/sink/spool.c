@@ -209,7 +209,7 @@ static void note_failure(struct spool *spool, struct error *err)
 {
 	if (err)
 		spool->status.is_disk_full = is_disk_full(err->code);
-	error_keep(&spool->failure, err);
+	error_keep_first(&spool->failure, err);
 	spool->status.failure = spool->failure;
 	spool->status.failed_writes++;
 	spool->status.is_failing = true;

@@ -331,17 +331,17 @@ static void open_transient_files(struct address_spaces *spaces, uint32_t pid)
 			region_open(region, spaces, pid);
 }
 
-static void add_ids(const char *path, struct numbers *ids)
+static void add_ids(const char *path, struct number_list *ids)
 {
 	scoped_dir DIR *listing = dir_open(AT_FDCWD, path);
 	for (uint32_t id; (id = dir_next_id(listing));)
 		*array_push(ids->items, ids->count) = id;
 }
 
-struct error *address_spaces_follow(struct address_spaces *spaces, const struct numbers *pids,
+struct error *address_spaces_follow(struct address_spaces *spaces, const struct number_list *pids,
 				    uint32_t cpu_count, int poll_fd)
 {
-	struct numbers found = { 0 };
+	struct number_list found = { 0 };
 	for (size_t i = 0; pids && i < pids->count; i++) {
 		scoped_free char *path = xasprintf("/proc/%u/task", pids->items[i]);
 		add_ids(path, &found);
@@ -361,7 +361,7 @@ struct error *address_spaces_follow(struct address_spaces *spaces, const struct 
 /* A loss in the sideband ends every region, and a process may be gone before the next snapshot. */
 static void read_maps_after_loss(struct address_spaces *spaces)
 {
-	struct numbers pids = { 0 };
+	struct number_list pids = { 0 };
 	map_for_each (struct address_space, space, &spaces->by_pid)
 		if (!space->is_whole && !space->maps_read_at && !space->ended)
 			*array_push(pids.items, pids.count) = space->pid;

@@ -21,10 +21,10 @@
 struct region {
 	struct mapped_file file;
 	struct build_id build_id;
-	uid_t reporter;		/* the user who reported the mapping, or REPORTED_BY_KERNEL */
-	uint64_t seen;		/* a time at which the file was known to be mapped */
-	uint64_t since, until;	/* `until` is UINT64_MAX while the mapping lasts */
-	struct object *object;	/* the opened file, or NULL if that very file is not available */
+	uid_t reporter;		   /* the user who reported the mapping, or REPORTED_BY_KERNEL */
+	uint64_t seen;		   /* a time at which the file was known to be mapped */
+	uint64_t since, until;	   /* `until` is UINT64_MAX while the mapping lasts */
+	struct elf_object *object; /* the opened file, or NULL if that very file is not available */
 	uint64_t bias;		/* an address in the process, minus the same address in `object` */
 	uid_t owner;		/* for generated code, the user that its process runs as */
 	struct held_file *held; /* set by region_hold(), or NULL */
@@ -37,11 +37,11 @@ struct region {
 
 /* Set the members up to `command_uid`, and zero the rest. */
 struct address_spaces {
-	int64_t clock_offset;	      /* the value of trace_clock_offset() */
-	const struct objects *probed; /* the files that were opened to place probes, or NULL */
+	int64_t clock_offset;		  /* the value of trace_clock_offset() */
+	const struct elf_objects *probed; /* the files that were opened to place probes, or NULL */
 	uid_t command_uid; /* taken to be the user of a process that ended before it was seen */
 
-	struct objects objects; /* the files that have been opened for regions */
+	struct elf_objects objects; /* the files that have been opened for regions */
 	struct string_map held_files;
 	bool lacks_descriptors; /* a file was not opened, because descriptors were running out */
 	struct sideband sideband;
@@ -60,7 +60,7 @@ void address_spaces_destroy(struct address_spaces *spaces);
  * Opens the sideband for the processes `pids` and their descendants, or with NULL for all, and
  * reads their present mappings from /proc. `cpu_count` and `poll_fd` are passed to sideband_open().
  */
-struct error *address_spaces_follow(struct address_spaces *spaces, const struct numbers *pids,
+struct error *address_spaces_follow(struct address_spaces *spaces, const struct number_list *pids,
 				    uint32_t cpu_count, int poll_fd);
 /* Adds a mapping that an application has logged in a buffer of the user `uid`. */
 void address_spaces_add_reported(struct address_spaces *spaces, uid_t uid,
@@ -85,7 +85,7 @@ void address_spaces_keep(struct address_spaces *spaces, uint64_t writer, uid_t r
 size_t address_spaces_sweep(struct address_spaces *spaces, uint64_t horizon);
 /* Empties the `named` map of every region, and begins a new revision. */
 void address_spaces_clear_names(struct address_spaces *spaces);
-/* Adds a key to `objects` for each struct object that a region uses. The key is its address. */
+/* Adds a key to `objects` for each struct elf_object that a region uses. The key is its address. */
 void address_spaces_list_objects(const struct address_spaces *spaces, struct map *objects);
 
 /* One process's mappings at one time. A view is valid until `spaces` is used for anything else. */

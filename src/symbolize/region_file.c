@@ -16,7 +16,7 @@ struct held_file {
 	bool is_kept;
 };
 
-static bool has_build_id(const struct object *object, const struct build_id *id)
+static bool has_build_id(const struct elf_object *object, const struct build_id *id)
 {
 	return id->size && object->build_id.size == id->size &&
 	       memcmp(object->build_id.bytes, id->bytes, id->size) == 0;
@@ -65,16 +65,16 @@ static int open_by(enum open_method method, const struct region *region, uint32_
 			    method == BY_PROCESS_ROOT ? root_fd : -1, path, "", R_OK);
 }
 
-static struct object *find_open(const struct objects *objects, const struct region *region,
-				bool trusts_inode)
+static struct elf_object *find_open(const struct elf_objects *objects, const struct region *region,
+				    bool trusts_inode)
 {
 	for (size_t i = 0; objects && i < objects->count; i++) {
-		struct object *object = objects->items[i];
+		struct elf_object *object = objects->items[i];
 		bool is_same = region->build_id.size ?
 				       has_build_id(object, &region->build_id) :
 				       trusts_inode && object->inode == region->file.inode;
 		if (is_same && strcmp(object->path, region->file.path) == 0 &&
-		    object_is_intact(object))
+		    object_is_unchanged(object))
 			return object;
 	}
 	return NULL;
@@ -99,15 +99,15 @@ static bool keeps_inode(enum open_method method)
 	return method != BY_PROCESS_ROOT && method != BY_RECORDER_ROOT;
 }
 
-static struct object *find_object(struct region *region, struct address_spaces *spaces,
-				  uint32_t pid)
+static struct elf_object *find_object(struct region *region, struct address_spaces *spaces,
+				      uint32_t pid)
 {
-	struct objects *objects = &spaces->objects;
+	struct elf_objects *objects = &spaces->objects;
 	if (strcmp(region->file.path, VDSO_PATH) == 0)
 		return region->file.start >> 32 ? objects_add_vdso(objects) : NULL;
 	if (!has_file(region))
 		return NULL;
-	struct object *known = find_open(spaces->probed, region, true);
+	struct elf_object *known = find_open(spaces->probed, region, true);
 	if (known || (known = find_open(objects, region, false)))
 		return known;
 	region->is_missing = !region_is_generated(region);
@@ -121,7 +121,7 @@ static struct object *find_object(struct region *region, struct address_spaces *
 		bool is_same = fd >= 0 && is_unchanged(fd, region, keeps_inode(method), now);
 		if (fd < 0 || (!region->build_id.size && !is_same))
 			continue;
-		struct object *object = NULL;
+		struct elf_object *object = NULL;
 		struct error *err =
 			objects_add(objects, take_fd(&fd), region->file.path, root_fd, &object);
 		error_destroy(err);
@@ -218,7 +218,7 @@ void region_open(struct region *region, struct address_spaces *spaces, uint32_t 
 {
 	learn_owner(region, spaces, pid);
 	region->is_opened = true;
-	struct object *object = find_object(region, spaces, pid);
+	struct elf_object *object = find_object(region, spaces, pid);
 	GElf_Phdr segment;
 	for (int i = 0; object && gelf_getphdr(object->elf, i, &segment); i++) {
 		if (segment.p_type != PT_LOAD || !(segment.p_flags & PF_X) ||

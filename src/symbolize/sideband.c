@@ -63,7 +63,7 @@ static int follow(struct sideband *sideband, pid_t thread, int cpu, int poll_fd,
 	return 0;
 }
 
-struct error *sideband_open(struct sideband *sideband, const struct numbers *threads,
+struct error *sideband_open(struct sideband *sideband, const struct number_list *threads,
 			    uint32_t cpu_count, int poll_fd)
 {
 	enum { EVENTS_MAX = 2048 };

@@ -34,7 +34,7 @@ struct sideband_record {
 struct sideband {
 	struct sideband_ring *rings;
 	size_t ring_count;
-	struct numbers fds;
+	struct number_list fds;
 };
 
 /*
@@ -42,7 +42,7 @@ struct sideband {
  * them for every process if `threads` is NULL or very long. The epoll descriptor `poll_fd` becomes
  * readable when a ring is half full.
  */
-struct error *sideband_open(struct sideband *sideband, const struct numbers *threads,
+struct error *sideband_open(struct sideband *sideband, const struct number_list *threads,
 			    uint32_t cpu_count, int poll_fd);
 void sideband_close(struct sideband *sideband);
 

@@ -28,9 +28,9 @@ enum {
 static const char NAMED, NAMED_IN_FULL, OF_WEFT;
 
 struct deferred_name {
-	struct code_name name; /* its strings belong to `object` */
-	struct object *object; /* or NULL for generated code */
-	uint64_t address;      /* the address of the instruction in `object`, or in the process */
+	struct code_name name;	   /* its strings belong to `object` */
+	struct elf_object *object; /* or NULL for generated code */
+	uint64_t address; /* the address of the instruction in `object`, or in the process */
 	uint32_t pid;
 	uid_t owner; /* the user whose process generated the code */
 	uint32_t reporter_number;
@@ -58,10 +58,10 @@ static void put_name(struct symbolizer *symbolizer, struct code_name name,
 static void complete_in_object(struct symbolizer *symbolizer, struct deferred_name *deferred)
 {
 	struct source_locations places;
-	lines_find(deferred->object, deferred->address, &places);
+	source_locations_find(deferred->object, deferred->address, &places);
 	deferred->name.places = places.items;
 	deferred->name.place_count = places.count;
-	if (places.count && object_is_intact(deferred->object)) {
+	if (places.count && object_is_unchanged(deferred->object)) {
 		put_name(symbolizer, deferred->name, &deferred->object->build_id);
 		symbolizer->lines_added++;
 	}
@@ -170,8 +170,8 @@ static void name_in_region(struct symbolizer *symbolizer, const struct address_s
 	if (done == depth || done == &NAMED_IN_FULL)
 		return;
 	map_put(&region->named, key, (void *)depth);
-	struct object *object =
-		region->object && object_is_intact(region->object) ? region->object : NULL;
+	struct elf_object *object =
+		region->object && object_is_unchanged(region->object) ? region->object : NULL;
 	struct code_name name = { region->since,
 				  writer_pid_ns(view->writer),
 				  writer_pid(view->writer),
@@ -323,7 +323,7 @@ struct stack_finder {
 };
 
 static bool find_code(struct code_finder *base, uint64_t address, bool is_return_address,
-		      struct code_place *ret)
+		      struct code_location *ret)
 {
 	struct stack_finder *finder = (struct stack_finder *)base;
 	const struct address_space_view *view = finder->view;
@@ -332,8 +332,8 @@ static bool find_code(struct code_finder *base, uint64_t address, bool is_return
 	    known->revision == view->spaces->revision && known->observed == view->observed &&
 	    known->reported == view->reported && view->time >= known->region->since &&
 	    view->time < known->region->until) {
-		*ret = (struct code_place){ known->region->object, address - known->region->bias,
-					    .accepted = known->rule };
+		*ret = (struct code_location){ known->region->object, address - known->region->bias,
+					       .cached_rule = known->rule };
 		finder->last = known->region;
 		return true;
 	}
@@ -344,8 +344,8 @@ static bool find_code(struct code_finder *base, uint64_t address, bool is_return
 	finder->is_return_address = is_return_address;
 	if (!region || (!region->object && text_has_prefix(region->file.path, "[uprobes")))
 		return false;
-	*ret = (struct code_place){ region->object, address - region->bias,
-				    !region->object && region_is_generated(region), NULL };
+	*ret = (struct code_location){ region->object, address - region->bias,
+				       !region->object && region_is_generated(region), NULL };
 	return true;
 }
 
@@ -366,13 +366,14 @@ static void accept_code(struct code_finder *base, const struct frame_rule *rule)
 /*
  * Returns whether an incomplete stack ends where it does because a mapping or its file was missed.
  */
-static bool lacked_mappings(const struct stack_finder *finder, bool is_linked, size_t frame_count)
+static bool lacked_mappings(const struct stack_finder *finder, bool by_frame_pointers,
+			    size_t frame_count)
 {
 	const struct region *last = finder->last;
 	if (last)
-		return last->is_missing || (last->object && !object_is_intact(last->object));
+		return last->is_missing || (last->object && !object_is_unchanged(last->object));
 	// Frame pointers lead to nonsense in a function that keeps none, and 0 ends some stacks.
-	return (!frame_count || (!is_linked && finder->address)) &&
+	return (!frame_count || (!by_frame_pointers && finder->address)) &&
 	       address_space_may_lack_regions(finder->view);
 }
 
@@ -387,5 +388,5 @@ bool symbolizer_unwind(struct symbolizer *symbolizer, struct address_space_view 
 	struct stack_finder finder = { { find_code, accept_code }, symbolizer, .view = view };
 	unwind(captured, &finder.base, ret);
 	return ret->addresses[ret->count - 1] != STACK_INCOMPLETE ||
-	       !lacked_mappings(&finder, captured->is_linked, ret->count - 1);
+	       !lacked_mappings(&finder, captured->by_frame_pointers, ret->count - 1);
 }

@@ -117,7 +117,7 @@ void cgroup_destroy(struct cgroup *cgroup)
 	free(cgroup->line);
 }
 
-static void list_directory(int parent_fd, const char *name, int depth, struct numbers *pids)
+static void list_directory(int parent_fd, const char *name, int depth, struct number_list *pids)
 {
 	scoped_dir DIR *directory = dir_open(parent_fd, name);
 	scoped_text struct text procs = { 0 };
@@ -138,7 +138,7 @@ static void list_directory(int parent_fd, const char *name, int depth, struct nu
 			list_directory(dirfd(directory), entry->d_name, depth + 1, pids);
 }
 
-void cgroup_list(const struct cgroup *cgroup, struct numbers *pids)
+void cgroup_list(const struct cgroup *cgroup, struct number_list *pids)
 {
 	list_directory(AT_FDCWD, cgroup->path, 0, pids);
 }

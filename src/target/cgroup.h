@@ -12,4 +12,4 @@ struct cgroup {
 struct error *cgroup_find(struct cgroup *cgroup, const char *path);
 void cgroup_destroy(struct cgroup *cgroup);
 /* Appends the processes of the cgroup, and of all cgroups below it, to `pids`. */
-void cgroup_list(const struct cgroup *cgroup, struct numbers *pids);
+void cgroup_list(const struct cgroup *cgroup, struct number_list *pids);

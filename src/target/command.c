@@ -61,7 +61,7 @@ struct error *command_init(struct command *command, char **argv, const char *use
 {
 	*command = (struct command){ .argv = argv,
 				     .uid = geteuid(),
-				     .descriptors = descriptors_given_limit() };
+				     .descriptors = descriptors_original_limit() };
 	for (char **variable = environ; *variable; variable++)
 		*array_push(command->environment, command->variable_count) = xstrdup(*variable);
 	*array_push(command->environment, command->variable_count) = NULL;
@@ -108,7 +108,7 @@ void command_add_recorder(struct command *command, uint64_t recorder_id)
 static _Noreturn void exec_command(const struct command *command, const char *path,
 				   const sigset_t *mask, int report_fd)
 {
-	struct scope_gate gates[COMMAND_RECORDERS_MAX];
+	struct scope_bit gates[COMMAND_RECORDERS_MAX];
 	if (read(report_fd, gates, sizeof(gates)) != sizeof(gates))
 		_exit(EXIT_FAILURE);
 	sigprocmask(SIG_SETMASK, mask, NULL);
@@ -155,7 +155,7 @@ struct error *command_start(struct command *command, const sigset_t *mask, comma
 	if (pid < 0)
 		return error_os(errno, "cannot start '%s'", command->argv[0]);
 
-	struct scope_gate gates[COMMAND_RECORDERS_MAX] = { { 0 } };
+	struct scope_bit gates[COMMAND_RECORDERS_MAX] = { { 0 } };
 	struct error *err = admit ? admit(argument, pid, gates) : NULL;
 	if (err) {
 		kill(pid, SIGKILL);

@@ -54,7 +54,7 @@ enum { COMMAND_RECORDERS_MAX = 2 };
  * whose bit the process then sets just before the exec. An error kills the process.
  */
 typedef struct error *command_admitter(void *argument, pid_t pid,
-				       struct scope_gate ret[COMMAND_RECORDERS_MAX]);
+				       struct scope_bit ret[COMMAND_RECORDERS_MAX]);
 
 /*
  * Starts the command with the signal mask `mask`, and returns once its exec has succeeded. `admit`

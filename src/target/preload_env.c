@@ -20,7 +20,7 @@ struct error *option_preloads(void *target, const char *value)
 	scoped(strings_destroy) struct strings names = { 0 };
 	strings_split(&names, value);
 	for (size_t i = 0; i < names.count; i++) {
-		struct nearest nearest = { .typed = names.items[i] };
+		struct nearest_name nearest = { .typed = names.items[i] };
 		int preload = 0;
 		for (; preload < PRELOADS && strcmp(names.items[i], preload_names[preload]) != 0;
 		     preload++)
@@ -128,20 +128,20 @@ size_t processes_with_real_lttng(uint32_t *ret_first)
 static bool section_names_lttng(Elf *elf, const char *name)
 {
 	GElf_Shdr header;
-	Elf_Scn *section = object_section(elf, name, &header);
+	Elf_Scn *section = elf_find_section(elf, name, &header);
 	const Elf_Data *data = section ? elf_rawdata(section, NULL) : NULL;
 	return data && data->d_buf &&
 	       memmem(data->d_buf, data->d_size, LTTNG_LIBRARY, strlen(LTTNG_LIBRARY));
 }
 
-bool program_names_lttng(const char *path)
+bool program_uses_lttng(const char *path)
 {
 	scoped_fd int fd = -1;
 	Elf *elf;
 	struct error *err = elf_open(open(path, O_PATH | O_CLOEXEC), path, &fd, &elf);
 	GElf_Shdr header;
 	bool does = !err && (section_names_lttng(elf, ".dynstr") ||
-			     object_section(elf, "lttng_ust_tracepoints", &header));
+			     elf_find_section(elf, "lttng_ust_tracepoints", &header));
 	if (!err)
 		elf_end(elf);
 	error_destroy(err);

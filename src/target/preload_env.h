@@ -38,6 +38,6 @@ bool process_has_real_lttng(uint32_t pid);
  */
 size_t processes_with_real_lttng(uint32_t *ret_first);
 /* Returns whether the ELF file at `path` links an LTTng-UST library, or has LTTng tracepoints. */
-bool program_names_lttng(const char *path);
+bool program_uses_lttng(const char *path);
 
 #define REAL_LTTNG_ADVICE "start it with 'weft run -- COMMAND'"

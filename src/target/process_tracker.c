@@ -22,7 +22,7 @@ struct process_tracker {
 	struct published_process targets[PUBLISHED_PROCESSES_MAX];
 	uint32_t target_pids[PUBLISHED_PROCESSES_MAX];
 	uint32_t target_count;
-	struct numbers uids; /* every user that a member has run as */
+	struct number_list uids; /* every user that a member has run as */
 	struct map members;
 	struct map outsiders;
 	uint64_t last_poll; /* in ticks */
@@ -133,7 +133,7 @@ static void poll_trees(struct process_tracker *tracker, struct map *members)
  */
 static bool poll_cgroup(struct process_tracker *tracker, struct map *members)
 {
-	struct numbers pids = { 0 };
+	struct number_list pids = { 0 };
 	cgroup_list(&tracker->cgroup, &pids);
 	bool moved = false;
 	for (size_t i = 0; i < pids.count; i++)
@@ -234,7 +234,7 @@ bool process_tracker_poll(struct process_tracker *tracker, member_visitor *visit
 		member->polls++;
 		if (powerof2(member->polls) && process_read(member->process.pid, &member->process))
 			visit(argument, &member->process);
-		if (!numbers_have(&tracker->uids, member->process.uid))
+		if (!number_list_has(&tracker->uids, member->process.uid))
 			*array_push(tracker->uids.items, tracker->uids.count) = member->process.uid;
 	}
 	return update_published_list(tracker) || moved;
@@ -244,7 +244,7 @@ void process_tracker_admit(struct process_tracker *tracker, uid_t uid, uint32_t 
 			   uint32_t pid_ns)
 {
 	struct process process;
-	if (!tracker->cgroup.path && pid && numbers_have(&tracker->uids, uid) &&
+	if (!tracker->cgroup.path && pid && number_list_has(&tracker->uids, uid) &&
 	    !map_get(&tracker->members, pid) && pid_ns == proc_namespace(0, "pid") &&
 	    process_read(pid, &process) && process.uid == uid && process.tgid == pid)
 		add_member(&tracker->members, pid);

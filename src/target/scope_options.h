@@ -8,11 +8,11 @@ enum scope_kind { SCOPE_NONE, SCOPE_COMMAND, SCOPE_PIDS, SCOPE_CGROUP, SCOPE_ALL
 
 struct scope_options {
 	enum scope_kind kind;
-	struct numbers pids; /* the processes of -p */
-	const char *cgroup;  /* the argument of --cgroup, or NULL */
-	struct numbers cpus; /* the CPUs to trace, or empty for all */
-	char **command;	     /* unless `kind` is SCOPE_COMMAND, it only sets how long to trace */
-	const char *user;    /* the user to run `command` as, or NULL */
-	struct preload_options compat;
+	struct number_list pids; /* the processes of -p */
+	const char *cgroup;	 /* the argument of --cgroup, or NULL */
+	struct number_list cpus; /* the CPUs to trace, or empty for all */
+	char **command;	  /* unless `kind` is SCOPE_COMMAND, it only sets how long to trace */
+	const char *user; /* the user to run `command` as, or NULL */
+	struct preload_options preload;
 	uint64_t duration; /* in nanoseconds, or 0 for no limit */
 };

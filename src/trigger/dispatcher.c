@@ -68,7 +68,7 @@ struct error *dispatcher_create(const struct dispatcher_options *options, struct
 					   { options->reader, .json = true,
 					     .stacks.reader = options->reader },
 					   xcalloc(triggers->count, sizeof(*dispatcher->armed)),
-					   { .level_max = LEVEL_LAST, .is_universal = true },
+					   { .level_max = LEVEL_LAST, .selects_everything = true },
 					   .launcher_fd = launcher_fd };
 	for (size_t i = 0; i < triggers->count; i++) {
 		struct armed_trigger *armed = &dispatcher->armed[i];
@@ -128,7 +128,7 @@ static void evaluate_captures(struct dispatcher *dispatcher, struct armed_trigge
 		struct capture *capture = &armed->captures[i];
 		*capture = (struct capture){ armed->trigger->captures.items[i].text,
 					     .state = CAPTURE_UNAVAILABLE };
-		if (!evaluate(&armed->evaluators[i], event, &capture->field, &capture->value))
+		if (!evaluator_run(&armed->evaluators[i], event, &capture->field, &capture->value))
 			continue;
 		size_t size =
 			capture->field.type.size *
@@ -241,7 +241,7 @@ static bool acts_on_recording(const struct trigger *trigger)
 }
 
 static void report_hit(struct dispatcher *dispatcher, size_t index, const struct event *event,
-		       const struct hit *hit)
+		       const struct trigger_hit *hit)
 {
 	scoped_text struct text line = { 0 };
 	scoped_text struct text json = { 0 };
@@ -256,8 +256,8 @@ static void fire(struct dispatcher *dispatcher, struct armed_trigger *armed,
 	const struct trigger *trigger = armed->trigger;
 	evaluate_captures(dispatcher, armed, event);
 	bool is_hit = dispatcher->options.shows_hits || trigger->captures.count;
-	struct hit hit = { is_hit ? name_trigger(dispatcher, armed, event->type) : NULL,
-			   armed->captures, trigger->captures.count };
+	struct trigger_hit hit = { is_hit ? name_trigger(dispatcher, armed, event->type) : NULL,
+				   armed->captures, trigger->captures.count };
 	if (dispatcher->options.on_hit) {
 		report_hit(dispatcher, armed - dispatcher->armed, event, &hit);
 		return;
@@ -307,7 +307,7 @@ static uint64_t do_what_is_due(struct dispatcher *dispatcher, uint64_t now)
 static struct armed_trigger *find_sole_trigger(struct dispatcher *dispatcher,
 					       const struct event_type *type)
 {
-	if (type->phase < PHASE_EXIT || event_type_exit_fields(type) == type->field_count)
+	if (type->phase < PHASE_EXIT || event_type_exit_field_count(type) == type->field_count)
 		return NULL;
 	struct armed_trigger *found = NULL;
 	for (size_t i = 0; i < dispatcher->options.triggers->count; i++) {
@@ -325,7 +325,7 @@ static void match_event(struct dispatcher *dispatcher, const struct event *event
 	bool has_passed = false;
 	for (struct armed_trigger *armed = dispatcher->armed;
 	     armed < dispatcher->armed + dispatcher->options.triggers->count; armed++) {
-		const struct event *passed = trace_filter_pass(armed->trace_filter, event);
+		const struct event *passed = trace_filter_apply(armed->trace_filter, event);
 		has_passed |= passed != NULL;
 		if (passed && rate_policy_passes(&armed->trigger->policy, event->time))
 			fire(dispatcher, armed, passed, now);
@@ -339,7 +339,7 @@ static void read_events(struct dispatcher *dispatcher, uint64_t until, uint64_t 
 {
 	const struct triggers *triggers = dispatcher->options.triggers;
 	for (const struct event *event;
-	     (event = reader_next_fed(dispatcher->options.reader, until));
+	     (event = reader_next_until(dispatcher->options.reader, until));
 	     dispatcher->recent_events++) {
 		dispatcher->epoch_offset = event->wall_time - (int64_t)event->time;
 		report_dropped(dispatcher, event->time, false);
@@ -369,13 +369,13 @@ uint64_t dispatcher_work(struct dispatcher *dispatcher, const struct recorder *n
 	read_events(dispatcher, watermark - (holds ? MIN(watermark, HOLD_BACK) : 0), now);
 	if (dispatcher->recent_events >= MANY_EVENTS)
 		dispatcher->holds_until = now + 2 * HOLD_BACK;
-	if (now >= dispatcher->names_expired_at + NAMES_PATIENCE) {
+	if (now >= dispatcher->names_expired_at + NAME_EXPIRY_PERIOD) {
 		expire_ended_names(dispatcher->options.reader);
 		dispatcher->names_expired_at = now;
 	}
 	for (size_t i = waited; i < dispatcher->waiting_count; i++)
 		next = MIN(next, dispatcher->waiting[i].due);
-	return reader_holds_events(dispatcher->options.reader) ?
+	return reader_has_pending_events(dispatcher->options.reader) ?
 		       MIN(next, now + (holds ? NS_PER_MS : NS_PER_MS / 20)) :
 		       next;
 }

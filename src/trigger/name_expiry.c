@@ -54,6 +54,6 @@ static bool has_ended(const struct liveness *base, uint32_t pid_ns, uint32_t pid
 void expire_ended_names(struct reader *reader)
 {
 	struct liveness_check check = { { has_ended }, .own_pid_ns = proc_namespace(0, "pid") };
-	reader_forget_names(reader, &check.base);
+	reader_expire_names(reader, &check.base);
 	map_destroy(&check.foreign, NULL);
 }

@@ -79,7 +79,7 @@ struct error *trigger_add_action(struct trigger *trigger, enum action_syntax syn
 {
 	if (syntax == SYNTAX_RECORD && text_has_prefix(text, EXEC_WORD))
 		return add_program(trigger, text + strlen(EXEC_WORD));
-	struct nearest nearest = { .typed = text };
+	struct nearest_name nearest = { .typed = text };
 	for (enum action_kind kind = 0; kind < ACTION_KINDS; kind++) {
 		const char *name = action_name(kind, syntax);
 		if (name && strcmp(text, name) == 0) {
@@ -147,6 +147,7 @@ uint64_t triggers_contexts(const struct triggers *triggers)
 	uint64_t contexts = 0;
 	for (size_t i = 0; i < triggers->count; i++)
 		for (size_t j = 0; j < triggers->items[i].captures.count; j++)
-			contexts |= filter_contexts(&triggers->items[i].captures.items[j].parsed);
+			contexts |=
+				filter_used_contexts(&triggers->items[i].captures.items[j].parsed);
 	return contexts;
 }

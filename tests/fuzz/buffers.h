@@ -45,7 +45,7 @@ static inline void patch_memory(struct cursor input, int file, void *memory, siz
  * Makes the empty file `fd` a patched buffer. Returns false if the geometry is not valid, or too
  * large to be quick.
  */
-static inline bool fill_buffer(struct cursor input, const struct geometry *geometry,
+static inline bool fill_buffer(struct cursor input, const struct buffer_geometry *geometry,
 			       enum buffer_mode mode, int fd)
 {
 	struct buffer buffer;

@@ -7,17 +7,18 @@
 #include "rule/typed_filter.h"
 #include "runtime/filter/extras.h"
 
-static void evaluate(const struct program *program, const struct event_type *type, bool is_formula)
+static void evaluate(const struct filter_program *program, const struct event_type *type,
+		     bool is_formula)
 {
 	static const uint64_t numbers[] = { 0, 7, INT64_MIN, UINT64_MAX };
 	static const char sample_text[16] = "tea*\\ and\xff cake";
-	scoped_free struct value *values = xcalloc(type->field_count, sizeof(*values));
+	scoped_free struct field_value *values = xcalloc(type->field_count, sizeof(*values));
 	scoped_free uint64_t *words = xcalloc(2 * type->field_count, sizeof(*words));
 	for (size_t n = 0; n < COUNT_OF(numbers); n++) {
 		for (size_t i = 0; i < type->field_count; i++) {
 			struct field_type field = type->fields[i].type;
-			values[i] = (struct value){ .count = sizeof(sample_text) / field.size,
-						    sample_text };
+			values[i] = (struct field_value){ .count = sizeof(sample_text) / field.size,
+							  sample_text };
 			if (field.shape == SHAPE_NUMBER)
 				values[i].number =
 					number_widen(numbers[n], field.size, field.is_signed);
@@ -28,7 +29,7 @@ static void evaluate(const struct program *program, const struct event_type *typ
 							     numbers[n] :
 							     (uintptr_t)sample_text;
 		scoped_text struct text joined = { 0 };
-		typed_words(type, values, words, &joined);
+		typed_load_words(type, values, words, &joined);
 
 		// The fast paths must agree with the general evaluator.
 		uint64_t result;
@@ -46,8 +47,8 @@ static void use_formula(const char *text)
 	if (succeeds(formula_parse(&formula, text))) {
 		succeeds(formula_check(&formula, "--by", NEEDS_KEY, types, count, true));
 		struct typed_resolver names = typed_resolver(types[0]);
-		struct program program;
-		if (formula_bind(&formula, &names.names, &program).form == EXPR_GIVES_NUMBER)
+		struct filter_program program;
+		if (formula_bind(&formula, &names.names, &program).form == EXPR_RESULT_NUMBER)
 			evaluate(&program, types[0], true);
 		program_destroy(&program);
 	}
@@ -59,12 +60,12 @@ static void use_rules(const struct rules *rules)
 	size_t count;
 	const struct event_type *const *types = fuzz_types(&count);
 	succeeds(rules_check_filters(rules, types, count, true));
-	rules_contexts(rules);
+	rules_used_contexts(rules);
 	for (size_t i = 0; i < count; i++) {
 		struct typed_resolver names = typed_resolver(types[i]);
 		struct bind_request request = { types[i], NULL, types[i]->phase, ALL_FILTERS,
 						&names.names };
-		struct program program;
+		struct filter_program program;
 		if (rules_bind(rules, &request, &program))
 			evaluate(&program, types[i], false);
 		program_destroy(&program);
@@ -95,13 +96,13 @@ void fuzz(const char *data, size_t size)
 		use_tree(input, lines);
 
 	struct rules rules = RULES_INIT;
-	rules_finish(&rules, NULL);
+	rules_add_default(&rules, NULL);
 	bool is_valid = true;
 	for (char *line; is_valid && (line = fuzz_line(&lines)); free(line)) {
 		use_formula(line);
 		bool is_filter = *line || !rules.items->filter.node_count;
-		is_valid = succeeds(is_filter ? rules_filter(&rules, line) :
-						filter_make_whole(&rules.items->filter));
+		is_valid = succeeds(is_filter ? rules_add_filter(&rules, line) :
+						filter_make_strict(&rules.items->filter));
 	}
 	if (is_valid)
 		use_rules(&rules);

@@ -4,10 +4,10 @@
  */
 #include <fcntl.h>
 
-#include "binary/dwarf_functions.h"
+#include "binary/dwarf_prototypes.h"
 #include "field_fetches.h"
 #include "kernel/sources/probe/entry_addresses.h"
-#include "probe/probe.h"
+#include "probe/print_definition.h"
 
 struct sample {
 	struct sample *next;
@@ -34,15 +34,15 @@ __attribute__((noinline, used)) struct sample *probed(struct sample *sample, int
 
 static struct probe find_probed(void)
 {
-	static struct objects objects;
+	static struct elf_objects objects;
 	static struct probe probe;
 	if (!probe.object) {
 		require(succeeds(objects_add(&objects, open("/proc/self/exe", O_PATH | O_CLOEXEC),
 					     "/fetches", -1, &probe.object)));
-		require((probe.symbol = symbol_table_named(&probe.object->symbols, "probed")));
+		require((probe.symbol = symbol_table_find(&probe.object->symbols, "probed")));
 		probe.probe_address = probe.address = probe.symbol->address;
 		// A build without debug information has no members to name.
-		debug_info_prototype(probe.object, probe.address, &probe.prototype);
+		dwarf_function_prototype(probe.object, probe.address, &probe.prototype);
 	}
 	return probe;
 }
@@ -58,7 +58,7 @@ void fuzz(const char *data, size_t size)
 	probe.target = (*kind - '0') / 3;
 	probe.form = (*kind - '0') % 3;
 	probe.object = probe.target == PROBE_KERNEL ? NULL : probe.object;
-	probe.is_start = probe.target != PROBE_MARKER;
+	probe.is_start = probe.target != PROBE_USDT;
 	probe.marker_arguments = kind + 1;
 	probe.has_default_fields = kind[1];
 	for (char *line; (line = fuzz_line(&input)); free(line))

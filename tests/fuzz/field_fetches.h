@@ -10,10 +10,9 @@ static inline void generate_fetches(const struct event_site *site)
 {
 	static struct kernel_memory memory;
 	static const struct kernel_offsets offsets;
-	static const struct program_environment environment = { .memory = &memory,
-								.offsets = &offsets };
+	static const struct program_config config = { .memory = &memory, .offsets = &offsets };
 	scoped(generator_destroy) struct generator gen;
-	generator_init(&gen, &environment);
+	generator_init(&gen, &config);
 	for (const struct kernel_event *event = site->events; event < site->events + PHASES;
 	     event++)
 		for (size_t i = 0; i < event->type.field_count; i++) {
@@ -32,7 +31,7 @@ static inline void event_sites_destroy(struct event_sites *sites)
 		struct event_site *site = &sites->items[i];
 		for (int phase = 0; phase < PHASES; phase++)
 			kernel_event_destroy(&site->events[phase]);
-		free(site->refusal);
+		free(site->why_untraceable);
 		free(site->system);
 		free(site->name);
 	}

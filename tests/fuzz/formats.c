@@ -9,7 +9,7 @@ void fuzz(const char *data, size_t size)
 	if (!catalog.kernel.tracefs_fd) {
 		catalog.kernel.tracefs_fd = open(fuzz_directory(), O_PATH | O_CLOEXEC);
 		// Without BTF, typedefs and enums are not looked up.
-		succeeds(types_load(&catalog.kernel.types));
+		succeeds(kernel_types_load(&catalog.kernel.types));
 	}
 	struct cursor input = cursor_over(data, size);
 	fuzz_file("available_events", fuzz_part(&input));
@@ -23,7 +23,7 @@ void fuzz(const char *data, size_t size)
 			continue;
 		tracepoint_source.describe(&catalog, site);
 		generate_fetches(site);
-		if (!site->refusal)
+		if (!site->why_untraceable)
 			fuzz_used();
 	}
 	event_sites_destroy(&catalog.sites);

@@ -128,7 +128,7 @@ static const struct {
 	const char *declaration;
 	enum phase phase;
 	const char *name;
-	const char *spellings;
+	const char *selectors;
 } examples[] = {
 	{ "event.13.shop.order" EVERY_SHAPE, PHASE_INSTANT, NULL, NULL },
 	{ "span.4.shop.pay.string.id.i32.a", PHASE_ENTRY, NULL, NULL },
@@ -151,13 +151,13 @@ const struct event_type *const *fuzz_types(size_t *count)
 		if (examples[i].name) {
 			free(type->name);
 			type->name = xstrdup(examples[i].name);
-			type->spellings = xstrdup(examples[i].spellings);
+			type->selectors = xstrdup(examples[i].selectors);
 		}
 		for (struct field *field = type->fields; field < type->fields + type->field_count;
 		     field++)
 			if (field->type.style == STYLE_ENUM)
 				*array_push(field->labels, field->label_count) =
-					(struct label){ xstrdup("OPEN"), -1, 7 };
+					(struct enum_label){ xstrdup("OPEN"), -1, 7 };
 		list[i] = type;
 	}
 	*count = COUNT_OF(examples);

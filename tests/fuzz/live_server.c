@@ -48,7 +48,7 @@ static void write_chunk(struct cursor metadata, struct cursor stream)
 {
 	fuzz_file("live/ust/" CTF_METADATA_FILE, metadata);
 	fuzz_file("live/ust/channel0_0", stream);
-	fuzz_file("live/" TRACE_SIDE_DIRECTORY "/" TRACE_LOSSES_FILE, cursor_over("", 0));
+	fuzz_file("live/" TRACE_SIDECAR_DIRECTORY "/" TRACE_LOSSES_FILE, cursor_over("", 0));
 }
 
 static void archive(const char *name, int number)
@@ -68,7 +68,7 @@ static void change_trace(char change, int round, struct cursor metadata, struct 
 		fuzz_remove("live/ust/channel0_0");
 	if (change == 'r') {
 		archive("ust", round);
-		archive(TRACE_SIDE_DIRECTORY, round);
+		archive(TRACE_SIDECAR_DIRECTORY, round);
 	}
 	if (change == 'c')
 		fuzz_remove("live");

@@ -13,7 +13,7 @@ static void leave_files(struct cursor input)
 {
 	struct manifest manifest = { 0 };
 	patch_memory(input, FILE_MANIFEST, &manifest, sizeof(manifest));
-	scoped_fd int directory_fd = own_directory_open(true);
+	scoped_fd int directory_fd = own_user_dir_open(true);
 	scoped_free char *name = xasprintf("will-%" PRIx64, manifest.recorder_id);
 	scoped_fd int manifest_fd =
 		openat(directory_fd, name, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
@@ -49,12 +49,12 @@ void fuzz(const char *data, size_t size)
 		// Recovery truncates files in the directory that a manifest names.
 		if (*manifests.items->path)
 			snprintf(manifests.items->path, PATH_MAX, "%s/old", fuzz_directory());
-		struct recovered recovered = { 0 };
-		if (succeeds(recover(manifests.items, manifests.count, path, error_destroy,
-				     &recovered)))
+		struct recovery_result recovered = { 0 };
+		if (succeeds(recover_buffers(manifests.items, manifests.count, path, error_destroy,
+					     &recovered)))
 			read_back(path);
 		free(recovered.path);
 	}
 	fuzz_remove("new");
-	fuzz_remove(rundir_directory_name(geteuid()).text);
+	fuzz_remove(rundir_user_dir_name(geteuid()).text);
 }

@@ -20,7 +20,7 @@ static void take_slices(const struct drain *pass)
 	}
 }
 
-static void drain(struct recording *recording, const struct geometry *geometry, int fd,
+static void drain(struct recording *recording, const struct buffer_geometry *geometry, int fd,
 		  enum buffer_mode mode, bool slices)
 {
 	struct buffer_reader *reader;
@@ -39,7 +39,7 @@ static void drain(struct recording *recording, const struct geometry *geometry, 
 	buffer_reader_close(reader);
 	buffer_reader_finish(reader, false);
 	state_store_complete_part(&recording->state);
-	output_settle(recording->output, 0);
+	output_flush(recording->output, 0);
 	buffer_reader_destroy(reader);
 }
 
@@ -52,7 +52,7 @@ static void read_back(struct reader *reader)
 {
 	scoped(printer_destroy) struct printer printer = { reader, .stacks.reader = reader };
 	scoped_text struct text out = { 0 };
-	for (const struct event *event; (event = reader_next_fed(reader, UINT64_MAX));) {
+	for (const struct event *event; (event = reader_next_until(reader, UINT64_MAX));) {
 		out.length = 0;
 		print_event(&printer, &out, event, NULL);
 		if (event->type)
@@ -67,7 +67,7 @@ void fuzz(const char *data, size_t size)
 	struct manifest manifest = { 0 };
 	patch_memory(input, FILE_MANIFEST, &manifest, sizeof(manifest));
 	struct contexts contexts = { .set = manifest.contexts.set & CONTEXTS_OF_APPLICATIONS };
-	contexts.later[DOMAIN_APPLICATIONS].stacks = manifest.geometry.has_stacks ? STACK_USER : 0;
+	contexts.extra[DOMAIN_APPLICATIONS].stacks = manifest.geometry.has_stacks ? STACK_USER : 0;
 	manifest.geometry.table = (struct table_shape){ 0 };
 	enum buffer_mode mode = size && data[0] == BUFFER_LOCKED ? BUFFER_LOCKED : BUFFER_RSEQ;
 	scoped_fd int fd = memfd_create("buffer", MFD_CLOEXEC);

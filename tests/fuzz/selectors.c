@@ -6,18 +6,18 @@ static struct error *take_option(struct rules *rules, char letter, const char *v
 {
 	switch (letter) {
 	case 'x':
-		return rules_exclude(rules, value);
+		return rules_add_exclusions(rules, value);
 	case 'l':
 	case 'L':
 		return rules_set_level(rules, value, letter == 'L');
 	case 'n':
 		return rules_name_event(rules, value);
 	case 'f':
-		return rules_fetch(rules, value);
+		return rules_add_fetch(rules, value);
 	case 'c':
 		return contexts_parse(value, &(struct context_options){ 0 });
 	default:
-		return rules_select(rules, value);
+		return rules_add_selector(rules, value);
 	}
 }
 
@@ -27,16 +27,17 @@ static void use_rule(const struct rule *rule)
 	const struct event_type *const *types = fuzz_types(&count);
 	for (size_t i = 0; i < count; i++)
 		rule_selects(rule, types[i], types[i]->phase);
-	for (struct word pattern = { 0 }; pattern_next(&rule->names.applications, &pattern);) {
+	for (struct substring pattern = { 0 }; pattern_next(&rule->names.applications, &pattern);) {
 		succeeds(rule_check_pattern(pattern, types, count));
-		succeeds(selector_check_spelling(pattern.text, pattern.length));
+		succeeds(selector_warn_perf_syntax(pattern.text, pattern.length));
 	}
-	for (struct word pattern = { 0 }; pattern_next(&rule->names.kernel, &pattern);)
+	for (struct substring pattern = { 0 }; pattern_next(&rule->names.kernel, &pattern);)
 		succeeds(rule_check_kernel_pattern(pattern, types, count));
 	for (size_t i = 0; i < rule->names.probe_count; i++) {
 		const struct probe_spec *spec = &rule->names.probes[i];
 		if (spec->symbol)
-			free(probe_spell(spec->target, spec->form, spec->file, spec->symbol));
+			free(probe_format_selector(spec->target, spec->form, spec->file,
+						   spec->symbol));
 	}
 }
 
@@ -49,7 +50,7 @@ void fuzz(const char *data, size_t size)
 	for (size_t i = 0; is_valid && i < COUNT_OF(lines) && (lines[i] = fuzz_line(&input)); i++)
 		is_valid = *lines[i] && succeeds(take_option(&rules, *lines[i], lines[i] + 1));
 	if (is_valid) {
-		rules_finish(&rules, NULL);
+		rules_add_default(&rules, NULL);
 		for (size_t i = 0; i < rules.count; i++)
 			use_rule(&rules.items[i]);
 		fuzz_used();

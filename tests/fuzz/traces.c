@@ -14,16 +14,16 @@ static struct reader *open_trace(const char *data, size_t size)
 		"user/" CTF_METADATA_FILE,
 		"user/stream_0",
 		"user/stream_1",
-		TRACE_SIDE_DIRECTORY "/" TRACE_THREADS_FILE,
-		TRACE_SIDE_DIRECTORY "/" TRACE_SYMBOLS_FILE,
+		TRACE_SIDECAR_DIRECTORY "/" TRACE_THREADS_FILE,
+		TRACE_SIDECAR_DIRECTORY "/" TRACE_SYMBOLS_FILE,
 	};
 	struct cursor input = cursor_over(data, size);
 	for (size_t i = 0; i < COUNT_OF(files); i++)
 		fuzz_file(files[i], fuzz_part(&input));
 	// One part serves as both files, since each file's parser skips the other's lines.
 	struct cursor account = fuzz_part(&input);
-	fuzz_file(TRACE_SIDE_DIRECTORY "/" TRACE_LOSSES_FILE, account);
-	fuzz_file(TRACE_SIDE_DIRECTORY "/" TRACE_PAUSES_FILE, account);
+	fuzz_file(TRACE_SIDECAR_DIRECTORY "/" TRACE_LOSSES_FILE, account);
+	fuzz_file(TRACE_SIDECAR_DIRECTORY "/" TRACE_PAUSES_FILE, account);
 	// What is left becomes a second trace, whose events may repeat those of the first.
 	fuzz_remove("other");
 	if (cursor_left(&input)) {
@@ -42,7 +42,7 @@ static struct reader *open_trace(const char *data, size_t size)
 static void print_trace(struct query *query)
 {
 	struct reader *reader = query->reader;
-	struct unreturned unreturned;
+	struct unreturned_calls unreturned;
 	calls_find_unreturned(reader, query->begin, query->end, &unreturned);
 	struct printer plain = { reader, &unreturned, .colour = true, .stacks.reader = reader };
 	struct printer json = { reader, &unreturned, .json = true, .stacks.reader = reader };
@@ -63,9 +63,9 @@ static void query_trace(struct reader *reader, const char *filter, const char *b
 			void (*use)(struct query *query))
 {
 	struct query_options options = { .rules = RULES_INIT };
-	require(!filter || succeeds(rules_filter(&options.rules, filter)));
+	require(!filter || succeeds(rules_add_filter(&options.rules, filter)));
 	require(!begin || succeeds(time_bound_parse(begin, &options.begin)));
-	rules_finish(&options.rules, NULL);
+	rules_add_default(&options.rules, NULL);
 	struct query query;
 	query_init(&query, &options, reader);
 	use(&query);
@@ -78,13 +78,13 @@ static void query_trace(struct reader *reader, const char *filter, const char *b
 
 static void report_trace(struct query *query)
 {
-	struct report_options options = { .top = 3, .slowest = 2, .draws = true };
+	struct report_options options = { .top = 3, .slowest = 2, .wants_timelines = true };
 	scoped(report_destroy) struct report report;
 	scoped_text struct text out = { 0 };
 	if (!succeeds(report_gather(&report, &options, query)))
 		return;
-	report_draw(&out, &report, "title");
-	report_print(&out, &report);
+	report_print_html(&out, &report, "title");
+	report_print_text(&out, &report);
 	report_print_json(&out, &report);
 }
 
@@ -92,7 +92,7 @@ static void export_perfetto(struct query *query)
 {
 	struct perfetto *perfetto;
 	scoped_text struct text out = { 0 };
-	if (succeeds(perfetto_create(query, &(struct chosen_pairs){ 0 }, false, &perfetto))) {
+	if (succeeds(perfetto_create(query, &(struct custom_pairs){ 0 }, false, &perfetto))) {
 		perfetto_begin(perfetto, &out);
 		bool is_wanted;
 		for (const struct event *event; (event = query_next_any(query, &is_wanted));)
@@ -115,7 +115,7 @@ static void export_csv(struct query *query)
 static void export_stacks(struct query *query)
 {
 	scoped(profile_destroy) struct profile profile;
-	profile_gather(&profile, query, &(struct weighing){ 0 });
+	profile_gather(&profile, query, &(struct profile_options){ 0 });
 	scoped_text struct text out = { 0 };
 	profile_fold(&out, &profile);
 	if (profile.stacks)

@@ -37,7 +37,7 @@ static void check_real(double number, bool is_float)
 {
 	scoped_text struct text quick = { 0 }, usual = { 0 };
 	number = is_float ? (float)number : number;
-	text_real(&quick, number, is_float);
+	text_float(&quick, number, is_float);
 	for (int digits = is_float ? 6 : 15; digits <= 17; digits++) {
 		usual.length = 0;
 		text_printf(&usual, "%.*g", digits, number);

@@ -4,7 +4,7 @@
 #include "unit.h"
 
 static bool read_struct(const char *members, enum byte_order order, const char *bytes, size_t size,
-			struct value *values)
+			struct field_value *values)
 {
 	static char packet[64];
 	memcpy(packet, bytes, size);
@@ -23,7 +23,7 @@ TEST(bit_fields_in_both_orders)
 	const char members[] = "integer { size = 5; } a; integer { size = 64; align = 1; } b;"
 			       "integer { size = 3; signed = true; } c;";
 	const char bytes[] = "\x8a\x01\x02\x03\x04\x05\x06\x07\xe5";
-	struct value values[3] = { 0 };
+	struct field_value values[3] = { 0 };
 	assert_true(read_struct(members, ORDER_LITTLE, bytes, 9, values));
 	assert_int_equal(values[0].number, 0x0a);
 	assert_int_equal(values[1].number, 0x283830282018100c);
@@ -40,7 +40,7 @@ TEST(aligned_sequence_with_a_hidden_length)
 	const char members[] = "integer { size = 8; } __v_length;"
 			       "integer { size = 16; align = 16; byte_order = be; } "
 			       "_v[__v_length];";
-	struct value values[2] = { 0 };
+	struct field_value values[2] = { 0 };
 	assert_true(read_struct(members, ORDER_LITTLE, "\x02?\x01\x02\x03\x04", 6, values));
 	assert_int_equal(values[0].count, 2);
 	assert_int_equal(value_element(values, (struct field_type){ .size = 2 }, 1), 0x0304);

@@ -9,7 +9,7 @@ static const char *suggestion(const char *typed)
 {
 	static const char *const names[] = { "read",	     "readv", "write",
 					     "sched_switch", "vpid",  "vtid" };
-	struct nearest nearest = { .typed = typed };
+	struct nearest_name nearest = { .typed = typed };
 	for (size_t i = 0; i < COUNT_OF(names); i++)
 		nearest_consider(&nearest, names[i]);
 	return nearest.best ? nearest.best : "";
@@ -46,7 +46,7 @@ TEST(a_distant_name_is_not_suggested)
 
 TEST(the_other_advice_is_only_for_when_nothing_is_close)
 {
-	struct nearest nearest = { .typed = "raed" };
+	struct nearest_name nearest = { .typed = "raed" };
 	struct error *err = nearest_advise(&nearest, error_new("unknown"), "see the list");
 	assert_string_equal(err->message, "unknown; see the list");
 	error_destroy(err);

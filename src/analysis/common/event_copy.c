@@ -1,6 +1,6 @@
 #include "analysis/common/event_copy.h"
 
-static size_t bytes_of(const struct field *field, const struct value *value)
+static size_t bytes_of(const struct field *field, const struct field_value *value)
 {
 	return field->type.shape == SHAPE_NUMBER ? 0 : value->count * field->type.size;
 }
@@ -8,7 +8,7 @@ static size_t bytes_of(const struct field *field, const struct value *value)
 /*
  * Returns the bytes that a copy of the values needs. A NUL follows each one's data, as in a trace.
  */
-static size_t measure(const struct field *fields, const struct value *values, size_t count)
+static size_t measure(const struct field *fields, const struct field_value *values, size_t count)
 {
 	size_t size = 0;
 	for (size_t i = 0; i < count; i++)
@@ -16,8 +16,8 @@ static size_t measure(const struct field *fields, const struct value *values, si
 	return size;
 }
 
-static char *copy_values(struct value *into, char *bytes, const struct field *fields,
-			 const struct value *values, size_t count)
+static char *copy_values(struct field_value *into, char *bytes, const struct field *fields,
+			 const struct field_value *values, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
 		into[i] = values[i];
@@ -40,8 +40,8 @@ const struct event *event_copy(struct text *storage, const struct event *event)
 	size_t size = sizeof(*event) + measure(type->fields, event->values, type->field_count) +
 		      measure(context->fields, event->context_values, context->field_count);
 	storage->length = 0;
-	struct event *copy = (void *)text_room(storage, size);
-	struct value *values = (void *)(copy + 1), *contexts = values + type->field_count;
+	struct event *copy = (void *)text_reserve(storage, size);
+	struct field_value *values = (void *)(copy + 1), *contexts = values + type->field_count;
 	char *bytes = (char *)(contexts + context->field_count);
 	bytes = copy_values(values, bytes, type->fields, event->values, type->field_count);
 	copy_values(contexts, bytes, context->fields, event->context_values, context->field_count);

@@ -5,17 +5,17 @@
 
 bool type_is_call(const struct event_type *type)
 {
-	return type->spellings && type->field_count > CALL_CALLER_FIELD &&
+	return type->selectors && type->field_count > CALL_CALLER_FIELD &&
 	       strcmp(type->fields[CALL_CALLER_FIELD].name, "parent_ip") == 0 &&
 	       type->fields[CALL_FUNCTION_FIELD].type.style == STYLE_POINTER &&
-	       !text_has_prefix(type->spellings, "kernel:");
+	       !text_has_prefix(type->selectors, "kernel:");
 }
 
 uint64_t call_key(const struct event *event)
 {
 	uint64_t began = event->time;
 	if (event->type->phase != PHASE_ENTRY)
-		began -= event->values[event_type_exit_fields(event->type) - 1].number;
+		began -= event->values[event_type_exit_field_count(event->type) - 1].number;
 	// A coarse clock may give two calls the same time, so the addresses are mixed in. The
 	// thread is not, since a goroutine may end on another thread.
 	const uint64_t parts[] = { event->values[CALL_FUNCTION_FIELD].number,
@@ -38,9 +38,9 @@ static bool lacks_some_time(const struct reader *reader)
 }
 
 void calls_find_unreturned(const struct reader *reader, int64_t begin, int64_t end,
-			   struct unreturned *ret)
+			   struct unreturned_calls *ret)
 {
-	*ret = (struct unreturned){ 0 };
+	*ret = (struct unreturned_calls){ 0 };
 	struct map *entries = &ret->entries;
 	size_t count;
 	const struct event_type *const *types = reader_types(reader, &count);
@@ -48,11 +48,11 @@ void calls_find_unreturned(const struct reader *reader, int64_t begin, int64_t e
 	bool any = false;
 	for (size_t i = 0; i < count; i++)
 		any |= is_awaited[i] = types[i]->phase == PHASE_ENTRY && type_is_call(types[i]) &&
-				       types_find_exit(types, count, types[i]);
+				       event_types_find_exit(types, count, types[i]);
 	if (!any)
 		return;
 
-	struct reader *again = reader_again(reader);
+	struct reader *again = reader_reopen(reader);
 	size_t count_again;
 	reader_types(again, &count_again);
 	reader_skip(again, begin);

@@ -29,7 +29,7 @@ static inline uint64_t span_key(const struct event *event)
 }
 
 /* The probed calls whose entries are in the traces, and whose exits are not. */
-struct unreturned {
+struct unreturned_calls {
 	struct map entries; /* a set of call_key() values */
 	/*
 	 * The exits may be missing only because of a loss, a pause, or a part of the recording that
@@ -44,4 +44,4 @@ struct unreturned {
  * destroys `ret->entries`.
  */
 void calls_find_unreturned(const struct reader *reader, int64_t begin, int64_t end,
-			   struct unreturned *ret);
+			   struct unreturned_calls *ret);

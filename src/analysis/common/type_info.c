@@ -67,7 +67,7 @@ static int find_field(const struct event_type *type, const char *name)
 static int find_typed(const struct event_type *type, const char *name, bool is_text)
 {
 	int index = find_field(type, name);
-	enum shape shape = index < 0 ? SHAPE_MISSING : type->fields[index].type.shape;
+	enum field_shape shape = index < 0 ? SHAPE_MISSING : type->fields[index].type.shape;
 	return (is_text ? shape == SHAPE_STRING || shape == SHAPE_TEXT : shape == SHAPE_NUMBER) ?
 		       index :
 		       -1;
@@ -141,8 +141,8 @@ static void find_result(struct type_info *info, const struct event_type *type)
 		info->ret_form = any >= 0 && type->fields[any].type.shape == SHAPE_MISSING ?
 					 RET_UNREADABLE :
 					 RET_UNSIGNED;
-	else if (type->spellings && !text_has_prefix(type->spellings, "syscall:") &&
-		 !text_has_prefix(type->spellings, "kernel:") && ret->style == STYLE_HEX &&
+	else if (type->selectors && !text_has_prefix(type->selectors, "syscall:") &&
+		 !text_has_prefix(type->selectors, "kernel:") && ret->style == STYLE_HEX &&
 		 ret->size == sizeof(uint64_t))
 		info->ret_form = RET_UNTYPED;
 	else
@@ -192,13 +192,13 @@ static void classify_pair_event(struct type_infos *infos, struct type_info *info
 				{ "exit_group", EVENT_KIND_EXIT_GROUP_CALL },
 				{ "rt_sigreturn", EVENT_KIND_NONE },
 				{ "sigreturn", EVENT_KIND_NONE } };
-	bool is_syscall = type->spellings && text_has_prefix(type->spellings, "syscall:");
-	if (!type->phase || (type->spellings && !is_syscall && !type_is_call(type)))
+	bool is_syscall = type->selectors && text_has_prefix(type->selectors, "syscall:");
+	if (!type->phase || (type->selectors && !is_syscall && !type_is_call(type)))
 		return;
 	scoped_free char *name = event_type_phase_name(type, PHASE_INSTANT);
 	struct pair_type *pair = find_pair(infos, name,
 					   is_syscall	   ? PAIR_SYSCALL :
-					   type->spellings ? PAIR_FUNCTION :
+					   type->selectors ? PAIR_FUNCTION :
 							     PAIR_SPAN);
 	for (size_t i = 0; is_syscall && i < COUNT_OF(never_returning); i++) {
 		if (strcmp(pair_syscall_name(pair), never_returning[i].name) == 0) {
@@ -224,7 +224,7 @@ static struct error *find_key(const struct event_type *type, const char *key, in
 	*ret = find_field(type, key);
 	if (!key || *ret >= 0)
 		return NULL;
-	struct nearest nearest = { .typed = key };
+	struct nearest_name nearest = { .typed = key };
 	for (size_t i = 0; i < type->field_count; i++)
 		nearest_consider(&nearest, type->fields[i].name);
 	return nearest_advise(&nearest,
@@ -232,11 +232,11 @@ static struct error *find_key(const struct event_type *type, const char *key, in
 			      "'weft view' shows its fields");
 }
 
-bool chosen_name_fits(const char *name, const struct event_type *type)
+bool custom_pair_name_matches(const char *name, const struct event_type *type)
 {
 	// A kernel event may be named as in a selector, with the prefix "kernel:".
 	return strcmp(type->name, name) == 0 ||
-	       (type->spellings && text_has_prefix(name, "kernel:") &&
+	       (type->selectors && text_has_prefix(name, "kernel:") &&
 		strcmp(type->name, name + strlen("kernel:")) == 0);
 }
 
@@ -247,10 +247,10 @@ static struct error *assign_custom_event(struct type_infos *infos, const struct 
 {
 	size_t count, found = 0;
 	const struct event_type *const *types = reader_types(reader, &count);
-	struct nearest nearest = { .typed = name };
+	struct nearest_name nearest = { .typed = name };
 	for (size_t i = 0; i < count; i++) {
 		nearest_consider(&nearest, types[i]->name);
-		if (!chosen_name_fits(name, types[i]))
+		if (!custom_pair_name_matches(name, types[i]))
 			continue;
 		struct type_info *info = &infos->of_type[i];
 		struct pair_type **phase = is_end ? &info->ends : &info->begins;
@@ -274,12 +274,12 @@ static struct error *assign_custom_event(struct type_infos *infos, const struct 
 }
 
 static struct error *add_custom_pairs(struct type_infos *infos, const struct reader *reader,
-				      const struct chosen_pairs *chosen)
+				      const struct custom_pairs *custom_pairs)
 {
 	struct error *err = NULL;
-	for (size_t i = 0; i < chosen->count && !err; i++) {
-		const struct chosen_pair *custom = &chosen->items[i];
-		const char *key = custom->key ? custom->key : chosen->key;
+	for (size_t i = 0; i < custom_pairs->count && !err; i++) {
+		const struct custom_pair *custom = &custom_pairs->items[i];
+		const char *key = custom->key ? custom->key : custom_pairs->key;
 		scoped_free char *name = xasprintf("%s,%s", custom->start, custom->end);
 		struct pair_type *pair = find_pair(infos, name, PAIR_CUSTOM);
 		pair->has_exits = true;
@@ -291,7 +291,7 @@ static struct error *add_custom_pairs(struct type_infos *infos, const struct rea
 }
 
 struct error *type_infos_init(struct type_infos *infos, const struct reader *reader,
-			      const struct chosen_pairs *chosen, bool keeps_mangling)
+			      const struct custom_pairs *custom_pairs, bool keeps_mangling)
 {
 	size_t count;
 	const struct event_type *const *types = reader_types(reader, &count);
@@ -305,7 +305,7 @@ struct error *type_infos_init(struct type_infos *infos, const struct reader *rea
 		classify_pair_event(infos, info, types[i]);
 		if (function_event_phase(types[i]))
 			classify_instrumented(infos, info, function_event_phase(types[i]));
-		if (types[i]->spellings && !types[i]->phase)
+		if (types[i]->selectors && !types[i]->phase)
 			find_event_kind(info, types[i]);
 		info->has_old_states = release_has_old_states(
 			recordings->items[recordings->of_type[i]].kernel_release);
@@ -318,7 +318,7 @@ struct error *type_infos_init(struct type_infos *infos, const struct reader *rea
 		if (infos->of_type[i].begins && !infos->of_type[i].begins->has_exits &&
 		    infos->of_type[i].begins->kind != PAIR_SYSCALL)
 			infos->of_type[i].begins = NULL;
-	return add_custom_pairs(infos, reader, chosen);
+	return add_custom_pairs(infos, reader, custom_pairs);
 }
 
 void type_infos_destroy(struct type_infos *infos)

@@ -48,14 +48,14 @@ struct pair_type {
 };
 
 /* The names of two plain events that the user has made into a pair with --pair. */
-struct chosen_pair {
+struct custom_pair {
 	char *start;
 	char *end;
 	const char *key; /* the field that must be equal in both events, or NULL */
 };
 
-struct chosen_pairs {
-	struct chosen_pair *items;
+struct custom_pairs {
+	struct custom_pair *items;
 	size_t count;
 	const char *key; /* the key field for the pairs that name none, or NULL */
 };
@@ -152,7 +152,7 @@ struct type_infos {
  * `infos` must be destroyed even then.
  */
 struct error *type_infos_init(struct type_infos *infos, const struct reader *reader,
-			      const struct chosen_pairs *chosen, bool keeps_mangling);
+			      const struct custom_pairs *custom_pairs, bool keeps_mangling);
 void type_infos_destroy(struct type_infos *infos);
 
 /*
@@ -173,10 +173,10 @@ static inline int64_t sched_field_number(const struct type_info *info, const str
 }
 
 /* Returns the value of a scheduler event's string `field`, or "" if the event lacks it. */
-static inline struct value sched_field_text(const struct type_info *info, const struct event *event,
-					    enum sched_field field)
+static inline struct field_value sched_field_text(const struct type_info *info,
+						  const struct event *event, enum sched_field field)
 {
-	return info->sched_fields[field] < 0 ? (struct value){ .data = "" } :
+	return info->sched_fields[field] < 0 ? (struct field_value){ .data = "" } :
 					       event->values[info->sched_fields[field]];
 }
 
@@ -188,7 +188,7 @@ bool release_has_old_states(const char *release);
 int64_t switch_state(const struct type_info *info, const struct event *event);
 
 /* Returns whether `name`, as given to --pair, names `type`. It may have the prefix "kernel:". */
-bool chosen_name_fits(const char *name, const struct event_type *type);
+bool custom_pair_name_matches(const char *name, const struct event_type *type);
 
 /* Returns a system call's bare name: "read" for the pair "syscall_read". */
 const char *pair_syscall_name(const struct pair_type *pair);

@@ -165,7 +165,7 @@ static void put_id(struct text *out, int64_t id)
 }
 
 static void put_value(struct csv *csv, struct text *out, const struct field *field,
-		      const struct value *value)
+		      const struct field_value *value)
 {
 	struct field_type type = field->type;
 	text_putc(out, ',');
@@ -195,7 +195,7 @@ static void put_value(struct csv *csv, struct text *out, const struct field *fie
 
 static void put_row(struct csv *csv, struct text *out, const struct event *event)
 {
-	const struct thread_name *thread = reader_thread(csv->printer.reader, event);
+	const struct thread_name *thread = reader_thread_name(csv->printer.reader, event);
 	put_id(out, event->pid < 0 && thread ? thread->pid : event->pid);
 	put_id(out, event->tid);
 	put_text(out, thread ? thread->process : NULL);

@@ -67,7 +67,7 @@ void printer_destroy(struct printer *printer)
 /* Appends `label`, whose buffer must have room for at least LABEL_COPY bytes. */
 static inline void put_label(struct text *out, const struct text *label)
 {
-	char *at = text_room(out, label->length + LABEL_COPY);
+	char *at = text_reserve(out, label->length + LABEL_COPY);
 	memcpy(at, label->data, LABEL_COPY);
 	if (label->length > LABEL_COPY)
 		memcpy(at, label->data, label->length);
@@ -93,7 +93,7 @@ void printer_put_time(struct printer *printer, struct text *out, int64_t wall_ti
 {
 	if ((uint64_t)wall_time - printer->second >= NS_PER_S || !printer->stamp_length)
 		set_second(printer, wall_time);
-	memcpy(text_room(out, sizeof(printer->stamp)), printer->stamp, sizeof(printer->stamp));
+	memcpy(text_reserve(out, sizeof(printer->stamp)), printer->stamp, sizeof(printer->stamp));
 	out->length += printer->stamp_length;
 	text_nanoseconds(out, (uint64_t)wall_time - printer->second);
 }
@@ -146,7 +146,7 @@ static void describe_origin(struct text *out, const struct origin *origin)
 
 static void put_origin(struct printer *printer, struct text *out, const struct event *event)
 {
-	const struct thread_name *thread = reader_thread(printer->reader, event);
+	const struct thread_name *thread = reader_thread_name(printer->reader, event);
 	struct origin origin = { event->cpu, event->pid < 0 && thread ? thread->pid : event->pid,
 				 event->tid, .pid_ns = event->pid_ns };
 	if (thread)
@@ -159,7 +159,7 @@ static void put_origin(struct printer *printer, struct text *out, const struct e
 	if (!cached->text.data || memcmp(&cached->origin, &origin, sizeof(origin)) != 0) {
 		cached->origin = origin;
 		cached->text.length = 0;
-		text_room(&cached->text, LABEL_COPY);
+		text_reserve(&cached->text, LABEL_COPY);
 		describe_origin(&cached->text, &origin);
 	}
 	put_label(out, &cached->text);
@@ -171,7 +171,7 @@ static void add_column(struct line_form *form, const struct field *field, size_t
 	struct column *column = array_push(form->columns, form->column_count);
 	*column =
 		(struct column){ .index = index, is_context, syscall_style_of(form->type, field) };
-	text_room(&column->label, LABEL_COPY);
+	text_reserve(&column->label, LABEL_COPY);
 	text_puts(&column->label, is_context ? " $ctx." : " ");
 	put_plain(&column->label, field->name);
 	text_putc(&column->label, '=');
@@ -182,7 +182,7 @@ static void form_init(struct line_form *form, const struct printer *printer,
 {
 	const struct event_type *type = form->type = event->type;
 	form->is_call = type_is_call(type);
-	text_room(&form->name, LABEL_COPY);
+	text_reserve(&form->name, LABEL_COPY);
 	text_putc(&form->name, ' ');
 	put_style(printer, &form->name, "\033[1;36m");
 	put_plain(&form->name, type->name);
@@ -211,7 +211,7 @@ static inline const struct line_form *find_form(struct printer *printer, const s
 }
 
 static inline void put_value(struct text *out, struct syscall_style style,
-			     const struct field *field, const struct value *value)
+			     const struct field *field, const struct field_value *value)
 {
 	if (!style.kind || !syscall_value_print(out, style, value->number))
 		value_print(out, field, value, false);
@@ -224,8 +224,8 @@ static inline void put_columns(struct text *out, const struct line_form *form,
 	     column < form->columns + form->column_count; column++) {
 		const struct field *fields = column->is_context ? event->context->fields :
 								  event->type->fields;
-		const struct value *values = column->is_context ? event->context_values :
-								  event->values;
+		const struct field_value *values = column->is_context ? event->context_values :
+									event->values;
 		put_label(out, &column->label);
 		put_value(out, column->style, &fields[column->index], &values[column->index]);
 	}
@@ -302,7 +302,7 @@ static void put_times(struct printer *printer, struct text *out, int64_t wall_ti
 }
 
 static void print_text(struct printer *printer, struct text *out, const struct event *event,
-		       const struct hit *hit)
+		       const struct trigger_hit *hit)
 {
 	put_times(printer, out, event->wall_time);
 	if (!event->type) {
@@ -339,7 +339,8 @@ static void print_text(struct printer *printer, struct text *out, const struct e
 }
 
 static void put_json_fields(struct document *document, bool are_contexts,
-			    const struct field *fields, size_t count, const struct value *values)
+			    const struct field *fields, size_t count,
+			    const struct field_value *values)
 {
 	document_open_object(document, are_contexts ? "context" : "fields");
 	for (size_t i = 0; i < count; i++)
@@ -402,7 +403,7 @@ static void put_json_stacks(struct printer *printer, struct document *document,
 	document_close(document);
 }
 
-static void put_json_hit(struct document *document, const struct hit *hit)
+static void put_json_hit(struct document *document, const struct trigger_hit *hit)
 {
 	document_text(document, "trigger", hit->trigger);
 	document_open_list(document, "captures");
@@ -432,9 +433,9 @@ void print_loss_members(struct document *document, uint64_t count, uint64_t caus
 }
 
 static void put_json_event(struct printer *printer, struct document *document,
-			   const struct event *event, const struct hit *hit)
+			   const struct event *event, const struct trigger_hit *hit)
 {
-	const struct thread_name *thread = reader_thread(printer->reader, event);
+	const struct thread_name *thread = reader_thread_name(printer->reader, event);
 	document_text(document, "name", event->type->name);
 	document_optional(document, "cpu", event->cpu >= 0, event->cpu);
 	document_text(document, "process", thread ? thread->process : NULL);
@@ -453,7 +454,7 @@ static void put_json_event(struct printer *printer, struct document *document,
 }
 
 static void print_json(struct printer *printer, struct text *out, const struct event *event,
-		       const struct hit *hit)
+		       const struct trigger_hit *hit)
 {
 	struct document document = { out, .format = DOCUMENT_JSON };
 	document_open_object(&document, NULL);
@@ -469,7 +470,7 @@ static void print_json(struct printer *printer, struct text *out, const struct e
 }
 
 void print_event(struct printer *printer, struct text *out, const struct event *event,
-		 const struct hit *hit)
+		 const struct trigger_hit *hit)
 {
 	if (printer->json)
 		print_json(printer, out, event, hit);

@@ -15,7 +15,7 @@
 struct printer {
 	const struct reader *reader;
 	/* The calls to mark as never having returned, or NULL. */
-	const struct unreturned *unreturned;
+	const struct unreturned_calls *unreturned;
 	bool json;
 	bool colour;
 	struct stack_reader stacks;
@@ -37,13 +37,13 @@ struct capture {
 	const char *expression;
 	enum { CAPTURED, CAPTURE_UNAVAILABLE, CAPTURE_TOO_LARGE } state;
 	struct field field; /* the type of `value` */
-	struct value value;
+	struct field_value value;
 };
 
 /*
  * Says that a trigger fired on an event. Any captures are printed in place of the event's fields.
  */
-struct hit {
+struct trigger_hit {
 	const char *trigger; /* the trigger's name */
 	const struct capture *captures;
 	size_t capture_count;
@@ -55,7 +55,7 @@ void printer_put_time(struct printer *printer, struct text *out, int64_t wall_ti
 void print_fields(struct printer *printer, struct text *out, const struct event *event);
 /* Appends an event or a loss, with a newline. `hit` is NULL unless a trigger fired on the event. */
 void print_event(struct printer *printer, struct text *out, const struct event *event,
-		 const struct hit *hit);
+		 const struct trigger_hit *hit);
 /* Adds the members "name" and "fields" that report `count` lost events to an open JSON object. */
 void print_loss_members(struct document *document, uint64_t count, uint64_t cause);
 

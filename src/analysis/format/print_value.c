@@ -20,7 +20,7 @@ static void put_float(struct text *out, uint64_t bits, struct field_type type, b
 		put_quote(out, json);
 		return;
 	}
-	text_real(out, number, type.size == sizeof(float));
+	text_float(out, number, type.size == sizeof(float));
 }
 
 static void put_integer(struct text *out, uint64_t number, struct field_type type)
@@ -70,7 +70,7 @@ static void put_number(struct text *out, const struct field *field, uint64_t num
 	}
 }
 
-void value_print_any(struct text *out, const struct field *field, const struct value *value,
+void value_print_any(struct text *out, const struct field *field, const struct field_value *value,
 		     bool json)
 {
 	switch (field->type.shape) {

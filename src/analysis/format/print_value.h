@@ -4,12 +4,12 @@
 #include "event/type.h"
 
 /* Does the work of value_print() for any type, without its inline path for decimal integers. */
-void value_print_any(struct text *out, const struct field *field, const struct value *value,
+void value_print_any(struct text *out, const struct field *field, const struct field_value *value,
 		     bool json);
 
 /* Appends `value`, which is of the type of `field`. Strings are quoted and escaped. */
 static inline void value_print(struct text *out, const struct field *field,
-			       const struct value *value, bool json)
+			       const struct field_value *value, bool json)
 {
 	if (field->type.shape != SHAPE_NUMBER || field->type.style != STYLE_DECIMAL)
 		value_print_any(out, field, value, json);

@@ -215,7 +215,7 @@ struct syscall_style syscall_style_of(const struct event_type *type, const struc
 		type->name + (text_has_prefix(type->name, "compat_") ? strlen("compat_") : 0);
 	bool is_call = field->type.shape == SHAPE_NUMBER && text_has_prefix(name, "syscall_");
 	const char *before_call = is_call ? strchr(name + strlen("syscall_"), '_') : NULL;
-	if (!before_call || !type->spellings || field->label_count)
+	if (!before_call || !type->selectors || field->label_count)
 		return style;
 	for (size_t i = 0; i < COUNT_OF(named_arguments); i++)
 		if (is_listed(named_arguments[i].fields, field->name) &&

@@ -36,7 +36,7 @@ static int find_number(const struct event_type *type, const char *name)
 
 static struct heap_call describe(const struct event_type *type)
 {
-	if (!text_has_prefix(type->name, MEMORY_PROVIDER))
+	if (!text_has_prefix(type->name, LTTNG_LIBC_PREFIX))
 		return (struct heap_call){ -1, -1, -1, -1 };
 	int size = find_number(type, "size"), pointer = find_number(type, "ptr");
 	if (size < 0)

@@ -34,7 +34,7 @@ static void add_sleep(struct off_cpu *off_cpu, const struct sleeper *sleeper, in
 		length = covered_time_add(covered, sleeper->since, until);
 	}
 	profile_add_weight(sleeper->node, length);
-	off_cpu->builder->profile->unweighed--;
+	off_cpu->builder->profile->unweighted--;
 }
 
 static void take_switch(struct off_cpu *off_cpu, const struct event *event, bool is_wanted)
@@ -46,12 +46,12 @@ static void take_switch(struct off_cpu *off_cpu, const struct event *event, bool
 	scoped_free struct sleeper *woken =
 		map_take(&off_cpu->sleepers, (uintptr_t)state->change.coming);
 	if (woken && (woken->task->ran_on_absent_cpu_until > woken->since ||
-		      pauses_divide(&recording->info->gaps, woken->since, event->wall_time)))
-		profile->unseen_returns++;
+		      pauses_end_between(&recording->info->gaps, woken->since, event->wall_time)))
+		profile->missed_switch_ins++;
 	else if (woken)
 		add_sleep(off_cpu, woken, event->wall_time);
 	scoped_free struct sleeper *missed = map_take(&off_cpu->sleepers, (uintptr_t)leaving);
-	profile->unseen_returns += missed != NULL;
+	profile->missed_switch_ins += missed != NULL;
 	if (!leaving->tid || !is_wanted || switch_state(state->info, event) & STATES_DEAD)
 		return;
 	struct profile_node *node = profile_builder_find_stack(off_cpu->builder, event);
@@ -60,7 +60,7 @@ static void take_switch(struct off_cpu *off_cpu, const struct event *event, bool
 	struct sleeper *sleeper = xcalloc(1, sizeof(*sleeper));
 	*sleeper = (struct sleeper){ node, leaving, recording, .since = event->wall_time };
 	map_put(&off_cpu->sleepers, (uintptr_t)leaving, sleeper);
-	profile->unweighed++;
+	profile->unweighted++;
 }
 
 /*
@@ -95,8 +95,8 @@ static void take_last_sleep(struct off_cpu *off_cpu, const struct sleeper *sleep
 	int64_t end = recording_state_last_recorded(recording);
 	if (task->state == TASK_RUNNING || losses->by_tracer[true] > sleeper->since ||
 	    scheduler_lacks_a_cpu(recording) ||
-	    pauses_divide(&recording->info->gaps, sleeper->since, end))
-		off_cpu->builder->profile->unseen_returns++;
+	    pauses_end_between(&recording->info->gaps, sleeper->since, end))
+		off_cpu->builder->profile->missed_switch_ins++;
 	else
 		add_sleep(off_cpu, sleeper, end);
 }
@@ -105,7 +105,7 @@ void off_cpu_gather(struct profile_builder *builder, struct query *query)
 {
 	struct off_cpu off_cpu = { .builder = builder };
 	struct trace_state *state = &off_cpu.state;
-	static const struct chosen_pairs none;
+	static const struct custom_pairs none;
 	error_destroy(trace_state_init(state, query->reader, &none, false));
 	trace_state_follow_query(state, query);
 	bool is_wanted;

@@ -14,8 +14,8 @@ struct weigher {
 static bool weigh(struct evaluator *evaluator, const struct event *event, uint64_t *ret)
 {
 	struct field field;
-	struct value value;
-	if (!evaluate(evaluator, event, &field, &value) || field.type.shape != SHAPE_NUMBER)
+	struct field_value value;
+	if (!evaluator_run(evaluator, event, &field, &value) || field.type.shape != SHAPE_NUMBER)
 		return false;
 	if (field.type.style != STYLE_FLOAT) {
 		*ret = value.number;
@@ -33,7 +33,7 @@ static void add_event(struct weigher *weigher, const struct event *event)
 	if (node && (!weigher->evaluator.formula || weigh(&weigher->evaluator, event, &weight)))
 		profile_add_weight(node, weight);
 	else if (node)
-		weigher->builder->profile->unweighed++;
+		weigher->builder->profile->unweighted++;
 }
 
 /* Adds an unfinished pair, weighed by its entry's fields and its duration so far. */
@@ -51,7 +51,7 @@ static void add_unfinished(void *argument, const struct open_pair *open, bool is
 static void gather_events(struct profile_builder *builder, struct query *query,
 			  const struct formula *formula)
 {
-	static const struct chosen_pairs none;
+	static const struct custom_pairs none;
 	struct weigher weigher = { builder, .evaluator = { formula, .reader = query->reader } };
 	struct trace_state *state = &weigher.state;
 	struct expr expr = formula ? filter_expr(&formula->parsed) : (struct expr){ 0 };
@@ -77,13 +77,14 @@ static void gather_events(struct profile_builder *builder, struct query *query,
 	trace_state_destroy(state);
 }
 
-void profile_gather(struct profile *profile, struct query *query, const struct weighing *weighing)
+void profile_gather(struct profile *profile, struct query *query,
+		    const struct profile_options *options)
 {
 	struct profile_builder builder;
-	profile_builder_begin(&builder, profile, query->reader, weighing->keeps_mangling);
-	if (weighing->is_off_cpu)
+	profile_builder_begin(&builder, profile, query->reader, options->keeps_mangling);
+	if (options->is_off_cpu)
 		off_cpu_gather(&builder, query);
 	else
-		gather_events(&builder, query, weighing->formula);
+		gather_events(&builder, query, options->formula);
 	profile_builder_end(&builder);
 }

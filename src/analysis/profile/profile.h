@@ -6,7 +6,7 @@
 #include "rule/formula.h"
 
 /* How a profile weighs each stack. With neither `is_off_cpu` nor `formula`, each stack weighs 1. */
-struct weighing {
+struct profile_options {
 	/* Weigh a context switch's stack by the time that its thread was off the CPU. */
 	bool is_off_cpu;
 	/* Weigh an event's stack by this expression, unless it is NULL. */
@@ -15,4 +15,5 @@ struct weighing {
 };
 
 /* Reads `query` to its end, and fills in `profile`, which the caller destroys. */
-void profile_gather(struct profile *profile, struct query *query, const struct weighing *weighing);
+void profile_gather(struct profile *profile, struct query *query,
+		    const struct profile_options *options);

@@ -35,7 +35,7 @@ struct profile_node *profile_builder_child(struct profile_builder *builder,
 
 static struct profile_node *process_node(struct profile_builder *builder, const struct event *event)
 {
-	const struct thread_name *thread = reader_thread(builder->stacks.reader, event);
+	const struct thread_name *thread = reader_thread_name(builder->stacks.reader, event);
 	return profile_builder_child(builder, &builder->profile->root,
 				     thread && *thread->process ? thread->process : "[unknown]",
 				     false);
@@ -82,7 +82,8 @@ bool profile_builder_repeats_entry(struct profile_builder *builder, const struct
 	scoped_free char *name = event_type_phase_name(type, PHASE_EXIT);
 	if (type->phase == PHASE_ENTRY)
 		string_map_put(&builder->entries, string_key(name), builder);
-	return type->phase > PHASE_ENTRY && event_type_exit_fields(type) == type->field_count &&
+	return type->phase > PHASE_ENTRY &&
+	       event_type_exit_field_count(type) == type->field_count &&
 	       string_map_get(&builder->entries, string_key(name));
 }
 

@@ -17,12 +17,12 @@ struct profile_node {
 struct profile {
 	struct profile_node root; /* has a child for each process name */
 	uint64_t stacks;	  /* how many stacks were added */
-	uint64_t unweighed;	  /* how many of `stacks` got no weight, because it was not known */
+	uint64_t unweighted;	  /* how many of `stacks` got no weight, because it was not known */
 	/*
 	 * The number of waits that an off-CPU profile leaves out, because the switch that ended
 	 * them fell in a pause or is missing.
 	 */
-	uint64_t unseen_returns;
+	uint64_t missed_switch_ins;
 	uint64_t lost; /* the number of events that the trace counts as lost */
 };
 

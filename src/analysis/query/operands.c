@@ -11,7 +11,7 @@ void context_indexes_find(struct context_indexes *indexes, const struct event *e
 			     (event->pid_ns ? CONTEXT_BIT(CONTEXT_PID_NS) : 0);
 	// In another tracer's kernel trace, thread attribution supplies the ids from the context
 	// switches. They are the machine's ids, and serve as both kinds of context.
-	if (event->is_kernel && !event->schema->is_wefts)
+	if (event->is_kernel && !event->schema->is_from_weft)
 		indexes->available |= CONTEXT_BIT(CONTEXT_VPID) | CONTEXT_BIT(CONTEXT_VTID) |
 				      CONTEXT_BIT(CONTEXT_PID) | CONTEXT_BIT(CONTEXT_TID);
 	for (int context = 0; context < CONTEXT_COUNT; context++) {
@@ -31,7 +31,7 @@ void context_indexes_find(struct context_indexes *indexes, const struct event *e
 static void read_contexts(const struct reader *reader, const struct event *event,
 			  const struct context_indexes *indexes, uint64_t wanted, uint64_t *words)
 {
-	const struct thread_name *thread = reader_thread(reader, event);
+	const struct thread_name *thread = reader_thread_name(reader, event);
 	words[CONTEXT_PROCNAME] = (uintptr_t)(thread ? thread->thread : "");
 	words[CONTEXT_VPID] = words[CONTEXT_PID] = event->pid;
 	words[CONTEXT_VTID] = words[CONTEXT_TID] = event->tid;
@@ -41,7 +41,7 @@ static void read_contexts(const struct reader *reader, const struct event *event
 		enum context context = contexts_take(&set);
 		if (indexes->values[context] < 0)
 			continue;
-		const struct value *value = &event->context_values[indexes->values[context]];
+		const struct field_value *value = &event->context_values[indexes->values[context]];
 		bool is_number = context_table[context].type.shape == SHAPE_NUMBER;
 		words[context] = is_number ? value->number : (uintptr_t)value->data;
 	}
@@ -51,9 +51,9 @@ void operands_load(struct operands *operands, const struct reader *reader,
 		   const struct event *event, const struct context_indexes *indexes,
 		   uint64_t wanted)
 {
-	uint64_t *words =
-		(void *)text_room(&operands->words, 2 * event->type->field_count * sizeof(*words));
-	typed_words(event->type, event->values, words, &operands->joined);
+	uint64_t *words = (void *)text_reserve(&operands->words,
+					       2 * event->type->field_count * sizeof(*words));
+	typed_load_words(event->type, event->values, words, &operands->joined);
 	operands->fields = words;
 	if (wanted)
 		read_contexts(reader, event, indexes, wanted, operands->extras + EXTRA_CONTEXTS);
@@ -67,7 +67,7 @@ void operands_destroy(struct operands *operands)
 
 struct bound_formula {
 	struct context_indexes indexes;
-	struct program program;
+	struct filter_program program;
 	struct expr_result result;
 };
 
@@ -83,8 +83,8 @@ void evaluator_destroy(struct evaluator *evaluator)
 	operands_destroy(&evaluator->operands);
 }
 
-bool evaluate(struct evaluator *evaluator, const struct event *event, struct field *ret_field,
-	      struct value *ret)
+bool evaluator_run(struct evaluator *evaluator, const struct event *event, struct field *ret_field,
+		   struct field_value *ret)
 {
 	// An exit that the trace filter has merged with its entry keeps the exit's index, but has a
 	// type that depends on the entry. So the key has both.
@@ -99,7 +99,7 @@ bool evaluate(struct evaluator *evaluator, const struct event *event, struct fie
 	}
 	const struct expr_result *result = &bound->result;
 	struct operands *operands = &evaluator->operands;
-	if (result->form == EXPR_GIVES_NOTHING)
+	if (result->form == EXPR_RESULT_NONE)
 		return false;
 	if (result->is_name && result->operand.bank == BANK_FIELDS) {
 		*ret_field = event->type->fields[result->operand.word / 2];
@@ -109,7 +109,7 @@ bool evaluate(struct evaluator *evaluator, const struct event *event, struct fie
 	operands_load(operands, evaluator->reader, event, &bound->indexes,
 		      bound->program.reads_extras ? bound->indexes.available : 0);
 	*ret_field = (struct field){ evaluator->formula->text, .type = result->type };
-	if (result->form == EXPR_GIVES_NUMBER)
+	if (result->form == EXPR_RESULT_NUMBER)
 		return program_compute(&bound->program, operands->fields, operands->extras,
 				       &ret->number);
 	ret->data = (const char *)(uintptr_t)operands->extras[result->operand.word];

@@ -23,7 +23,7 @@ struct operands {
 	const uint64_t *fields;
 	uint64_t extras[EXTRAS];
 	struct text words;  /* the storage of `fields` */
-	struct text joined; /* scratch space for typed_words() */
+	struct text joined; /* scratch space for typed_load_words() */
 };
 
 /* Loads an event's fields, and the contexts whose CONTEXT_BIT() is set in `wanted`. */
@@ -44,6 +44,6 @@ struct evaluator {
  * Evaluates the formula on `event`. Returns false if it has no value there, as when the event lacks
  * a field. `ret_field` describes the value in `ret`, and both are valid until the next call.
  */
-bool evaluate(struct evaluator *evaluator, const struct event *event, struct field *ret_field,
-	      struct value *ret);
+bool evaluator_run(struct evaluator *evaluator, const struct event *event, struct field *ret_field,
+		   struct field_value *ret);
 void evaluator_destroy(struct evaluator *evaluator);

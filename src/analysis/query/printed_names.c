@@ -15,7 +15,7 @@ static bool is_printed(const char *name, struct known_types types)
 		const struct event_type *type = types.items[i];
 		scoped_free char *whole = type->phase ? event_type_phase_name(type, PHASE_INSTANT) :
 							NULL;
-		if (strcmp(name, type->name) == 0 || strings_equal(name, whole))
+		if (strcmp(name, type->name) == 0 || string_equal(name, whole))
 			return true;
 	}
 	return strcmp(name, LOSS_EVENT) == 0;
@@ -54,16 +54,17 @@ bool names_are_printed(const char *text, const struct event_type *const *types, 
  * Returns whether `pattern` matches the printed name of `type` or of its pair. A pattern that
  * begins with a wildcard and has no colon matches only applications' events.
  */
-static bool fits_name(struct word pattern, const struct event_type *type)
+static bool fits_name(struct substring pattern, const struct event_type *type)
 {
 	bool has_colon = memchr(pattern.text, ':', pattern.length);
-	if (type->spellings && !has_colon && (*pattern.text == '*' || strchr(type->name, ':')))
+	if (type->selectors && !has_colon && (*pattern.text == '*' || strchr(type->name, ':')))
 		return false;
-	if (type->spellings && has_colon && !strchr(type->name, ':'))
+	if (type->selectors && has_colon && !strchr(type->name, ':'))
 		return false;
 	scoped_free char *whole = event_type_phase_name(type, PHASE_INSTANT);
-	return pattern_matches_word(pattern, (struct word){ type->name, strlen(type->name) }) ||
-	       pattern_matches_word(pattern, (struct word){ whole, strlen(whole) });
+	return pattern_matches_name(pattern,
+				    (struct substring){ type->name, strlen(type->name) }) ||
+	       pattern_matches_name(pattern, (struct substring){ whole, strlen(whole) });
 }
 
 /*
@@ -74,17 +75,17 @@ static void match_kernel_names(struct text *patterns, struct known_types types,
 			       struct strings *names)
 {
 	struct text kept = { 0 };
-	for (struct word pattern = { 0 }; pattern_next(patterns, &pattern);) {
+	for (struct substring pattern = { 0 }; pattern_next(patterns, &pattern);) {
 		bool fits_kernel = false, fits_application = false;
 		for (size_t i = 0; i < types.count; i++) {
 			const struct event_type *type = types.items[i];
 			if (!fits_name(pattern, type))
 				continue;
-			*(type->spellings ? &fits_kernel : &fits_application) = true;
+			*(type->selectors ? &fits_kernel : &fits_application) = true;
 			scoped_free char *whole = event_type_phase_name(type, PHASE_INSTANT);
-			bool is_whole = pattern_matches_word(pattern,
-							     (struct word){ whole, strlen(whole) });
-			if (type->spellings)
+			bool is_whole = pattern_matches_name(
+				pattern, (struct substring){ whole, strlen(whole) });
+			if (type->selectors)
 				strings_add(names, is_whole ? whole : type->name);
 		}
 		if (fits_application || !fits_kernel)
@@ -100,16 +101,16 @@ static struct error *resolve_selector(struct rule *rule, struct known_types type
 	scoped_free char *others = rule->text ? take_printed(rule->text, types, &names) : NULL;
 	// In a valid list with other items, a bare name may be meant to take the provider of the
 	// item before it, so that list is left as it was parsed.
-	if (names.count && (!others || rule->fault)) {
-		error_destroy(take_ptr(&rule->fault));
+	if (names.count && (!others || rule->selector_error)) {
+		error_destroy(take_ptr(&rule->selector_error));
 		patterns_destroy(&rule->names);
 		rule->names = (struct patterns){ 0 };
-		rule->printed = names;
+		rule->printed_names = names;
 		names = (struct strings){ 0 };
-		rule->fault = others ? selector_parse(others, &rule->names) : NULL;
+		rule->selector_error = others ? selector_parse(others, &rule->names) : NULL;
 	}
-	match_kernel_names(&rule->names.applications, types, &rule->printed);
-	return take_ptr(&rule->fault);
+	match_kernel_names(&rule->names.applications, types, &rule->printed_names);
+	return take_ptr(&rule->selector_error);
 }
 
 static struct error *resolve_exclusions(struct rule *rule, const struct strings *lists,

@@ -15,7 +15,7 @@ static bool filters_pairs(const struct rules *rules, const struct reader *reader
 
 static bool takes_all(const struct rule *rule)
 {
-	return rule->is_universal && !rule->filter.node_count && !rule->level_min &&
+	return rule->selects_everything && !rule->filter.node_count && !rule->level_min &&
 	       rule->level_max == LEVEL_LAST && !rule->exclusions.applications.length &&
 	       !rule->exclusions.kernel.length && !rule->exclusions.probe_count &&
 	       !rule->printed_exclusions.count;
@@ -27,14 +27,14 @@ static bool takes_all(const struct rule *rule)
  */
 static bool asks_for_threads(const struct query_options *options)
 {
-	return options->pids.count || rules_contexts(&options->rules);
+	return options->pids.count || rules_used_contexts(&options->rules);
 }
 
 /* Resolves --begin and --end, which are relative to the first event, and skips to the window. */
 static void set_window(struct query *query)
 {
 	const struct query_options *options = query->options;
-	struct reader *again = reader_again(query->reader);
+	struct reader *again = reader_reopen(query->reader);
 	const struct event *first;
 	while ((first = reader_next(again)) && !first->type)
 		continue;
@@ -79,5 +79,5 @@ const struct event *query_filter(struct query *query, const struct event *event)
 	}
 	if (query->options->pids.count && !query_has_process(query->options, event))
 		return NULL;
-	return trace_filter_pass(query->trace_filter, event);
+	return trace_filter_apply(query->trace_filter, event);
 }

@@ -12,7 +12,7 @@
 
 struct query_options {
 	struct rules rules;
-	struct numbers pids;
+	struct number_list pids;
 	struct time_bound begin;
 	struct time_bound end;
 };
@@ -48,7 +48,7 @@ const struct event *query_filter(struct query *query, const struct event *event)
 static inline bool query_has_process(const struct query_options *options, const struct event *event)
 {
 	int64_t id = event->pid < 0 ? event->tid : event->pid;
-	return id >= 0 && numbers_have(&options->pids, id);
+	return id >= 0 && number_list_has(&options->pids, id);
 }
 
 /*

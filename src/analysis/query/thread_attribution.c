@@ -29,7 +29,7 @@ struct attribution {
 
 static bool is_needed_by(const struct recording_info *recording)
 {
-	return recording->kernel && (!recording->is_wefts || !recording->has_kernel_ids);
+	return recording->kernel && (!recording->is_from_weft || !recording->has_kernel_ids);
 }
 
 struct attribution *attribution_create(struct reader *reader)
@@ -44,7 +44,7 @@ struct attribution *attribution_create(struct reader *reader)
 	struct attribution *attribution = xcalloc(1, sizeof(*attribution));
 	attribution->reader = reader;
 	error_destroy(
-		type_infos_init(&attribution->infos, reader, &(struct chosen_pairs){ 0 }, false));
+		type_infos_init(&attribution->infos, reader, &(struct custom_pairs){ 0 }, false));
 	return attribution;
 }
 
@@ -91,7 +91,7 @@ static struct known_task *name_task(struct attribution *attribution, size_t reco
 	const struct type_info *info = &attribution->infos.of_type[event->type_index];
 	struct known_task *task =
 		find_task(attribution, recording, sched_field_number(info, event, first, 0));
-	struct value comm = sched_field_text(info, event, first + SCHED_FIELD_COMM);
+	struct field_value comm = sched_field_text(info, event, first + SCHED_FIELD_COMM);
 	size_t length = MIN(comm.count, THREAD_NAME_SIZE);
 	// The idle tasks of all CPUs share the id 0 but differ in name, so they are all "swapper".
 	if (length && (task->tid || !*task->comm) &&
@@ -134,7 +134,7 @@ static size_t read_memberships(const struct type_info *info, const struct event 
 
 void attribution_look_ahead(struct attribution *attribution)
 {
-	struct reader *again = reader_again(attribution->reader);
+	struct reader *again = reader_reopen(attribution->reader);
 	size_t count, count_again;
 	reader_types(attribution->reader, &count);
 	reader_types(again, &count_again);
@@ -172,7 +172,7 @@ static void report_name(struct attribution *attribution, size_t recording, struc
 }
 
 /* Renames a task after the file that it has executed, as the kernel does. */
-static void take_exec(struct known_task *task, struct value path)
+static void take_exec(struct known_task *task, struct field_value path)
 {
 	const char *slash = memrchr(path.data, '/', path.count);
 	const char *name = slash ? slash + 1 : path.data;
@@ -188,7 +188,7 @@ static struct known_task *update_running_task(struct attribution *attribution, s
 {
 	const struct type_info *info = &attribution->infos.of_type[event->type_index];
 	struct known_cpu *cpu = find_cpu(attribution, recording, event->cpu);
-	if (event->gap || pauses_divide(event->pauses, cpu->since, event->wall_time))
+	if (event->gap || pauses_end_between(event->pauses, cpu->since, event->wall_time))
 		cpu->running = NULL;
 	if (info->kind == EVENT_KIND_SWITCH) {
 		*cpu = (struct known_cpu){ name_task(attribution, recording, event,

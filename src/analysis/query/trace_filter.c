@@ -23,13 +23,13 @@ enum { LOSS_SLOTS = 256 };
 /* The rules, as bound to one event type. An empty program rejects every event. */
 struct type_filter {
 	const struct event_type *type;
-	uint64_t recording;    /* a hash, which keeps the pairs of different recordings apart */
-	struct program single; /* judges an event on its own */
+	uint64_t recording; /* a hash, which keeps the pairs of different recordings apart */
+	struct filter_program single; /* judges an event on its own */
 	struct context_indexes contexts;
 	/* The members below are set only for an entry. */
 	const struct event_type *usual_exit; /* the exit type that belongs to the entry, or NULL */
-	struct program pair_at_entry;	     /* decides at the entry that the exit will pass too */
-	struct program pair_at_exit;	     /* otherwise judges the exit, merged with its entry */
+	struct filter_program pair_at_entry; /* decides at the entry that the exit will pass too */
+	struct filter_program pair_at_exit;  /* otherwise judges the exit, merged with its entry */
 	const struct event_type *exit; /* the type that `pair_at_exit` and `pair` were made for */
 	struct event_type pair; /* the type of a merged exit; it owns only its array of fields */
 };
@@ -40,7 +40,7 @@ struct pending_entry {
 	bool passed_at_entry;
 	uint64_t time;
 	int64_t cpu;
-	struct value values[];
+	struct field_value values[];
 };
 
 struct trace_filter {
@@ -71,7 +71,7 @@ struct trace_filter *trace_filter_create(const struct rules *rules, const struct
 	filter->reader = reader;
 	filter->merges_entries = merges_entries;
 	filter->has_filters = rules_have_filters(rules);
-	filter->missed_contexts = filter->named_contexts = rules_contexts(rules);
+	filter->missed_contexts = filter->named_contexts = rules_used_contexts(rules);
 	return filter;
 }
 
@@ -110,15 +110,15 @@ uint64_t trace_filter_missed_contexts(const struct trace_filter *filter)
  * Binds the filters of the rules that select this `phase` of the type of `type_filter`. The
  * filters' names are looked up in the type `fields`.
  */
-static struct program compile(struct trace_filter *filter, const struct type_filter *type_filter,
-			      enum phase phase, enum filters filters,
-			      const struct event_type *fields)
+static struct filter_program compile(struct trace_filter *filter,
+				     const struct type_filter *type_filter, enum phase phase,
+				     enum filter_phases filters, const struct event_type *fields)
 {
 	struct typed_resolver names = typed_resolver(fields);
 	names.contexts = type_filter->contexts.available;
 	struct bind_request request = { type_filter->type, type_filter->usual_exit, phase, filters,
 					&names.names };
-	struct program program;
+	struct filter_program program;
 	filter->has_failed |= !rules_bind(filter->rules, &request, &program);
 	return program;
 }
@@ -151,7 +151,7 @@ static void prepare(struct trace_filter *filter, struct type_filter *type_filter
 	size_t count;
 	const struct event_type *const *types = reader_types(filter->reader, &count);
 	type_filter->usual_exit = type->phase == PHASE_ENTRY && filter->has_filters ?
-					  types_find_exit(types, count, type) :
+					  event_types_find_exit(types, count, type) :
 					  NULL;
 	type_filter->recording = recording_hash(event);
 	context_indexes_find(&type_filter->contexts, event);
@@ -164,7 +164,7 @@ static void prepare(struct trace_filter *filter, struct type_filter *type_filter
 			compile(filter, type_filter, PHASE_EXIT, ENTRY_FILTERS, type);
 }
 
-static bool passes(struct trace_filter *filter, const struct program *program,
+static bool passes(struct trace_filter *filter, const struct filter_program *program,
 		   const struct event *event)
 {
 	if (!filter->has_filters || !program->length)
@@ -180,12 +180,12 @@ static uint64_t pair_key(const struct event *event)
 {
 	if (type_is_call(event->type))
 		return call_key(event);
-	if (event->type->spellings)
+	if (event->type->selectors)
 		return ~((uint64_t)event->pid_ns << 32 | (uint32_t)event->tid);
 	return span_key(event);
 }
 
-static size_t value_size(const struct field *field, const struct value *value)
+static size_t value_size(const struct field *field, const struct field_value *value)
 {
 	return field->type.shape == SHAPE_NUMBER ? 0 : value->count * field->type.size;
 }
@@ -194,7 +194,7 @@ static void remember_entry(struct trace_filter *filter, struct type_filter *type
 			   const struct event *event)
 {
 	const struct event_type *type = event->type;
-	size_t size = sizeof(struct pending_entry) + type->field_count * sizeof(struct value);
+	size_t size = sizeof(struct pending_entry) + type->field_count * sizeof(struct field_value);
 	size_t bytes_at = size;
 	for (size_t i = 0; i < type->field_count; i++)
 		size += value_size(&type->fields[i], &event->values[i]);
@@ -205,7 +205,7 @@ static void remember_entry(struct trace_filter *filter, struct type_filter *type
 	open->time = event->time;
 	open->cpu = event->cpu;
 	for (size_t i = 0; i < type->field_count; i++) {
-		struct value *value = &open->values[i];
+		struct field_value *value = &open->values[i];
 		*value = event->values[i];
 		if (type->fields[i].type.shape == SHAPE_NUMBER)
 			continue;
@@ -235,10 +235,11 @@ static void prepare_pair(struct trace_filter *filter, struct type_filter *type_f
 	struct event_type *pair = &type_filter->pair;
 	free(pair->fields);
 	*pair = (struct event_type){ exit->name, PHASE_EXIT, exit->level,
-				     .spellings = exit->spellings };
+				     .selectors = exit->selectors };
 	for (size_t i = 0; i < exit->field_count; i++)
 		*array_push(pair->fields, pair->field_count) = exit->fields[i];
-	if (typed_find(exit, NAME_EXIT, (struct word){ "duration", strlen("duration") }) < 0)
+	if (typed_find_field(exit, NAME_EXIT,
+			     (struct substring){ "duration", strlen("duration") }) < 0)
 		*array_push(pair->fields, pair->field_count) =
 			(struct field){ .name = "duration", .type = TYPE_U64 };
 	size_t shared = 0;
@@ -265,8 +266,9 @@ static const struct event *close_pair(struct trace_filter *filter, struct pendin
 	if (type_filter->exit != event->type)
 		prepare_pair(filter, type_filter, event->type);
 	size_t count = type_filter->pair.field_count,
-	       exit_fields = event_type_exit_fields(&type_filter->pair);
-	struct value *values = (void *)text_room(&filter->merged_values, count * sizeof(*values));
+	       exit_fields = event_type_exit_field_count(&type_filter->pair);
+	struct field_value *values =
+		(void *)text_reserve(&filter->merged_values, count * sizeof(*values));
 	values[exit_fields - 1].number = event->time - open->time;
 	memcpy(values, event->values, event->type->field_count * sizeof(*values));
 	memcpy(values + exit_fields,
@@ -289,13 +291,13 @@ static const struct event *close_pair(struct trace_filter *filter, struct pendin
 static bool is_in_doubt(struct trace_filter *filter, const struct pending_entry *open,
 			const struct event *exit)
 {
-	if (!exit->type->spellings || type_is_call(exit->type))
+	if (!exit->type->selectors || type_is_call(exit->type))
 		return false;
 	uint64_t recording = open->type_filter->recording;
 	int64_t began = (int64_t)((uint64_t)exit->wall_time - (exit->time - open->time));
 	return *lost_until(filter, recording, open->cpu) > open->time ||
 	       *lost_until(filter, recording, exit->cpu) > open->time ||
-	       pauses_divide(exit->pauses, began, exit->wall_time);
+	       pauses_end_between(exit->pauses, began, exit->wall_time);
 }
 
 /*
@@ -309,14 +311,14 @@ static struct pending_entry *take_entry(struct trace_filter *filter, const struc
 	struct pending_entry *open = map_take(&filter->open_pairs, key);
 	open = open ? open : map_take(&filter->earlier_pairs, key);
 	if (open && (open->passed_at_entry || !is_in_doubt(filter, open, event)) &&
-	    event_type_exit_fields(type) == type->field_count &&
-	    (!type->spellings || strcmp(type->spellings, open->type_filter->type->spellings) == 0))
+	    event_type_exit_field_count(type) == type->field_count &&
+	    (!type->selectors || strcmp(type->selectors, open->type_filter->type->selectors) == 0))
 		return open;
 	free(open);
 	return NULL;
 }
 
-const struct event *trace_filter_pass(struct trace_filter *filter, const struct event *event)
+const struct event *trace_filter_apply(struct trace_filter *filter, const struct event *event)
 {
 	const struct event_type *type = event->type;
 	while (filter->type_count <= event->type_index)
@@ -329,7 +331,7 @@ const struct event *trace_filter_pass(struct trace_filter *filter, const struct 
 			event);
 
 	bool pairs = (filter->has_filters || filter->merges_entries) &&
-		     (!type->spellings || event->tid >= 0 || type_is_call(type));
+		     (!type->selectors || event->tid >= 0 || type_is_call(type));
 	if (pairs && type->phase == PHASE_ENTRY)
 		remember_entry(filter, type_filter, event);
 	struct pending_entry *open =

@@ -30,4 +30,4 @@ void trace_filter_take_loss(struct trace_filter *filter, const struct event *los
  * together with its entry, it returns a merged event with the fields of both, which is valid until
  * the next call. Pass every event, in order.
  */
-const struct event *trace_filter_pass(struct trace_filter *filter, const struct event *event);
+const struct event *trace_filter_apply(struct trace_filter *filter, const struct event *event);

@@ -47,8 +47,8 @@ static struct time_cause *find_cause(struct explanation *explanation, enum task_
 {
 	for (size_t i = 0; i < explanation->cause_count; i++) {
 		struct time_cause *cause = &explanation->causes[i];
-		if (cause->state == state && strings_equal(cause->syscall, syscall) &&
-		    strings_equal(cause->by, by) && cause->source == source)
+		if (cause->state == state && string_equal(cause->syscall, syscall) &&
+		    string_equal(cause->by, by) && cause->source == source)
 			return cause;
 	}
 	if (explanation->cause_count >= CAUSES_MAX && by)
@@ -246,7 +246,7 @@ static void add_timeline_item(struct instance_tracker *tracker, const char *name
 	struct explanation *explanation = tracker->slow->explanation;
 	if (explanation->timeline_item_count < TIMELINE_ITEMS_MAX)
 		*array_push(explanation->timeline_items, explanation->timeline_item_count) =
-			(struct timeline_item){ escape_copy(name),
+			(struct timeline_item){ escape_terminal_copy(name),
 						(uint64_t)begin - tracker->slow->instance.begin,
 						duration, is_syscall };
 }
@@ -296,7 +296,7 @@ static void track_own_event(struct explainer *explainer, struct instance_tracker
 		track_state(explainer, tracker, event);
 	if (state->info->kind == EVENT_KIND_SAMPLE)
 		take_sample(explainer, tracker, event);
-	if (!explainer->report->options->draws)
+	if (!explainer->report->options->wants_timelines)
 		return;
 	if (inner && inner->is_nested && inner->begin > instance->begin &&
 	    inner->duration > instance->duration / (2 * (uint64_t)TIMELINE_STEPS))
@@ -366,7 +366,7 @@ static void tracker_finish(struct instance_tracker *tracker)
 	account_until(tracker, tracker->end, NULL);
 	for (size_t i = 0; i < explanation->cause_count; i++) {
 		scoped_free char *raw = explanation->causes[i].syscall;
-		explanation->causes[i].syscall = raw ? escape_copy(raw) : NULL;
+		explanation->causes[i].syscall = raw ? escape_terminal_copy(raw) : NULL;
 	}
 	if (explanation->causes)
 		qsort(explanation->causes, explanation->cause_count, sizeof(struct time_cause),
@@ -378,7 +378,7 @@ static void tracker_finish(struct instance_tracker *tracker)
 		if ((uintptr_t)entry->value > explanation->hot_samples) {
 			explanation->hot_samples = (uintptr_t)entry->value;
 			free(explanation->hot_function);
-			explanation->hot_function = escape_copy(entry->key);
+			explanation->hot_function = escape_terminal_copy(entry->key);
 		}
 	}
 	string_map_destroy(&tracker->samples, NULL);
@@ -445,7 +445,8 @@ static struct instance_tracker tracker_begin(const struct report *report,
 	explanation->is_incomplete = instance->begin < report->state.whole_from ||
 				     (sched_thread && scheduler_lacks_a_cpu(recording));
 	int64_t end = (int64_t)((uint64_t)instance->begin + instance->duration);
-	bool needs_all = explanation->has_states || report->options->draws || report->is_sampled;
+	bool needs_all = explanation->has_states || report->options->wants_timelines ||
+			 report->is_sampled;
 	// The thread was running when the instance began. But if the trace begins later, it cannot
 	// say for how long.
 	bool is_seen = instance->begin >= MAX(recording->first, report->state.whole_from);
@@ -501,14 +502,15 @@ void report_explain(struct report *report)
 		xcalloc(report->slow_count, sizeof(*trackers));
 	for (size_t i = 0; i < report->slow_count; i++)
 		trackers[i] = tracker_begin(report, report->slowest[i]);
-	struct reader *reader = reader_again(report->printer.reader);
+	struct reader *reader = reader_reopen(report->printer.reader);
 	struct explainer explainer = {
 		report,
 		.printer = { reader, .stacks = { reader, .keeps_mangling =
 								 report->options->keeps_mangling } }
 	};
 	// This fails only if the trace has changed, and the instances then go unexplained.
-	struct error *err = trace_state_init(&explainer.state, reader, &report->options->chosen,
+	struct error *err = trace_state_init(&explainer.state, reader,
+					     &report->options->custom_pairs,
 					     report->options->keeps_mangling);
 	if (!err)
 		read_instances(&explainer, reader, trackers, report->slow_count);

@@ -127,7 +127,7 @@ static void read_through(struct gatherer *gatherer, struct query *query)
 static void count_pauses(struct report *report, const struct pauses *pauses)
 {
 	for (struct pause pause = { .end = report->state.first };
-	     pauses_within(pauses, pause.end, report->state.last, &pause); report->pauses++)
+	     pauses_find_overlap(pauses, pause.end, report->state.last, &pause); report->pauses++)
 		report->paused += (uint64_t)pause.end - pause.begin;
 }
 
@@ -232,8 +232,8 @@ struct error *report_gather(struct report *report, const struct report_options *
 		.rates.step = 1000,
 		.last_loss = INT64_MIN,
 	};
-	struct error *err =
-		trace_state_init(&report->state, reader, &options->chosen, options->keeps_mangling);
+	struct error *err = trace_state_init(&report->state, reader, &options->custom_pairs,
+					     options->keeps_mangling);
 	if (err || (options->finds_outstanding &&
 		    (err = begin_heap(&report->heap, reader, options->keeps_mangling))))
 		return err;

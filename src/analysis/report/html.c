@@ -276,7 +276,7 @@ static void put_head(struct text *out, struct report *report, const char *title)
 	text_puts(out, report->notes.count ? "</ul>\n" : "");
 }
 
-void report_draw(struct text *out, struct report *report, const char *title)
+void report_print_html(struct text *out, struct report *report, const char *title)
 {
 	put_head(out, report, title);
 	put_table(out, table_of_outstanding(report));

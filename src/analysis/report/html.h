@@ -4,4 +4,4 @@
 #include "analysis/report/model.h"
 
 /* Appends the page to `out`. The report must have been gathered with `wants_timelines`. */
-void report_draw(struct text *out, struct report *report, const char *title);
+void report_print_html(struct text *out, struct report *report, const char *title);

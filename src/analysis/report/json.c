@@ -126,9 +126,9 @@ static void put_counts(struct document *document, const struct report *report)
 	document_close(document);
 	document_open_object(document, "per_second");
 	for (size_t i = 0; report_duration(report) && i < report->event_count; i++)
-		text_real(document_json_value(document, report->events[i].name),
-			  (double)report->events[i].count * 1e9 / (double)report_duration(report),
-			  true);
+		text_float(document_json_value(document, report->events[i].name),
+			   (double)report->events[i].count * 1e9 / (double)report_duration(report),
+			   true);
 	document_close(document);
 	document_open_object(document, "lost");
 	document_unsigned(document, "total", report->lost);

@@ -13,12 +13,13 @@
 #include "event/loss.h"
 
 struct report_options {
-	struct chosen_pairs chosen;
+	struct custom_pairs custom_pairs;
 	uint64_t top;	  /* the most rows in a table */
 	uint64_t slowest; /* how many slow instances to explain */
 	bool keeps_mangling;
 	bool finds_outstanding; /* whether to list the memory that was never freed */
-	bool draws; /* whether to gather the slow instances' timelines, which only HTML shows */
+	bool wants_timelines;	/* whether to gather the slow instances' timelines, which only HTML
+				   shows */
 };
 
 /*
@@ -105,7 +106,7 @@ struct thread_stats {
 	uint64_t spent[TASK_STATES];
 	uint64_t switches;
 	/* Waits that `spent` leaves out, since the switch that ended them is missing. */
-	uint64_t unseen_returns;
+	uint64_t missed_switch_ins;
 };
 
 struct event_stats {

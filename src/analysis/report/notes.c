@@ -86,11 +86,11 @@ static void note_unfinished(struct report *report)
 			     "without --begin lists them.");
 }
 
-static void note_unseen_returns(struct report *report)
+static void note_missed_switch_ins(struct report *report)
 {
 	uint64_t count = 0;
 	for (size_t i = 0; i < report->thread_count; i++)
-		count += report->threads[i].unseen_returns;
+		count += report->threads[i].missed_switch_ins;
 	if (count)
 		note(report,
 		     "The threads' times leave out %s wait%s whose end is not in the trace. The "
@@ -191,7 +191,7 @@ void report_add_notes(struct report *report)
 	note_unmatched(report);
 	note_unfinished(report);
 	note_unknowns(report);
-	note_unseen_returns(report);
+	note_missed_switch_ins(report);
 	note_absent_cpu(report);
 	if (report->heap.block_count && !report->heap.has_frees)
 		note(report, "The trace has no frees, so all the memory that was allocated is "

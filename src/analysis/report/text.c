@@ -62,7 +62,7 @@ static void put_note(struct text *out, const char *note)
 	}
 }
 
-void report_print(struct text *out, struct report *report)
+void report_print_text(struct text *out, struct report *report)
 {
 	scoped_free char *summary = report_summary(report);
 	text_printf(out, "%s\n", summary);

@@ -4,4 +4,4 @@
 #include "analysis/report/model.h"
 
 /* Appends the report to `out`. Headings are bold if `report->printer.colour` is set. */
-void report_print(struct text *out, struct report *report);
+void report_print_text(struct text *out, struct report *report);

@@ -37,7 +37,7 @@ static void add_row(struct report *report, const struct thread *thread)
 		return;
 	memcpy(row->spent, thread->task->spent, sizeof(row->spent));
 	row->switches = thread->task->switches;
-	row->unseen_returns = thread->task->unseen_returns;
+	row->missed_switch_ins = thread->task->missed_switch_ins;
 }
 
 /* Adds two rows of one thread. Time that both recordings cover is already in only one of them. */
@@ -48,7 +48,7 @@ static void add_up(struct thread_stats *sum, const struct thread_stats *row)
 	for (int state = 0; state < TASK_STATES; state++)
 		sum->spent[state] += row->spent[state];
 	sum->switches += row->switches;
-	sum->unseen_returns += row->unseen_returns;
+	sum->missed_switch_ins += row->missed_switch_ins;
 }
 
 void report_list_threads(struct report *report, const struct query_options *options)

@@ -99,12 +99,12 @@ void report_find_earlier_unfinished(struct report *report, const struct query *q
 		return;
 	struct query_options options = *query->options;
 	options.begin = (struct time_bound){ 0 };
-	report->earlier_reader = reader_again(query->reader);
+	report->earlier_reader = reader_reopen(query->reader);
 	scoped(query_destroy) struct query from_start;
 	query_init(&from_start, &options, report->earlier_reader);
 	// This fails only if the trace has changed since the first reading.
 	struct error *err = trace_state_init(&report->earlier, report->earlier_reader,
-					     &report->options->chosen,
+					     &report->options->custom_pairs,
 					     report->options->keeps_mangling);
 	if (!err) {
 		trace_state_follow_query(&report->earlier, &from_start);

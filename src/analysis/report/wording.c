@@ -38,7 +38,7 @@ void table_destroy(struct table *table)
 
 static void add_cell(struct table *table, const char *text)
 {
-	*array_push(table->cells.items, table->cells.count) = escape_copy(text);
+	*array_push(table->cells.items, table->cells.count) = escape_terminal_copy(text);
 }
 
 static void add_duration(struct table *table, uint64_t duration)
@@ -101,7 +101,7 @@ struct table table_of_unfinished(const struct report *report)
 		const struct pair_stats *pair = pairs[i];
 		add_cell(&table, count_format(pair->unfinished).text);
 		add_duration(&table, pair->longest_unfinished.duration);
-		scoped_free char *name = escape_copy(pair->type->name);
+		scoped_free char *name = escape_terminal_copy(pair->type->name);
 		scoped_free char *thread = thread_title(pair->longest_unfinished.thread);
 		*array_push(table.cells.items, table.cells.count) =
 			xasprintf("%s on %s", name, thread);

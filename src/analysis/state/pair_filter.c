@@ -8,7 +8,7 @@
 struct pair_form {
 	struct event_type type;
 	struct context_indexes contexts;
-	struct program program;
+	struct filter_program program;
 };
 
 static void form_free(void *pointer)
@@ -30,7 +30,7 @@ struct event_type pair_filter_type(const struct event_type *start, const struct 
 {
 	// In a type that has `spellings`, the fields up to the first "duration" count as the
 	// exit's.
-	struct event_type pair = { start->name, PHASE_EXIT, start->level, .spellings = "" };
+	struct event_type pair = { start->name, PHASE_EXIT, start->level, .selectors = "" };
 	for (size_t i = 0; end && i < end->field_count; i++)
 		*array_push(pair.fields, pair.field_count) = end->fields[i];
 	*array_push(pair.fields, pair.field_count) =
@@ -73,9 +73,11 @@ struct event pair_filter_join(struct pair_filter *filter, const struct event *st
 	filter->values.length = 0;
 	if (end)
 		text_add(&filter->values, end->values,
-			 end->type->field_count * sizeof(struct value));
-	text_add(&filter->values, &(struct value){ .number = duration }, sizeof(struct value));
-	text_add(&filter->values, start->values, start->type->field_count * sizeof(struct value));
+			 end->type->field_count * sizeof(struct field_value));
+	text_add(&filter->values, &(struct field_value){ .number = duration },
+		 sizeof(struct field_value));
+	text_add(&filter->values, start->values,
+		 start->type->field_count * sizeof(struct field_value));
 
 	struct event whole = end ? *end : *start;
 	whole.type = &find_form(filter, start, end)->type;

@@ -192,7 +192,7 @@ static inline struct thread_nesting *nesting_of(struct thread *thread)
  */
 static uint64_t custom_key(const struct event *event, int index)
 {
-	const struct value *value = &event->values[index];
+	const struct field_value *value = &event->values[index];
 	struct field_type type = event->type->fields[index].type;
 	return type.shape == SHAPE_NUMBER ?
 		       value->number :
@@ -489,11 +489,11 @@ static bool is_in_doubt(const struct pairs *pairs, const struct open_pair *open,
 		return true;
 	if (MAX(pairs->losses[from->index].by_stream_slot[open->stream_slot],
 		pairs->losses[to->index].by_stream_slot[event_stream_slot(end)]) > open->time ||
-	    pauses_divide(&to->gaps, open->time, end->wall_time))
+	    pauses_end_between(&to->gaps, open->time, end->wall_time))
 		return true;
 	return from != to &&
 	       (to->begin > open->time || (from->end != INT64_MIN && from->end < end->wall_time) ||
-		pauses_divide(&from->gaps, open->time, end->wall_time));
+		pauses_end_between(&from->gaps, open->time, end->wall_time));
 }
 
 static inline void judge_result(struct pair_instance *instance, const struct type_info *info)

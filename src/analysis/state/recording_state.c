@@ -16,13 +16,13 @@ void recording_state_init(struct recording_state *recording, struct type_infos *
 			  const struct recording_info *recording_info)
 {
 	*recording = (struct recording_state){ infos->reader, recording_info,
-					       .is_scoped = recording_info->is_wefts,
+					       .is_scoped = recording_info->is_from_weft,
 					       .period.until = INT64_MIN };
 	size_t count;
 	const struct event_type *const *types = reader_types(infos->reader, &count);
 	// Weft declares an event only when it occurs, and perhaps no device has interrupted. So its
 	// traces need not declare the handlers' events.
-	bool has_timers = false, has_softirqs = false, has_handlers = recording_info->is_wefts;
+	bool has_timers = false, has_softirqs = false, has_handlers = recording_info->is_from_weft;
 	for (size_t i = 0; i < count; i++) {
 		if (infos->recordings.of_type[i] != recording_info->index)
 			continue;
@@ -86,10 +86,10 @@ bool recording_state_was_killed_at(const struct recording_state *recording, int6
 {
 	// A terminal's signal or a crash reaches the program before the recorder learns of it.
 	const uint64_t lead = 500 * NS_PER_MS;
-	int64_t killing = recording->info->killing;
-	return killing != INT64_MAX &&
-	       (time < killing ? (uint64_t)killing - time < lead :
-				 (uint64_t)time - killing < KILLING_LENGTH_NS);
+	int64_t killed_at = recording->info->killed_at;
+	return killed_at != INT64_MAX &&
+	       (time < killed_at ? (uint64_t)killed_at - time < lead :
+				   (uint64_t)time - killed_at < KILL_WINDOW_NS);
 }
 
 int64_t recording_state_last_recorded(const struct recording_state *recording)

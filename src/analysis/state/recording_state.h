@@ -39,7 +39,7 @@ struct task {
 	bool is_wait_presumed;
 	uint64_t presumed_sleep; /* the blocked time that such a first wake-up added */
 	/* How often the task came back to a CPU by a switch that is missing. */
-	uint64_t unseen_returns;
+	uint64_t missed_switch_ins;
 	unsigned wake_kinds; /* a bit for each enum event_kind of wake-up in the present wait */
 	/* A wake-up in the present wait named a CPU of which the recording had shown no event. */
 	bool is_sent_to_absent_cpu;
@@ -169,7 +169,7 @@ bool recording_state_was_killed_at(const struct recording_state *recording, int6
 int64_t recording_state_last_recorded(const struct recording_state *recording);
 
 /* Copies a string field into the buffer `name` of `size` bytes, truncating it and adding a NUL. */
-static inline void name_copy(char *name, size_t size, struct value text)
+static inline void name_copy(char *name, size_t size, struct field_value text)
 {
 	size_t length = MIN(text.count, size - 1);
 	memcpy(name, text.data, length);
@@ -179,5 +179,5 @@ static inline void name_copy(char *name, size_t size, struct value text)
 static inline void task_reset_times(struct task *task)
 {
 	memset(task->spent, 0, sizeof(task->spent));
-	task->switches = task->unseen_returns = 0;
+	task->switches = task->missed_switch_ins = 0;
 }

@@ -39,7 +39,7 @@ static void task_seen_running(const struct recording_state *recording, struct ta
 		task->spent[TASK_BLOCKED] -= sleep;
 		task->spent[TASK_UNKNOWN] += sleep;
 	} else {
-		task->unseen_returns += task->state != TASK_UNKNOWN;
+		task->missed_switch_ins += task->state != TASK_UNKNOWN;
 	}
 	task->state = TASK_UNKNOWN;
 	enter_state(recording, task, TASK_RUNNING, time);
@@ -150,7 +150,7 @@ static bool note_absent_cpu(struct recording_state *recording, const struct even
 	int64_t target = sched_field_number(info, event, SCHED_FIELD_TARGET_CPU, event->cpu);
 	bool is_last_cpu = info->kind == EVENT_KIND_WAKING;
 	if (!recording->has_switches || target == event->cpu ||
-	    (is_last_cpu && recording->info->is_wefts) || map_get(&recording->cpus, target))
+	    (is_last_cpu && recording->info->is_from_weft) || map_get(&recording->cpus, target))
 		return false;
 	if (!is_last_cpu || !recording->has_wakeup_targets)
 		count_absence(recording, target);
@@ -193,7 +193,7 @@ static void take_wake(struct recording_state *recording, const struct event *eve
 			count_absence(recording,
 				      sched_field_number(info, event, SCHED_FIELD_TARGET_CPU,
 							 event->cpu));
-		task->unseen_returns++;
+		task->missed_switch_ins++;
 		task->ran_on_absent_cpu_until = event->wall_time;
 		task->state = TASK_UNKNOWN;
 		enter_state(recording, task, TASK_UNKNOWN, event->wall_time);

@@ -11,7 +11,7 @@ static void transfer_times(struct task *successor, struct task *earlier)
 	for (int state = 0; state < TASK_STATES; state++)
 		successor->spent[state] += earlier->spent[state];
 	successor->switches += earlier->switches;
-	successor->unseen_returns += earlier->unseen_returns;
+	successor->missed_switch_ins += earlier->missed_switch_ins;
 	task_reset_times(earlier);
 	earlier->state = TASK_UNKNOWN;
 	earlier->has_ended = true;
@@ -146,7 +146,7 @@ struct event thread_as_event(const struct thread *thread)
 static const struct thread_name *find_name(const struct thread *thread)
 {
 	struct event event = thread_as_event(thread);
-	return reader_thread(thread->recording->reader, &event);
+	return reader_thread_name(thread->recording->reader, &event);
 }
 
 void threads_finish(struct recording_state *recording)

@@ -82,7 +82,7 @@ struct process_ends thread_process_ends(const struct thread *thread);
 
 /*
  * Returns an event without a type that has the ids of `thread`, for functions such as
- * reader_thread() that find a thread by an event.
+ * reader_thread_name() that find a thread by an event.
  */
 struct event thread_as_event(const struct thread *thread);
 

@@ -14,10 +14,10 @@
  */
 static void look_ahead(struct trace_state *state)
 {
-	struct reader *reader = reader_again(state->infos.reader);
+	struct reader *reader = reader_reopen(state->infos.reader);
 	struct attribution *attribution = attribution_create(reader);
 	scoped(trace_state_destroy) struct trace_state ahead;
-	struct error *err = trace_state_init(&ahead, reader, state->chosen, true);
+	struct error *err = trace_state_init(&ahead, reader, state->custom_pairs, true);
 	ahead.pairs.starts_with_own_end = &state->starts_with_own_end;
 	for (const struct event *event; !err && (event = reader_next(reader));)
 		trace_state_take(&ahead,
@@ -57,12 +57,12 @@ static bool shares_scheduler(const struct trace_state *state,
 }
 
 struct error *trace_state_init(struct trace_state *state, const struct reader *reader,
-			       const struct chosen_pairs *chosen, bool keeps_mangling)
+			       const struct custom_pairs *custom_pairs, bool keeps_mangling)
 {
-	*state = (struct trace_state){ .chosen = chosen,
+	*state = (struct trace_state){ .custom_pairs = custom_pairs,
 				       .window_begin = INT64_MAX,
 				       .whole_from = INT64_MIN };
-	struct error *err = type_infos_init(&state->infos, reader, chosen, keeps_mangling);
+	struct error *err = type_infos_init(&state->infos, reader, custom_pairs, keeps_mangling);
 	struct recordings *recordings = &state->infos.recordings;
 	recordings_measure(recordings);
 	state->recording_count = recordings->count;
@@ -83,7 +83,7 @@ void trace_state_follow_query(struct trace_state *state, struct query *query)
 		state->window_begin = query->begin;
 	if (pair_filter_is_needed(query->options))
 		state->filter = (struct pair_filter){ query->options, .reader = query->reader };
-	state->filters_custom_pairs = state->filter.options && state->chosen->count;
+	state->filters_custom_pairs = state->filter.options && state->custom_pairs->count;
 	state->pairs.gets_own_end = gets_own_end;
 	state->pairs.passes_filter = state->filters_custom_pairs ? passes_filter : NULL;
 	state->pairs.state = state;
@@ -174,7 +174,7 @@ void trace_state_take_gap(struct trace_state *state, const struct event *event)
 	if (event->wall_time >= recording->period.until)
 		enter_period(recording, event->wall_time);
 	if (event->gap == GAP_EDGE &&
-	    map_get(&state->infos.recordings.sequels, (uintptr_t)event->schema))
+	    map_get(&state->infos.recordings.recovered_traces, (uintptr_t)event->schema))
 		return;
 	if (event->gap == GAP_EDGE)
 		state->whole_from = event->wall_time;
@@ -238,7 +238,7 @@ static const struct event *reread_entry(struct trace_state *state, struct reread
 					struct open_pair *open)
 {
 	if (!again->reader)
-		again->reader = reader_again(state->infos.reader);
+		again->reader = reader_reopen(state->infos.reader);
 	if (!again->event || again->event->wall_time < open->time) {
 		reader_skip(again->reader, open->time);
 		again->event = reader_next(again->reader);

@@ -29,7 +29,7 @@ struct trace_state {
 	/* A struct covered_time for each task that several recordings may show. */
 	struct map covered_times;
 	struct pairs pairs;
-	const struct chosen_pairs *chosen;
+	const struct custom_pairs *custom_pairs;
 	struct query *query;	   /* the query that the events come from, or NULL */
 	struct pair_filter filter; /* its `options` is NULL if whole pairs need no filtering */
 	struct rereading rereading;
@@ -73,7 +73,7 @@ struct trace_state {
  * failure.
  */
 struct error *trace_state_init(struct trace_state *state, const struct reader *reader,
-			       const struct chosen_pairs *chosen, bool keeps_mangling);
+			       const struct custom_pairs *custom_pairs, bool keeps_mangling);
 /*
  * Declares that the events come from `query`, whose window and rules then apply to whole pairs too.
  */

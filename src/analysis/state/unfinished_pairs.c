@@ -59,9 +59,9 @@ static bool seems_replaced(const struct open_pair *open, int64_t tid)
 	struct event event = event_at_start(open, tid);
 	if (tid <= 0 || tid != event.pid || recording->has_switches || is_listed(open))
 		return false;
-	const struct thread_name *before = reader_thread(recording->reader, &event);
+	const struct thread_name *before = reader_thread_name(recording->reader, &event);
 	event.time = (uint64_t)recording->end - recording->clock_offset;
-	const struct thread_name *after = reader_thread(recording->reader, &event);
+	const struct thread_name *after = reader_thread_name(recording->reader, &event);
 	return before && after && strcmp(before->process, after->process) != 0;
 }
 
@@ -73,7 +73,7 @@ static bool is_killing(const struct open_pair *open, int64_t death)
 {
 	const struct recording_state *recording = open->thread->recording;
 	// A system call returns before its thread dies.
-	return open->type->kind != PAIR_SYSCALL && open->time < recording->info->killing &&
+	return open->type->kind != PAIR_SYSCALL && open->time < recording->info->killed_at &&
 	       recording_state_was_killed_at(recording, death);
 }
 
@@ -140,7 +140,7 @@ enum open_pair_status open_pair_classify(const struct pairs *pairs, const struct
 	bool is_repeated = kind == PAIR_CUSTOM && is_started_again(open);
 	const struct pauses *gaps = &recording->info->gaps;
 	int64_t end = recording_state_last_recorded(recording);
-	if (end < open->time || pauses_divide(gaps, open->time, end) ||
+	if (end < open->time || pauses_end_between(gaps, open->time, end) ||
 	    open->declared_type->is_entry_only || (is_call && open->marks.is_unwound) ||
 	    (is_repeated && open->type->has_key))
 		return OPEN_PAIR_ENDED;

@@ -7,7 +7,7 @@
 static const struct {
 	const char *name;
 	const char *words;
-} sources[WAKE_SOURCES] = {
+} sources[WAKE_SOURCE_COUNT] = {
 	[WAKE_TASK] = { "task", NULL },
 	[WAKE_TIMER] = { "timer", "a timer" },
 	[WAKE_DISK] = { "disk", "the disk" },
@@ -29,7 +29,7 @@ struct waker waker_find(const struct event *event, const struct type_info *info,
 						    NULL;
 	const char *name = innermost ? innermost->name : "";
 	int64_t recorded = sched_field_number(info, event, SCHED_FIELD_WAKE_SOURCE, WAKE_UNKNOWN);
-	if (recorded > WAKE_UNKNOWN && recorded < WAKE_SOURCES)
+	if (recorded > WAKE_UNKNOWN && recorded < WAKE_SOURCE_COUNT)
 		return (struct waker){ recorded, recorded == WAKE_TASK ? writer : NULL, name };
 
 	// The kernel may finish a wake-up from another CPU on the woken thread's own CPU, in an
@@ -52,6 +52,6 @@ char *waker_describe_interrupt(const struct waker *waker)
 {
 	if (waker->source != WAKE_INTERRUPT || !*waker->interrupt)
 		return xstrdup(sources[waker->source].words);
-	scoped_free char *name = escape_copy(waker->interrupt);
+	scoped_free char *name = escape_terminal_copy(waker->interrupt);
 	return xasprintf("%s (%s)", sources[waker->source].words, name);
 }

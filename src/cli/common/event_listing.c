@@ -9,18 +9,19 @@
 #include "runtime/event/context.h"
 
 /* Of a kernel's event: the one that has its system, or else the first. */
-static struct word main_selector(const struct event_type *type)
+static struct substring main_selector(const struct event_type *type)
 {
-	const char *second = strchr(type->spellings, '\n') + 1;
-	const char *line = text_has_prefix(second, "kernel:") ? second : type->spellings;
-	return (struct word){ line, strcspn(line, "\n") };
+	const char *second = strchr(type->selectors, '\n') + 1;
+	const char *line = text_has_prefix(second, "kernel:") ? second : type->selectors;
+	return (struct substring){ line, strcspn(line, "\n") };
 }
 
 void listing_json(struct text *out, const struct listed *listed)
 {
 	const struct event_type *type = listed->type;
 	scoped_free char *pair = type->phase ? event_type_phase_name(type, PHASE_INSTANT) : NULL;
-	struct word selector = type->spellings ? main_selector(type) : event_type_name(type).name;
+	struct substring selector = type->selectors ? main_selector(type) :
+						      event_type_name(type).name;
 	scoped_free char *selector_text = xstrndup(selector.text, selector.length);
 	struct document document = { out, .format = DOCUMENT_JSON };
 	document_open_object(&document, NULL);
@@ -40,7 +41,7 @@ void listing_json(struct text *out, const struct listed *listed)
 	document_close(&document);
 	document_text(&document, "object", listed->object);
 	document_optional(&document, "pid", listed->pid, listed->pid);
-	document_text(&document, "unavailable", listed->refusal);
+	document_text(&document, "unavailable", listed->why_untraceable);
 	document_close(&document);
 }
 
@@ -48,15 +49,15 @@ void listing_text(struct text *out, const struct listed *listed, bool with_field
 {
 	const struct event_type *type = listed->type;
 	escape_terminal(out, type->name, strlen(type->name));
-	text_printf(out, "%*s ", MAX((type->spellings ? 40 : 32) - (int)strlen(type->name), 0), "");
-	if (type->spellings)
+	text_printf(out, "%*s ", MAX((type->selectors ? 40 : 32) - (int)strlen(type->name), 0), "");
+	if (type->selectors)
 		escape_terminal(out, main_selector(type).text, main_selector(type).length);
 	else
 		text_printf(out, "%-*s", listed->object ? 15 : 0, level_name(type->level));
 	if (listed->object)
 		escape_terminal(out, listed->object, strlen(listed->object));
-	if (listed->refusal)
-		text_printf(out, "  (cannot be traced: %s)", listed->refusal);
+	if (listed->why_untraceable)
+		text_printf(out, "  (cannot be traced: %s)", listed->why_untraceable);
 	text_putc(out, '\n');
 
 	for (size_t i = 0; with_fields && i < type->field_count; i++) {

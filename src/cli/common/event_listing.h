@@ -6,9 +6,9 @@
 
 struct listed {
 	const struct event_type *type;
-	const char *object;  /* that declares it, or NULL */
-	uint32_t pid;	     /* that has it loaded, or 0 */
-	const char *refusal; /* why it cannot be traced, or NULL */
+	const char *object;	     /* that declares it, or NULL */
+	uint32_t pid;		     /* that has it loaded, or 0 */
+	const char *why_untraceable; /* why it cannot be traced, or NULL */
 };
 
 void listing_json(struct text *out, const struct listed *listed);

@@ -29,11 +29,11 @@ struct error *exclusions_check(const struct rule_config *rule)
 /* An exclusion that matches a pattern's own text, stars included, matches all that it selects. */
 static bool covers_list(const struct text *exclusions, const struct text *names)
 {
-	for (struct word name = { 0 }; pattern_next(names, &name);) {
+	for (struct substring name = { 0 }; pattern_next(names, &name);) {
 		scoped_free char *line = xasprintf("%.*s\n", (int)name.length, name.text);
 		bool is_covered = false;
-		for (struct word exclusion = { 0 }; pattern_next(exclusions, &exclusion);)
-			is_covered |= selector_fits(exclusion, line);
+		for (struct substring exclusion = { 0 }; pattern_next(exclusions, &exclusion);)
+			is_covered |= kernel_pattern_matches(exclusion, line);
 		if (!is_covered)
 			return false;
 	}
@@ -44,7 +44,7 @@ struct error *exclusions_check_all(const struct rules *rules)
 {
 	for (size_t i = 0; i < rules->count; i++) {
 		const struct rule *rule = &rules->items[i];
-		if (rule_reaches_kernel(rule) ||
+		if (rule_traces_kernel(rule) ||
 		    !covers_list(&rule->exclusions.applications, &rule->names.applications))
 			return NULL;
 	}

@@ -16,7 +16,7 @@
 #include "cli/common/rule_advice.h"
 #include "cli/common/terminal.h"
 #include "kernel/catalog.h"
-#include "probe/probe.h"
+#include "probe/print_definition.h"
 #include "target/preload_env.h"
 
 static void print(struct events_request *request, const struct listed *listed)
@@ -41,9 +41,9 @@ static void print_since(struct events_request *request, size_t first, uint32_t p
 {
 	if (first == request->declared.count)
 		return;
-	struct declared_list added = { request->declared.items + first,
-				       request->declared.count - first };
-	declared_list_sort(&added);
+	struct declared_events added = { request->declared.items + first,
+					 request->declared.count - first };
+	declared_events_sort(&added);
 	bool needs_heading = pid && request->pids.count != 1 && !request->json;
 	for (size_t i = 0; i < added.count; i++) {
 		if (!rules_select_type(&request->rules, &added.items[i]->type))
@@ -62,33 +62,34 @@ static int compare_sites(const void *a, const void *b)
 {
 	const struct event_site *x = *(const struct event_site *const *)a,
 				*y = *(const struct event_site *const *)b;
-	int order = strcmp(x->source->word ? x->source->word : "~",
-			   y->source->word ? y->source->word : "~");
+	int order = strcmp(x->source->prefix ? x->source->prefix : "~",
+			   y->source->prefix ? y->source->prefix : "~");
 	if (!order && x->source == &probe_source)
 		order = (int)probe_of(y)->target - (int)probe_of(x)->target;
 	order = order ? order : strcmp(x->system ? x->system : "", y->system ? y->system : "");
 	order = order ? order :
-			strcmp(event_site_type(x)->spellings, event_site_type(y)->spellings);
+			strcmp(event_site_type(x)->selectors, event_site_type(y)->selectors);
 	return order ? order : strcmp(event_site_type(y)->name, event_site_type(x)->name);
 }
 
 static void print_site(struct events_request *request, const struct event_site *site)
 {
-	if (request->definitions && site->refusal) {
+	if (request->definitions && site->why_untraceable) {
 		warn(error_new("cannot trace '%s': %s", event_site_type(site)->name,
-			       site->refusal));
+			       site->why_untraceable));
 	} else if (request->definitions) {
 		scoped_text struct text lines = { 0 };
 		probe_print_definitions(&lines, site);
-		for (struct word line = { 0 }; pattern_next(&lines, &line);
+		for (struct substring line = { 0 }; pattern_next(&lines, &line);
 		     text_putc(&request->text, '\n'))
 			escape_terminal(&request->text, line.text, line.length);
 	}
 	for (int phase = PHASE_INSTANT; phase <= PHASE_EXIT && !request->definitions; phase++) {
 		struct event_type type = site->events[phase].type;
-		type.field_count = kernel_event_recorded(&site->events[phase]);
+		type.field_count = kernel_event_recorded_count(&site->events[phase]);
 		if (type.name)
-			print(request, &(struct listed){ &type, .refusal = site->refusal });
+			print(request,
+			      &(struct listed){ &type, .why_untraceable = site->why_untraceable });
 	}
 }
 
@@ -116,10 +117,10 @@ static struct error *list_kernel(struct events_request *request, const struct ru
 		if (site->is_selected && request->definitions && site->source != &probe_source)
 			err = error_usage("only probes have definitions, and '%s' is none",
 					  event_site_type(site)->name);
-		else if (site->is_selected && site->refusal && site->is_named &&
+		else if (site->is_selected && site->why_untraceable && site->is_named &&
 			 site->source == &probe_source)
 			err = error_usage("cannot trace '%s': %s", event_site_type(site)->name,
-					  site->refusal);
+					  site->why_untraceable);
 		else if (site->is_selected)
 			*array_push(sites, count) = site;
 	}
@@ -147,7 +148,7 @@ static struct error *list_file(struct events_request *request, const char *name)
 {
 	scoped_free char *on_path = access(name, F_OK) == 0 ? NULL : program_find(name);
 	size_t first = request->declared.count;
-	struct error *err = notes_read_file(&request->declared, on_path ? on_path : name);
+	struct error *err = declared_events_read_file(&request->declared, on_path ? on_path : name);
 	print_since(request, first, 0);
 	return err || request->has_selector ? err :
 					      list_probes_of(request, on_path ? on_path : name);
@@ -156,7 +157,7 @@ static struct error *list_file(struct events_request *request, const char *name)
 static struct error *list_process(struct events_request *request, uint32_t pid)
 {
 	size_t first = request->declared.count;
-	struct error *err = notes_read_process(&request->declared, pid);
+	struct error *err = declared_events_read_process(&request->declared, pid);
 	print_since(request, first, pid);
 	return err;
 }
@@ -170,7 +171,7 @@ static void list_everyone(struct events_request *request)
 
 static void explain(const struct events_request *request, const char *file)
 {
-	const struct declared_list *declared = &request->declared;
+	const struct declared_events *declared = &request->declared;
 	// A type is the first member of its entry.
 	if (declared->count)
 		advise_on_patterns(&request->rules,
@@ -180,7 +181,7 @@ static void explain(const struct events_request *request, const char *file)
 		say("process %u is on the real LTTng-UST, whose events weft cannot "
 		    "see; " REAL_LTTNG_ADVICE,
 		    *request->pids.items);
-	else if (file && program_names_lttng(file))
+	else if (file && program_uses_lttng(file))
 		say("'%s' is built for LTTng-UST, so its events are known only once it "
 		    "runs; " REAL_LTTNG_ADVICE ", and give -p",
 		    file);
@@ -218,15 +219,15 @@ static struct error *list_applications(struct events_request *request, char **fi
 struct error *list_events(struct events_request *request, char **files)
 {
 	request->has_selector = request->rules.count;
-	rules_finish(&request->rules, request->kernel ? KERNEL_SOURCES : "*");
-	bool of_applications = !request->contexts && rules_reach_applications(&request->rules);
+	rules_add_default(&request->rules, request->kernel ? SELECTOR_ALL_KERNEL : "*");
+	bool of_applications = !request->contexts && rules_trace_applications(&request->rules);
 	if (!of_applications && *files)
 		return error_usage("a probe's FILE goes in its selector, and the kernel's events "
 				   "have none");
 	struct error *err = of_applications ? list_applications(request, files) : NULL;
 	if (request->contexts)
 		listing_contexts(&request->text, request->json);
-	else if (!err && rules_reach_kernel(&request->rules))
+	else if (!err && rules_trace_kernel(&request->rules))
 		err = list_kernel(request, &request->rules, false);
 
 	// Only now, so that a failure leaves the file as it was.
@@ -244,7 +245,7 @@ struct error *list_events(struct events_request *request, char **files)
 void events_request_destroy(struct events_request *request)
 {
 	text_destroy(&request->text);
-	declared_list_destroy(&request->declared);
+	declared_events_destroy(&request->declared);
 	rules_destroy(&request->rules);
 	free(request->pids.items);
 }

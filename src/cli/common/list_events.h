@@ -8,7 +8,7 @@
 /* Set `rules` to RULES_INIT, and zero the rest. Then apply the options. */
 struct events_request {
 	struct rules rules;
-	struct numbers pids;
+	struct number_list pids;
 	const char *output; /* a file, or NULL for standard output */
 	bool fields;
 	bool kernel;
@@ -20,7 +20,7 @@ struct events_request {
 	bool names_objects;
 	bool has_selector;
 	struct text text;
-	struct declared_list declared; /* from every file and process so far */
+	struct declared_events declared; /* from every file and process so far */
 };
 
 /*

@@ -5,22 +5,22 @@
 
 struct error *option_pids(void *target, const char *value)
 {
-	return numbers_parse(value, "PID", 1 << 22, false, target);
+	return number_list_parse(value, "PID", 1 << 22, false, target);
 }
 
 static struct error *select_events(void *rules, const char *value)
 {
-	return rules_select(rules, value);
+	return rules_add_selector(rules, value);
 }
 
 static struct error *filter_events(void *rules, const char *value)
 {
-	return rules_filter(rules, value);
+	return rules_add_filter(rules, value);
 }
 
 static struct error *exclude_events(void *rules, const char *value)
 {
-	return rules_exclude(rules, value);
+	return rules_add_exclusions(rules, value);
 }
 
 static struct error *set_least_level(void *rules, const char *value)
@@ -40,7 +40,7 @@ static struct error *read_probes(void *rules, const char *value)
 
 static struct error *add_fetch(void *rules, const char *value)
 {
-	return rules_fetch(rules, value);
+	return rules_add_fetch(rules, value);
 }
 
 static struct error *name_event(void *rules, const char *value)

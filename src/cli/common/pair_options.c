@@ -11,13 +11,13 @@
 
 static struct error *add_pair(void *target, const char *value)
 {
-	struct chosen_pairs *chosen = target;
+	struct custom_pairs *custom_pairs = target;
 	const char *comma = strchr(value, ',');
 	if (!comma || comma == value || !comma[1] || strchr(comma + 1, ','))
 		return error_usage("--pair takes two events, as in shop:begin,shop:end");
 	// As in a selector, a name with no colon keeps the provider before it.
 	const char *colon = strchr(comma, ':') ? NULL : memrchr(value, ':', comma - value);
-	*array_push(chosen->items, chosen->count) = (struct chosen_pair){
+	*array_push(custom_pairs->items, custom_pairs->count) = (struct custom_pair){
 		xstrndup(value, comma - value),
 		.end = xasprintf("%.*s%s", colon ? (int)(colon + 1 - value) : 0, value, comma + 1),
 	};
@@ -26,8 +26,9 @@ static struct error *add_pair(void *target, const char *value)
 
 static struct error *set_key(void *target, const char *value)
 {
-	struct chosen_pairs *chosen = target;
-	*(chosen->count ? &chosen->items[chosen->count - 1].key : &chosen->key) = value;
+	struct custom_pairs *custom_pairs = target;
+	*(custom_pairs->count ? &custom_pairs->items[custom_pairs->count - 1].key :
+				&custom_pairs->key) = value;
 	return NULL;
 }
 
@@ -41,13 +42,13 @@ const struct option pair_options[] = {
 static size_t find_type(const char *name, const struct event_type *const *types, size_t count)
 {
 	size_t index = 0;
-	while (index < count && !chosen_name_fits(name, types[index]))
+	while (index < count && !custom_pair_name_matches(name, types[index]))
 		index++;
 	return index;
 }
 
 /* One letter is wrong. Names that differ in a digit, as step1 and step2 do, are no mistake. */
-static bool is_mistyped(const struct nearest *nearest)
+static bool is_mistyped(const struct nearest_name *nearest)
 {
 	if (!nearest->best || nearest->distance > 1)
 		return false;
@@ -57,17 +58,17 @@ static bool is_mistyped(const struct nearest *nearest)
 	return !isdigit((unsigned char)nearest->typed[same]);
 }
 
-struct error *chosen_pairs_check(const struct chosen_pairs *chosen,
+struct error *custom_pairs_check(const struct custom_pairs *custom_pairs,
 				 const struct event_type *const *types, size_t count)
 {
-	for (const struct chosen_pair *pair = chosen->items; pair < chosen->items + chosen->count;
-	     pair++) {
+	for (const struct custom_pair *pair = custom_pairs->items;
+	     pair < custom_pairs->items + custom_pairs->count; pair++) {
 		if (find_type(pair->start, types, count) == count ||
 		    find_type(pair->end, types, count) < count)
 			continue;
-		struct nearest nearest = { .typed = pair->end };
+		struct nearest_name nearest = { .typed = pair->end };
 		for (size_t i = 0; i < count; i++)
-			if (!chosen_name_fits(pair->start, types[i]))
+			if (!custom_pair_name_matches(pair->start, types[i]))
 				nearest_consider(&nearest, types[i]->name);
 		struct error *err = nearest_advise(
 			&nearest, error_usage("--pair: the trace has no event '%s'", pair->end),
@@ -79,21 +80,21 @@ struct error *chosen_pairs_check(const struct chosen_pairs *chosen,
 	return NULL;
 }
 
-static struct error *check_names(const struct chosen_pairs *chosen, const struct rule *rule,
+static struct error *check_names(const struct custom_pairs *custom_pairs, const struct rule *rule,
 				 const struct event_type *const *types, size_t count)
 {
 	scoped_free const struct event_type **reached = NULL;
 	size_t reached_count = 0;
 	for (size_t i = 0; i < count; i++)
-		if (rule_reaches(rule, types[i]))
+		if (rule_selects_any_phase(rule, types[i]))
 			*array_push(reached, reached_count) = types[i];
 
-	scoped_free struct event_type *wholes = xcalloc(chosen->count, sizeof(*wholes));
-	for (size_t i = 0; i < chosen->count; i++) {
-		size_t start = find_type(chosen->items[i].start, types, count);
-		size_t end = find_type(chosen->items[i].end, types, count);
-		if (start == count || !(rule_reaches(rule, types[start]) ||
-					(end < count && rule_reaches(rule, types[end]))))
+	scoped_free struct event_type *wholes = xcalloc(custom_pairs->count, sizeof(*wholes));
+	for (size_t i = 0; i < custom_pairs->count; i++) {
+		size_t start = find_type(custom_pairs->items[i].start, types, count);
+		size_t end = find_type(custom_pairs->items[i].end, types, count);
+		if (start == count || !(rule_selects_any_phase(rule, types[start]) ||
+					(end < count && rule_selects_any_phase(rule, types[end]))))
 			continue;
 		wholes[i] = pair_filter_type(types[start], end < count ? types[end] : NULL);
 		*array_push(reached, reached_count) = &wholes[i];
@@ -101,25 +102,25 @@ static struct error *check_names(const struct chosen_pairs *chosen, const struct
 	// A call that has never returned has a duration too, though its exit is not declared.
 	struct event_type unfinished = { 0 };
 	for (size_t i = 0; i < count && !unfinished.fields; i++) {
-		if (types[i]->phase != PHASE_ENTRY || !rule_reaches(rule, types[i]))
+		if (types[i]->phase != PHASE_ENTRY || !rule_selects_any_phase(rule, types[i]))
 			continue;
 		unfinished = pair_filter_type(types[i], NULL);
 		*array_push(reached, reached_count) = &unfinished;
 	}
 	struct error *err = filter_check_names(&rule->filter, reached, reached_count);
 	free(unfinished.fields);
-	for (size_t i = 0; i < chosen->count; i++)
+	for (size_t i = 0; i < custom_pairs->count; i++)
 		free(wholes[i].fields);
 	return err;
 }
 
-struct error *chosen_pairs_check_filters(const struct chosen_pairs *chosen,
+struct error *custom_pairs_check_filters(const struct custom_pairs *custom_pairs,
 					 const struct rules *rules,
 					 const struct event_type *const *types, size_t count)
 {
 	struct error *err = rules_check_filters(rules, types, count, false);
 	for (size_t i = 0; i < rules->count && !err; i++)
 		if (rules->items[i].filter.node_count)
-			err = check_names(chosen, &rules->items[i], types, count);
+			err = check_names(custom_pairs, &rules->items[i], types, count);
 	return err;
 }

@@ -5,14 +5,14 @@
 #include "cli/common/options.h"
 #include "rule/rule.h"
 
-/* The state is a struct chosen_pairs. */
+/* The state is a struct custom_pairs. */
 extern const struct option pair_options[];
 
 /* Warns of an end that the traces lack, but fails if its name seems to be mistyped. */
-struct error *chosen_pairs_check(const struct chosen_pairs *chosen,
+struct error *custom_pairs_check(const struct custom_pairs *custom_pairs,
 				 const struct event_type *const *types, size_t count);
 
 /* Checks the rules' filters, which may also name a pair's duration and either half's fields. */
-struct error *chosen_pairs_check_filters(const struct chosen_pairs *chosen,
+struct error *custom_pairs_check_filters(const struct custom_pairs *custom_pairs,
 					 const struct rules *rules,
 					 const struct event_type *const *types, size_t count);

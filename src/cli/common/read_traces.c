@@ -98,7 +98,7 @@ struct error *reading_find_traces(const struct read_request *request, char **ope
 	else if (current && endpoint_state_of(current) == ENDPOINT_ALIVE)
 		return error_new("session '%s' has written no trace yet; name another trace",
 				 current);
-	else if ((path = reader_find_newest()))
+	else if ((path = recording_find_newest()))
 		say("reading %s", path);
 	else
 		return error_new("there is no trace in this directory; name one, or make one with "
@@ -109,7 +109,7 @@ struct error *reading_find_traces(const struct read_request *request, char **ope
 
 struct error *reading_open(struct read_request *request, char **operands)
 {
-	if (request->chosen.key && !request->chosen.count)
+	if (request->custom_pairs.key && !request->custom_pairs.count)
 		return error_usage("--key belongs to a --pair");
 	scoped(strings_destroy) struct strings paths;
 	struct error *missing = reading_find_traces(request, operands, &paths);
@@ -143,9 +143,10 @@ struct error *reading_open_paths(struct read_request *request, const struct stri
 		warn(error_new("a recorder is still running or was killed, so its own trace may "
 			       "lack the last events and losses; after a kill, a trace from 'weft "
 			       "recover' has those"));
-	if ((err = chosen_pairs_check(&request->chosen, types, count)))
+	if ((err = custom_pairs_check(&request->custom_pairs, types, count)))
 		return err;
-	return chosen_pairs_check_filters(&request->chosen, &request->query.rules, types, count);
+	return custom_pairs_check_filters(&request->custom_pairs, &request->query.rules, types,
+					  count);
 }
 
 struct error *reading_open_results(const struct read_request *request, const char *path,
@@ -179,11 +180,11 @@ int reading_end(struct read_request *request, struct error *err)
 		reader_destroy(request->reader);
 	rules_destroy(&request->query.rules);
 	free(request->query.pids.items);
-	for (size_t i = 0; i < request->chosen.count; i++) {
-		free(request->chosen.items[i].start);
-		free(request->chosen.items[i].end);
+	for (size_t i = 0; i < request->custom_pairs.count; i++) {
+		free(request->custom_pairs.items[i].start);
+		free(request->custom_pairs.items[i].end);
 	}
-	free(request->chosen.items);
+	free(request->custom_pairs.items);
 	free(request->title);
 	progress_end();
 	if (!err && request->damage_count)

@@ -9,7 +9,7 @@
 
 struct read_request {
 	struct query_options query;
-	struct chosen_pairs chosen;
+	struct custom_pairs custom_pairs;
 	const char *trace;
 	const char *output;
 	bool keeps_mangling;

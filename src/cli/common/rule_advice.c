@@ -7,10 +7,10 @@
 void advise_on_spelling(const struct rules *rules)
 {
 	for (size_t i = 0; i < rules->count; i++) {
-		for (struct word pattern = { 0 };
+		for (struct substring pattern = { 0 };
 		     pattern_next(&rules->items[i].names.applications, &pattern);) {
 			struct error *warning =
-				selector_check_spelling(pattern.text, pattern.length);
+				selector_warn_perf_syntax(pattern.text, pattern.length);
 			if (warning)
 				warn(warning);
 		}
@@ -22,7 +22,7 @@ bool advise_on_patterns(const struct rules *rules, const struct event_type *cons
 {
 	bool any = false;
 	for (size_t i = 0; i < rules->count; i++) {
-		for (struct word pattern = { 0 };
+		for (struct substring pattern = { 0 };
 		     pattern_next(&rules->items[i].names.applications, &pattern);) {
 			bool is_everything = pattern.length == 1 && *pattern.text == '*';
 			struct error *warning =
@@ -39,7 +39,7 @@ static void advise_on_probe(const struct probe_spec *spec, const struct event_ty
 			    size_t count)
 {
 	for (size_t i = 0; i < count; i++)
-		if (types[i]->spellings && probe_spec_fits(spec, types[i]->spellings, false))
+		if (types[i]->selectors && probe_spec_matches(spec, types[i]->selectors, false))
 			return;
 	warn(error_new("no event matches '%s'; a probe's name in 'weft view' selects it too",
 		       spec->text));
@@ -51,7 +51,7 @@ void advise_on_kernel_patterns(const struct rules *rules, const struct event_typ
 	for (size_t i = 0; i < rules->count; i++) {
 		for (size_t probe = 0; probe < rules->items[i].names.probe_count; probe++)
 			advise_on_probe(&rules->items[i].names.probes[probe], types, count);
-		for (struct word pattern = { 0 };
+		for (struct substring pattern = { 0 };
 		     pattern_next(&rules->items[i].names.kernel, &pattern);) {
 			bool is_everything = pattern.text[strcspn(pattern.text, ":") + 1] == '*';
 			struct error *warning =
@@ -64,17 +64,17 @@ void advise_on_kernel_patterns(const struct rules *rules, const struct event_typ
 }
 
 /* A reader's exclusion may be any event's printed name, with or without "*:" before it. */
-static bool fits_printed_name(struct word pattern, const struct event_type *const *types,
+static bool fits_printed_name(struct substring pattern, const struct event_type *const *types,
 			      size_t count)
 {
 	size_t skipped = pattern.length > 2 && strncmp(pattern.text, "*:", 2) == 0 ? 2 : 0;
-	struct word bare = { pattern.text + skipped, pattern.length - skipped };
+	struct substring bare = { pattern.text + skipped, pattern.length - skipped };
 	for (size_t i = 0; i < count; i++) {
 		scoped_free char *whole = event_type_phase_name(types[i], PHASE_INSTANT);
 		const char *const names[] = { types[i]->name, whole };
 		for (size_t k = 0; k < COUNT_OF(names); k++) {
-			struct word name = { names[k], strlen(names[k]) };
-			if (pattern_matches_word(pattern, name) || pattern_matches_word(bare, name))
+			struct substring name = { names[k], strlen(names[k]) };
+			if (pattern_matches_name(pattern, name) || pattern_matches_name(bare, name))
 				return true;
 		}
 	}
@@ -84,7 +84,7 @@ static bool fits_printed_name(struct word pattern, const struct event_type *cons
 static void advise_on_list(const struct text *list, size_t from, bool may_be_kernels,
 			   const struct event_type *const *types, size_t count)
 {
-	for (struct word pattern = { 0 }; pattern_next(list, &pattern);) {
+	for (struct substring pattern = { 0 }; pattern_next(list, &pattern);) {
 		// A name with no provider is in the list twice, once after "*:".
 		if ((size_t)(pattern.text - list->data) < from ||
 		    !memchr(pattern.text, ':', pattern.length) ||
@@ -103,21 +103,22 @@ void advise_on_exclusions(const struct rules *rules, const struct event_type *co
 			  size_t count)
 {
 	// Each rule's list begins with the common one.
-	advise_on_list(&rules->common.exclusions.applications, 0, rules_reach_kernel(rules), types,
+	advise_on_list(&rules->common.exclusions.applications, 0, rules_trace_kernel(rules), types,
 		       count);
 	for (size_t i = 0; i < rules->count; i++)
 		advise_on_list(&rules->items[i].exclusions.applications,
 			       rules->common.exclusions.applications.length,
-			       rule_reaches_kernel(&rules->items[i]), types, count);
+			       rule_traces_kernel(&rules->items[i]), types, count);
 }
 
-static bool excludes_any(struct word pattern, const struct event_type *const *types, size_t count)
+static bool excludes_any(struct substring pattern, const struct event_type *const *types,
+			 size_t count)
 {
 	struct rule probe = { .exclusions.kernel = { (char *)pattern.text, pattern.length + 1,
 						     0 } };
 	for (size_t i = 0; i < count; i++) {
 		struct event_name name = event_type_name(types[i]);
-		if (types[i]->spellings ?
+		if (types[i]->selectors ?
 			    rule_excludes(&probe, types[i], types[i]->phase) :
 			    pattern_matches(pattern, &name, "") ||
 				    pattern_matches(pattern, &name, phase_suffix(name.phase)))
@@ -129,7 +130,7 @@ static bool excludes_any(struct word pattern, const struct event_type *const *ty
 static void advise_on_kernel_list(const struct text *list, size_t from,
 				  const struct event_type *const *types, size_t count)
 {
-	for (struct word pattern = { 0 }; pattern_next(list, &pattern);) {
+	for (struct substring pattern = { 0 }; pattern_next(list, &pattern);) {
 		int skipped = *pattern.text == '*' ? strlen("*:") : 0;
 		if ((size_t)(pattern.text - list->data) >= from &&
 		    !excludes_any(pattern, types, count))
@@ -145,7 +146,7 @@ void advise_on_kernel_exclusions(const struct rules *rules, const struct event_t
 	const struct text *common = &rules->common.exclusions.kernel;
 	advise_on_kernel_list(common, 0, types, count);
 	for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++)
-		if (rule_reaches_kernel(rule))
+		if (rule_traces_kernel(rule))
 			advise_on_kernel_list(&rule->exclusions.kernel, common->length, types,
 					      count);
 }

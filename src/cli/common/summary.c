@@ -10,31 +10,31 @@
 #include "kernel/catalog.h"
 #include "rule/rule_check.h"
 
-static void read_scope(const struct scope_options *scope, struct declared_list *declared)
+static void read_scope(const struct scope_options *scope, struct declared_events *declared)
 {
 	scoped_free char *program = scope->kind == SCOPE_COMMAND ? program_find(scope->command[0]) :
 								   NULL;
 	if (program)
-		error_destroy(notes_read_file(declared, program));
+		error_destroy(declared_events_read_file(declared, program));
 	for (size_t i = 0; i < scope->pids.count; i++)
-		error_destroy(notes_read_process(declared, scope->pids.items[i]));
+		error_destroy(declared_events_read_process(declared, scope->pids.items[i]));
 }
 
 static void warn_of_contexts(const struct recorder_options *options)
 {
 	uint64_t offered =
 		(options->kernel ? CONTEXTS_OF_KERNEL : 0) |
-		(rules_reach_applications(&options->rules) ? CONTEXTS_OF_APPLICATIONS : 0);
+		(rules_trace_applications(&options->rules) ? CONTEXTS_OF_APPLICATIONS : 0);
 	for (uint64_t missing = options->contexts.set & ~offered; missing;)
 		warn(error_new("the context '%s' is not recorded, since only %s events have it",
 			       context_table[contexts_take(&missing)].name,
 			       options->kernel ? "applications'" : "the kernel's"));
-	for (int domain = 0; domain < DOMAINS; domain++)
-		if (options->contexts.later[domain].counter_count &&
+	for (int domain = 0; domain < DOMAIN_COUNT; domain++)
+		if (options->contexts.extra[domain].counter_count &&
 		    !(offered & CONTEXT_BIT(domain == DOMAIN_KERNEL ? CONTEXT_PID : CONTEXT_IP)))
 			warn(error_new("the context '%s' is not recorded, since only %s events "
 				       "have it",
-				       options->contexts.later[domain].counters->name,
+				       options->contexts.extra[domain].counters->name,
 				       domain == DOMAIN_KERNEL ? "the kernel's" : "applications'"));
 	for (const struct rule *rule = options->rules.items;
 	     rule < options->rules.items + options->rules.count; rule++) {
@@ -47,12 +47,12 @@ static void warn_of_contexts(const struct recorder_options *options)
 }
 
 static void warn_of_kernel_rules(const struct recorder_options *options,
-				 const struct declared_list *declared)
+				 const struct declared_events *declared)
 {
 	const struct rules *rules = &options->rules;
 	bool only_preset = true;
 	for (size_t i = 0; i < rules->count; i++)
-		only_preset &= rules->items[i].is_preset || !rule_reaches_kernel(&rules->items[i]);
+		only_preset &= rules->items[i].is_preset || !rule_traces_kernel(&rules->items[i]);
 	if (only_preset && rules_have_filters(rules) && !declared->count)
 		warn(error_new("-f does not apply to what -k adds; for system calls, write -e "
 			       "'syscall:*' -f ..."));
@@ -98,10 +98,10 @@ struct error *summary_foresee(const struct recorder_options *options,
 	if (rules->mode != RECORDER_COUNTS)
 		warn_of_contexts(options);
 
-	scoped(declared_list_destroy) struct declared_list declared = { 0 };
-	bool has_formulas = counting_has_formulas(&rules->counting) ||
+	scoped(declared_events_destroy) struct declared_events declared = { 0 };
+	bool has_formulas = count_spec_has_formulas(&rules->counting) ||
 			    (captures && captures->count);
-	if (rules_reach_applications(rules) &&
+	if (rules_trace_applications(rules) &&
 	    (options->kernel || rules_have_filters(rules) || has_formulas))
 		read_scope(&options->scope, &declared);
 	if (options->kernel)
@@ -117,7 +117,7 @@ struct error *summary_foresee(const struct recorder_options *options,
 		kernel_catalog_types(options->kernel, true, &types, &count);
 	return err || !has_formulas ? err :
 				      check_formulas(rules, captures, types, count,
-						     !rules_reach_applications(rules));
+						     !rules_trace_applications(rules));
 }
 
 /* Says so, if that may be why nothing was recorded. */
@@ -136,17 +136,18 @@ static bool tell_of_real_lttng(const struct scope_options *scope, const char *em
 	}
 	scoped_free char *program = scope->kind == SCOPE_COMMAND ? program_find(scope->command[0]) :
 								   NULL;
-	if (!program || !program_names_lttng(program))
+	if (!program || !program_uses_lttng(program))
 		return false;
 	say("%s: '%s' is built for LTTng-UST, and %s", emptiness, scope->command[0],
-	    scope->compat.keeps_lttng ? "--no-lttng-compat left it on the real library" :
-					"either emitted no selected event, or was on the real "
-					"library, as an RPATH or a set-uid bit makes it");
+	    scope->preload.keeps_lttng ? "--no-lttng-compat left it on the real library" :
+					 "either emitted no selected event, or was on the real "
+					 "library, as an RPATH or a set-uid bit makes it");
 	return true;
 }
 
-static void explain_emptiness(const struct recorder_options *options, const struct outcome *outcome,
-			      const struct declared_list *declared, bool has_unmatched,
+static void explain_emptiness(const struct recorder_options *options,
+			      const struct recorder_outcome *outcome,
+			      const struct declared_events *declared, bool has_unmatched,
 			      size_t reached, const char *emptiness)
 {
 	size_t selected = 0;
@@ -193,7 +194,7 @@ static void explain_emptiness(const struct recorder_options *options, const stru
 		    emptiness);
 }
 
-void summary_review(const struct recorder_options *options, const struct outcome *outcome,
+void summary_review(const struct recorder_options *options, const struct recorder_outcome *outcome,
 		    const struct reader *reader, const struct formulas *captures,
 		    const char *emptiness)
 {
@@ -201,8 +202,8 @@ void summary_review(const struct recorder_options *options, const struct outcome
 	if (outcome->totals.lost[LOSS_NO_BUFFER] || outcome->totals.lost[LOSS_REGISTRY_FULL] ||
 	    outcome->write_failed)
 		return;
-	scoped(declared_list_destroy) struct declared_list declared = { 0 };
-	if (rules_reach_applications(&options->rules))
+	scoped(declared_events_destroy) struct declared_events declared = { 0 };
+	if (rules_trace_applications(&options->rules))
 		read_scope(&options->scope, &declared);
 
 	size_t recorded;
@@ -223,10 +224,11 @@ void summary_review(const struct recorder_options *options, const struct outcome
 	struct error *flaw = rules_check_filters(&options->rules, from_trace, recorded, false);
 	if (flaw ||
 	    (flaw = rules_check_filters(&options->rules, types, count,
-					!types_have_unwritten(types, count))) ||
+					!event_types_have_unwritten(types, count))) ||
 	    (flaw = check_formulas(&options->rules, captures, types, count, true)))
 		warn(flaw);
-	if (outcome->totals.events == outcome->totals.of_state && !outcome->totals.all_lost)
+	if (outcome->totals.events == outcome->totals.state_dump_events &&
+	    !outcome->totals.all_lost)
 		explain_emptiness(options, outcome, &declared, has_unmatched, recorded, emptiness);
 }
 
@@ -267,7 +269,7 @@ void summary_print_losses(const struct recorder_options *options, const struct t
 		    count_format(totals->clamped).text);
 }
 
-void summary_print(const struct recorder_options *options, const struct outcome *outcome,
+void summary_print(const struct recorder_options *options, const struct recorder_outcome *outcome,
 		   const struct output *output)
 {
 	const struct totals *totals = &outcome->totals;

@@ -11,7 +11,7 @@ struct error *summary_foresee(const struct recorder_options *options,
 
 /* Compares the rules with the types that were met. If no event was, it says why, after those words.
  */
-void summary_review(const struct recorder_options *options, const struct outcome *outcome,
+void summary_review(const struct recorder_options *options, const struct recorder_outcome *outcome,
 		    const struct reader *reader, const struct formulas *captures,
 		    const char *emptiness);
 /* With a line for their total, if there is a noun. */
@@ -19,5 +19,5 @@ void summary_print_losses(const struct recorder_options *options, const struct t
 			  const char *noun);
 
 /* All of that, for a recording. */
-void summary_print(const struct recorder_options *options, const struct outcome *outcome,
+void summary_print(const struct recorder_options *options, const struct recorder_outcome *outcome,
 		   const struct output *output);

@@ -9,7 +9,7 @@
 
 static struct error *set_cpus(void *cpus, const char *value)
 {
-	return numbers_parse(value, "CPU", CPU_LIMIT - 1, true, cpus);
+	return number_list_parse(value, "CPU", CPU_LIMIT - 1, true, cpus);
 }
 
 static struct error *set_duration(void *target, const char *value)
@@ -47,9 +47,10 @@ const struct option scope_options[] = {
 	{ 'd', "duration", "TIME", "stop after this long, such as 10s", set_duration,
 	  AT(recorder.scope.duration) },
 	{ 0, "user", "NAME", "run COMMAND as this user", option_text, AT(recorder.scope.user) },
-	{ 0, "preload", "LIST", PRELOAD_HELP, option_preloads, AT(recorder.scope.compat.preloads) },
+	{ 0, "preload", "LIST", PRELOAD_HELP, option_preloads,
+	  AT(recorder.scope.preload.preloads) },
 	{ 0, "no-lttng-compat", NULL, "leave COMMAND on the real LTTng-UST", option_flag,
-	  AT(recorder.scope.compat.keeps_lttng) },
+	  AT(recorder.scope.preload.keeps_lttng) },
 	{ 0 },
 };
 
@@ -82,7 +83,7 @@ struct error *tracing_choose_scope(struct tracing *tracing, char **operands)
 		return error_usage("a timeout is joined to its option: --block=%s", *operands);
 	if (scope->user && !scope->command)
 		return error_usage("--user needs a COMMAND to run");
-	if (scope->compat.preloads && scope->kind != SCOPE_COMMAND)
+	if (scope->preload.preloads && scope->kind != SCOPE_COMMAND)
 		return error_usage("--preload is for the COMMAND that is traced; to trace one "
 				   "later, start it with 'weft run --preload'");
 	if (tracing->recorder.block_ns && scope->kind != SCOPE_COMMAND)
@@ -102,16 +103,16 @@ struct error *tracing_prepare(struct tracing *tracing, const struct formulas *ca
 {
 	struct recorder_options *options = &tracing->recorder;
 	const struct scope_options *scope = &options->scope;
-	options->contexts = rules_settle_contexts(&options->rules, &tracing->contexts);
+	options->contexts = rules_merge_contexts(&options->rules, &tracing->contexts);
 	struct error *err = NULL;
-	if (rules_reach_kernel(&options->rules)) {
+	if (rules_trace_kernel(&options->rules)) {
 		struct catalog_request request = { &options->rules, DEPTH_ADDRESSES, &scope->pids,
 						   scope->command && scope->kind == SCOPE_COMMAND ?
 							   *scope->command :
 							   NULL };
 		options->kernel = &tracing->catalog;
 		err = kernel_catalog_init(options->kernel, &request);
-		err = err ? err : kernel_catalog_settle(options->kernel, warn);
+		err = err ? err : kernel_catalog_finalise(options->kernel, warn);
 	}
 	if (!err && !(err = summary_foresee(options, captures)))
 		advise_on_spelling(&options->rules);
@@ -141,8 +142,8 @@ int tracing_fail(struct error *err, bool has_command, const struct foreground *r
 	return has_command ? EXIT_WEFT_FAILED : status;
 }
 
-struct error *tracing_check_strictly(const struct tracing *tracing, const struct outcome *outcome,
-				     int status)
+struct error *tracing_check_strictly(const struct tracing *tracing,
+				     const struct recorder_outcome *outcome, int status)
 {
 	const struct totals *totals = &outcome->totals;
 	if (!tracing->strict || !(totals->all_lost || totals->truncated || totals->unreadable ||

@@ -43,8 +43,8 @@ void scope_options_destroy(struct scope_options *scope);
 int tracing_fail(struct error *err, bool has_command, const struct foreground *run);
 
 /* With --strict, an error if the outcome is not complete and the command has not failed. */
-struct error *tracing_check_strictly(const struct tracing *tracing, const struct outcome *outcome,
-				     int status);
+struct error *tracing_check_strictly(const struct tracing *tracing,
+				     const struct recorder_outcome *outcome, int status);
 
 /* Before a run is destroyed, if that will take long. */
 void tracing_tell_of_detaching(const struct foreground *run);

@@ -43,7 +43,7 @@ struct error *watching_prepare(struct watching *watching, bool shows_hits)
 	// Captures are worked out here, and so is which of several triggers an event is for.
 	options->contexts.set |=
 		triggers_contexts(&watching->triggers) |
-		(watching->triggers.count > 1 ? rules_contexts(&options->rules) : 0);
+		(watching->triggers.count > 1 ? rules_used_contexts(&options->rules) : 0);
 	if (err || (err = results_open(&watching->results, watching->output)))
 		return err;
 	struct printer printer = { reader, NULL, watching->json, wants_colour(watching->results.fd),
@@ -91,13 +91,13 @@ static uint64_t write_rest(struct results *results, struct foreground *run)
 }
 
 struct error *watching_finish(struct watching *watching, struct foreground *run, size_t index,
-			      struct outcome *ret)
+			      struct recorder_outcome *ret)
 {
 	struct error *err = foreground_finish_recorder(run, index, ret);
 	dispatcher_finish(watching->dispatcher, index ? run->recorders[0] : NULL);
 	uint64_t unwritten = write_rest(&watching->results, run);
 	bool is_heard = !watching->results.code;
-	error_keep(&err, results_close(&watching->results));
+	error_keep_first(&err, results_close(&watching->results));
 	if (!is_heard && !index)
 		return err;
 

@@ -28,4 +28,4 @@ uint64_t watching_work(struct watching *watching, const struct recorder *notifyi
 
 /* Takes the last events of the run's session with that index, which has stopped, and sums up. */
 struct error *watching_finish(struct watching *watching, struct foreground *run, size_t index,
-			      struct outcome *ret);
+			      struct recorder_outcome *ret);

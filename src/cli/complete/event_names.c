@@ -29,13 +29,13 @@ static bool is_selector(const char *text)
 
 static void offer_type(struct candidates *candidates, const struct event_type *type)
 {
-	if (!type->spellings) {
-		struct word name = event_type_name(type).name;
+	if (!type->selectors) {
+		struct substring name = event_type_name(type).name;
 		offer(candidates, "%.*s", (int)name.length, name.text);
 		return;
 	}
-	const struct text spellings = { type->spellings, strlen(type->spellings), 0 };
-	for (struct word line = { 0 }; pattern_next(&spellings, &line);) {
+	const struct text selectors = { type->selectors, strlen(type->selectors), 0 };
+	for (struct substring line = { 0 }; pattern_next(&selectors, &line);) {
 		// A probe's event may have a name that "kernel:" cannot be followed by.
 		scoped_free char *spelling = xstrndup(line.text, line.length);
 		if (is_selector(spelling))
@@ -45,20 +45,20 @@ static void offer_type(struct candidates *candidates, const struct event_type *t
 
 void offer_application_events(struct candidates *candidates, const struct event_places *places)
 {
-	scoped(declared_list_destroy) struct declared_list declared = { 0 };
+	scoped(declared_events_destroy) struct declared_events declared = { 0 };
 	for (size_t i = 0; i < places->programs.count; i++) {
 		const char *name = places->programs.items[i];
 		scoped_free char *on_path = access(name, F_OK) == 0 ? NULL : program_find(name);
-		error_destroy(notes_read_file(&declared, on_path ? on_path : name));
+		error_destroy(declared_events_read_file(&declared, on_path ? on_path : name));
 	}
 	for (size_t i = 0; i < places->pids.count; i++)
-		error_destroy(notes_read_process(&declared, places->pids.items[i]));
+		error_destroy(declared_events_read_process(&declared, places->pids.items[i]));
 	if (!places->programs.count && !places->pids.count) {
 		scoped_dir DIR *listing = dir_open(AT_FDCWD, "/proc");
 		for (const char *name; (name = dir_next(listing));)
 			if (strtoul(name, NULL, 10))
-				error_destroy(
-					notes_read_process(&declared, strtoul(name, NULL, 10)));
+				error_destroy(declared_events_read_process(
+					&declared, strtoul(name, NULL, 10)));
 	}
 	for (size_t i = 0; i < declared.count; i++)
 		offer_type(candidates, &declared.items[i]->type);
@@ -91,8 +91,8 @@ static bool offer_source(struct candidates *candidates, const struct kernel_sour
 	bool names_system = strchr(strchr(candidates->typed, ':') + 1, ':');
 	for (size_t i = 0; i < catalog.sites.count; i++) {
 		const struct event_site *site = &catalog.sites.items[i];
-		const char *spellings = event_site_type(site)->spellings;
-		if (site->refusal)
+		const char *selectors = event_site_type(site)->selectors;
+		if (site->why_untraceable)
 			continue;
 		if (!site->system) {
 			offer_type(candidates, event_site_type(site));
@@ -100,7 +100,7 @@ static bool offer_source(struct candidates *candidates, const struct kernel_sour
 			offer(candidates, "kernel:%s:%s", site->system, site->name);
 			offer(candidates, "tracepoint:%s:%s", site->system, site->name);
 		} else {
-			offer(candidates, "%.*s", (int)strcspn(spellings, "\n"), spellings);
+			offer(candidates, "%.*s", (int)strcspn(selectors, "\n"), selectors);
 			offer(candidates, "kernel:%s", site->name);
 			offer(candidates, "tracepoint:%s:", site->system);
 		}
@@ -111,8 +111,8 @@ static bool offer_source(struct candidates *candidates, const struct kernel_sour
 /* Most users cannot read tracefs, but all can read BTF, which has a type for each tracepoint. */
 static void offer_tracepoints_of_btf(struct candidates *candidates)
 {
-	scoped(types_destroy) struct kernel_types types = { 0 };
-	error_destroy(types_load(&types));
+	scoped(kernel_types_destroy) struct kernel_types types = { 0 };
+	error_destroy(kernel_types_load(&types));
 	for (uint32_t id = 1; types.btf && id < btf__type_cnt(types.btf); id++) {
 		const char *name =
 			btf__name_by_offset(types.btf, btf__type_by_id(types.btf, id)->name_off);
@@ -154,7 +154,7 @@ static void offer_functions(struct candidates *candidates, int prefix_length,
 		// Where the name also has a current version, that is what the user most likely
 		// wants.
 		bool needs_version = symbol->is_old_version && symbol->version &&
-				     !symbol_table_named(table, symbol->name);
+				     !symbol_table_find(table, symbol->name);
 		if (is_callable(symbol))
 			offer(candidates, "%.*s%s%s%s", prefix_length, candidates->typed,
 			      full ? full : plain, needs_version ? "@" : "",
@@ -173,17 +173,18 @@ static void offer_places_in_file(struct candidates *candidates, const struct eve
 		return;
 	}
 	scoped_free char *file = typed_path(written);
-	const struct viewpoint from = { places->pids.count ? *places->pids.items : 0,
-					places->programs.count ? *places->programs.items : NULL };
-	scoped(objects_destroy) struct objects objects = { 0 };
-	struct object *object;
+	const struct lookup_context from = { places->pids.count ? *places->pids.items : 0,
+					     places->programs.count ? *places->programs.items :
+								      NULL };
+	scoped(objects_destroy) struct elf_objects objects = { 0 };
+	struct elf_object *object;
 	struct error *err = object_locate(&objects, file, from, &object);
 	int length = (int)(colon + 1 - typed);
 	if (err) {
 		error_destroy(err);
 	} else if (text_has_prefix(typed, "usdt:")) {
 		size_t count;
-		scoped_free struct marker *markers = markers_read(object, &count);
+		scoped_free struct usdt_marker *markers = usdt_markers_read(object, &count);
 		for (size_t i = 0; i < count; i++)
 			offer(candidates, "%.*s%s:%s", length, typed, markers[i].provider,
 			      markers[i].name);
@@ -203,10 +204,10 @@ static void offer_selector(struct candidates *candidates, const struct event_pla
 	} else if (text_has_prefix(typed, "kernel:") || text_has_prefix(typed, "tracepoint:")) {
 		if (!offer_source(candidates, &tracepoint_source))
 			offer_tracepoints_of_btf(candidates);
-	} else if (text_has_prefix(typed, SAMPLE_WORD)) {
-		offer(candidates, SAMPLE_WORD "99hz");
+	} else if (text_has_prefix(typed, SAMPLE_PREFIX)) {
+		offer(candidates, SAMPLE_PREFIX "99hz");
 		for (size_t i = 0; perf_event_spec_name(i); i++)
-			offer(candidates, SAMPLE_WORD "%s", perf_event_spec_name(i));
+			offer(candidates, SAMPLE_PREFIX "%s", perf_event_spec_name(i));
 	} else if (probe_prefix_length(typed) && *typed == 'k') {
 		offer_kernel_functions(candidates, (int)word_length);
 	} else if (probe_prefix_length(typed)) {

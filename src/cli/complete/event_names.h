@@ -7,7 +7,7 @@
 /* What a command line says of where its events are. With nothing, they are in any process. */
 struct event_places {
 	struct strings programs;
-	struct numbers pids;
+	struct number_list pids;
 	struct strings traces;
 	bool reads_traces; /* and nothing else */
 };

@@ -57,7 +57,7 @@ static char *locate(const struct invocation *invocation, enum rule_type type, co
 	struct user_location parts;
 	if (type != RULE_USER_PROBE || (*err = user_location_parse(location, &parts)))
 		return string_copy(location);
-	scoped_free char *in_directory = path_from(invocation->directory, parts.path);
+	scoped_free char *in_directory = path_make_absolute(invocation->directory, parts.path);
 	char *path = strchr(parts.path, '/') || access(in_directory, F_OK) == 0 ? in_directory :
 										  parts.path;
 	char *whole =
@@ -127,7 +127,7 @@ static struct control_request make_request(const struct invocation *invocation,
 					   size_t count)
 {
 	unsigned domains = 0;
-	for (int domain = 0; domain < DOMAINS; domain++)
+	for (int domain = 0; domain < DOMAIN_COUNT; domain++)
 		domains |= invocation->domains[domain] ? DOMAIN_BIT(domain) : 0;
 	return (struct control_request){ kind, .rules = { (char *)invocation->channel, domains,
 							  rules, .count = count } };

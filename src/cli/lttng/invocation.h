@@ -25,7 +25,7 @@ struct invocation {
 	/* The values of the common options. */
 	const char *session_name;
 	const char *channel;
-	bool domains[DOMAINS];
+	bool domains[DOMAIN_COUNT];
 	bool all;
 	bool glob;
 };

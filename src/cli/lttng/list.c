@@ -113,7 +113,7 @@ static void put_trackers(struct document *document, const struct invocation *inv
 			 const struct session_config *config)
 {
 	document_open_list(document, "tracked");
-	for (int i = 0; i < DOMAINS * TRACKED_KINDS; i++) {
+	for (int i = 0; i < DOMAIN_COUNT * TRACKED_KINDS; i++) {
 		const struct id_tracker *tracker =
 			&config->trackers[i / TRACKED_KINDS][i % TRACKED_KINDS];
 		if (!tracker->is_restricted || !is_chosen(invocation, i / TRACKED_KINDS))
@@ -144,7 +144,7 @@ static void put_domains(struct document *document, const struct invocation *invo
 			const struct session_config *config)
 {
 	scoped(strings_destroy) struct strings names = { 0 };
-	for (int domain = 0; domain < DOMAINS; domain++)
+	for (int domain = 0; domain < DOMAIN_COUNT; domain++)
 		if (is_used(config, domain) && is_chosen(invocation, domain))
 			strings_add(&names, domain_names[domain]);
 	document_strings(document, "domains", &names);
@@ -227,7 +227,7 @@ static void describe_in_text(struct invocation *invocation, const struct listing
 	struct text *out = &invocation->out;
 	list_text_session(out, listing->session);
 	text_puts(out, listing->only_domains ? "\nDomains:\n-------------\n" : "");
-	for (int domain = DOMAINS; domain-- > 0;) {
+	for (int domain = DOMAIN_COUNT; domain-- > 0;) {
 		if (!listing->only_domains)
 			describe_domain(invocation, listing, domain);
 		else if (is_used(&listing->session->config, domain) &&
@@ -321,7 +321,7 @@ static void list_domain_events(struct invocation *invocation, const struct listi
 									 .json = listing->json };
 	const char *kernel_selector = listing->syscalls ? "syscall:*" : "kernel:*";
 	struct error *err =
-		rules_select(&request.rules, domain == DOMAIN_KERNEL ? kernel_selector : "*");
+		rules_add_selector(&request.rules, domain == DOMAIN_KERNEL ? kernel_selector : "*");
 	if (err || (err = list_events(&request, (char *[]){ NULL }))) {
 		fail(err);
 		invocation->status = EXIT_FAILURE;
@@ -330,7 +330,7 @@ static void list_domain_events(struct invocation *invocation, const struct listi
 
 static void list_traceable_events(struct invocation *invocation, const struct listing *listing)
 {
-	for (int domain = 0; domain < DOMAINS; domain++)
+	for (int domain = 0; domain < DOMAIN_COUNT; domain++)
 		if (invocation->domains[domain])
 			list_domain_events(invocation, listing, domain);
 }

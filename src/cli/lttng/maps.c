@@ -18,7 +18,7 @@ static unsigned choose(const char *option, const char *words, const char *value,
 	for (char *rest = copy; rest; index++)
 		if (!value || strcmp(strsep(&rest, "|"), value) == 0)
 			return index;
-	error_keep(err, error_usage("--%s takes %s, not '%s'", option, words, value));
+	error_keep_first(err, error_usage("--%s takes %s, not '%s'", option, words, value));
 	return 0;
 }
 
@@ -128,8 +128,8 @@ static struct error *show(struct invocation *invocation, const struct map_select
 	     name < selection->channels.items + selection->channels.count; name++)
 		if (!map_config_find(config, DOMAIN_KERNEL, *name) &&
 		    !map_config_find(config, DOMAIN_APPLICATIONS, *name))
-			error_keep(&err, error_new("session '%s' has no map channel '%s'",
-						   config->name, *name));
+			error_keep_first(&err, error_new("session '%s' has no map channel '%s'",
+							 config->name, *name));
 	struct map_rows rows;
 	map_rows_gather(&rows, &reply.maps, selection, MIN(per, PER_CPU));
 	rows.by_value = choose("sort-by", "key|value", selection->sort_by, &err);

@@ -85,7 +85,7 @@ static struct error *remove_output(struct invocation *invocation,
 		return err;
 	scoped_free char *id = xasprintf("%" PRIu64, reply.output.id);
 	invocation_say(invocation, "Snapshot output %s%s successfully deleted for session %s",
-		       strings_equal(which, id) ? "id " : "", which, invocation->session_name);
+		       string_equal(which, id) ? "id " : "", which, invocation->session_name);
 	return NULL;
 }
 
@@ -126,7 +126,7 @@ struct error *snapshot_subcommand(struct invocation *invocation)
 					      TAKES_SESSION,
 					      { { "Options", snapshot_options, &arguments } } });
 	size_t i = 0;
-	while (i < COUNT_OF(actions) && !strings_equal(*invocation->args, actions[i].name))
+	while (i < COUNT_OF(actions) && !string_equal(*invocation->args, actions[i].name))
 		i++;
 	if (i == COUNT_OF(actions))
 		return err ? err :

@@ -225,7 +225,7 @@ struct error *destroy_subcommand(struct invocation *invocation)
 	if (!destroy_dead(invocation, &err))
 		err = invocation_for_each_session(invocation, destroy, NULL);
 	if (current && endpoint_state_of(current) == ENDPOINT_FREE)
-		error_keep(&err, current_session_set(NULL));
+		error_keep_first(&err, current_session_set(NULL));
 	return err;
 }
 

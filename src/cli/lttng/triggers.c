@@ -142,14 +142,14 @@ static struct error *print_notifications(struct control_call *call)
 	for (results_flush(&results);
 	     !err && !results.code && poll(fds, COUNT_OF(fds), -1) >= 0 && !fds[1].revents;
 	     results_flush(&results)) {
-		ssize_t got = recv(call->fd, text_room(&results.text, READ_SIZE), READ_SIZE, 0);
+		ssize_t got = recv(call->fd, text_reserve(&results.text, READ_SIZE), READ_SIZE, 0);
 		if (got > 0)
 			results.text.length += got;
 		else if (!got || errno != EAGAIN)
 			err = error_new(NOTIFYD_DESCRIPTION " has ended; any command for triggers "
 							    "starts it again");
 	}
-	error_keep(&err, results_close(&results));
+	error_keep_first(&err, results_close(&results));
 	return err;
 }
 

@@ -112,7 +112,7 @@ bool control_call_poll(struct control_call *call, struct control_reply *reply,
 	enum message_state state;
 	while ((state = message_peek(&call->in, &size)) == MESSAGE_PARTIAL) {
 		send_some(call);
-		ssize_t got = recv(call->fd, text_room(&call->in, READ_SIZE), READ_SIZE, 0);
+		ssize_t got = recv(call->fd, text_reserve(&call->in, READ_SIZE), READ_SIZE, 0);
 		if (got < 0 && errno == EAGAIN)
 			return false;
 		if (got <= 0)

@@ -3,7 +3,7 @@
 static void channels_codec(struct codec *codec, struct control_request *request)
 {
 	struct channels_request *channels = &request->channels;
-	codec_bounded(codec, &channels->domain, DOMAINS - 1);
+	codec_bounded(codec, &channels->domain, DOMAIN_COUNT - 1);
 	codec_strings(codec, &channels->names);
 	for (int i = 0; i < CHANNEL_ATTRIBUTES; i++)
 		codec_u64(codec, &channels->attributes[i]);
@@ -14,7 +14,7 @@ static void channels_codec(struct codec *codec, struct control_request *request)
 
 static void contexts_codec(struct codec *codec, struct control_request *request)
 {
-	codec_bounded(codec, &request->contexts.domain, DOMAINS - 1);
+	codec_bounded(codec, &request->contexts.domain, DOMAIN_COUNT - 1);
 	codec_optional_string(codec, &request->contexts.channel);
 	codec_strings(codec, &request->contexts.names);
 }
@@ -31,7 +31,7 @@ static void rules_codec(struct codec *codec, struct control_request *request)
 
 static void tracking_codec(struct codec *codec, struct control_request *request)
 {
-	codec_bounded(codec, &request->tracking.domain, DOMAINS - 1);
+	codec_bounded(codec, &request->tracking.domain, DOMAIN_COUNT - 1);
 	codec_u32(codec, &request->tracking.kinds);
 	for (int kind = 0; kind < TRACKED_KINDS; kind++)
 		codec_strings(codec, &request->tracking.ids[kind]);
@@ -111,7 +111,7 @@ static void session_result(struct codec *codec, struct control_reply *reply)
 
 static void changed_rule_codec(struct codec *codec, struct changed_rule *rule)
 {
-	codec_bounded(codec, &rule->domain, DOMAINS - 1);
+	codec_bounded(codec, &rule->domain, DOMAIN_COUNT - 1);
 	rule_config_codec(codec, &rule->config);
 }
 

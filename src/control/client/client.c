@@ -196,10 +196,11 @@ static struct error *reload_sessions(struct control_client *client, const struct
 		bool is_connected = reloads[i].ping.fd >= 0 && reloads[i].call.fd >= 0;
 		struct error *err = is_connected ? await_reload(client, name, &reloads[i]) : NULL;
 		if (err && endpoint_state_of(name) == ENDPOINT_ALIVE)
-			error_keep(&first, error_context(take_ptr(&err),
-							 "cannot update the triggers of session "
-							 "'%s'",
-							 name));
+			error_keep_first(&first, error_context(take_ptr(&err),
+							       "cannot update the triggers of "
+							       "session "
+							       "'%s'",
+							       name));
 		error_destroy(err);
 		control_call_destroy(&reloads[i].ping);
 		control_call_destroy(&reloads[i].call);

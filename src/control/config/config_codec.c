@@ -24,7 +24,7 @@ void rule_config_codec(struct codec *codec, struct rule_config *rule)
 static void channel_codec(struct codec *codec, struct channel_config *channel)
 {
 	codec_string(codec, &channel->name);
-	codec_bounded(codec, &channel->domain, DOMAINS - 1);
+	codec_bounded(codec, &channel->domain, DOMAIN_COUNT - 1);
 	codec_bool(codec, &channel->is_disabled);
 	codec_bool(codec, &channel->overwrites);
 	for (int i = 0; i < CHANNEL_ATTRIBUTES; i++)
@@ -36,7 +36,7 @@ static void channel_codec(struct codec *codec, struct channel_config *channel)
 void map_config_codec(struct codec *codec, struct map_config *map)
 {
 	codec_optional_string(codec, &map->name);
-	codec_bounded(codec, &map->domain, DOMAINS - 1);
+	codec_bounded(codec, &map->domain, DOMAIN_COUNT - 1);
 	codec_u64(codec, &map->max_keys);
 	codec_bool(codec, &map->is_32_bit);
 	codec_bool(codec, &map->counts_each_match);
@@ -72,7 +72,7 @@ void session_config_codec(struct codec *codec, struct session_config *config)
 	codec_array(codec, config->maps, config->map_count, map_config_codec);
 	for (size_t i = 0; codec->mode == CODEC_DECODE && i < config->map_count; i++)
 		codec_require(codec, config->maps[i].name);
-	for (int domain = 0; domain < DOMAINS; domain++)
+	for (int domain = 0; domain < DOMAIN_COUNT; domain++)
 		for (int kind = 0; kind < TRACKED_KINDS; kind++)
 			tracker_codec(codec, &config->trackers[domain][kind]);
 }

@@ -17,7 +17,7 @@ struct error *destination_parse(const char *directory, const char *url, char **r
 	if (!*url)
 		return error_usage("the output's path is empty");
 	free(*ret);
-	*ret = path_from(directory, url);
+	*ret = path_make_absolute(directory, url);
 	return NULL;
 }
 
@@ -48,7 +48,7 @@ char *home_path(const char *directory, const char *name)
 					   home && *home ? home :
 							   ".",
 					   name);
-	return path_from(directory, path);
+	return path_make_absolute(directory, path);
 }
 
 char *default_trace_path(const char *session, bool is_live)

@@ -95,17 +95,18 @@ static struct error *set_names(struct rules *rules, const struct rule_config *co
 	for (size_t i = 0; i < config->exclusions.count && !err; i++)
 		err = matches_whole_name ? add_whole_name_pattern(&rule->exclusions.applications,
 								  config->exclusions.items[i]) :
-					   rules_exclude(rules, config->exclusions.items[i]);
+					   rules_add_exclusions(rules, config->exclusions.items[i]);
 	if (!err && config->phase)
-		err = rules_exclude(rules, config->phase == PHASE_ENTRY ? "*syscall_exit_*" :
-									  "*syscall_entry_*");
+		err = rules_add_exclusions(rules, config->phase == PHASE_ENTRY ? "*syscall_exit_*" :
+										 "*syscall_entry_"
+										 "*");
 	const char *event_name = config->event_name ? config->event_name :
 				 config->location   ? config->name :
 						      NULL;
 	if (!err && event_name)
 		err = rules_name_event(rules, event_name);
 	for (size_t i = 0; i < config->fetches.count && !err; i++)
-		err = rules_fetch(rules, config->fetches.items[i]);
+		err = rules_add_fetch(rules, config->fetches.items[i]);
 	return err;
 }
 
@@ -122,7 +123,7 @@ static void keep_domains(struct patterns *names, unsigned domains, const char *d
 	for (struct probe_spec *spec = names->probes;
 	     directory && spec < names->probes + names->probe_count; spec++) {
 		scoped_free char *path = spec->file && spec->target != PROBE_KERNEL ?
-						 path_from(directory, spec->file) :
+						 path_make_absolute(directory, spec->file) :
 						 NULL;
 		if (path && (strchr(spec->file, '/') || access(path, F_OK) == 0))
 			string_set(&spec->file, path);
@@ -130,13 +131,13 @@ static void keep_domains(struct patterns *names, unsigned domains, const char *d
 }
 
 static struct error *add_tracker(struct rules *rules, enum tracked_id kind,
-				 const struct numbers *ids)
+				 const struct number_list *ids)
 {
 	scoped_text struct text test = { 0 };
 	text_printf(&test, ids->count ? "$ctx.%s in (" : "0", tracked_names[kind]);
 	for (size_t i = 0; i < ids->count; i++)
 		text_printf(&test, "%u%s", ids->items[i], i + 1 < ids->count ? "," : ")");
-	struct error *err = rules_filter(rules, text_string(&test));
+	struct error *err = rules_add_filter(rules, text_string(&test));
 	error_destroy(err);
 	return err ? error_usage("too many ids are tracked; about 120 fit, and fewer if a rule has "
 				 "a filter") :
@@ -152,12 +153,12 @@ struct error *recorder_plan_add_rule(struct recorder_plan *plan, const struct ru
 	     is_selector = config->type == RULE_SELECTOR;
 	scoped_free char *selector = NULL;
 	struct error *err = format_selector(config, is_kernel, &selector);
-	if (err || (err = rules_select(rules, recorder_plan_copy_string(plan, selector))) ||
+	if (err || (err = rules_add_selector(rules, recorder_plan_copy_string(plan, selector))) ||
 	    (err = set_names(rules, config, is_kernel)))
 		return err;
 	struct rule *rule = &rules->items[rules->count - 1];
 	keep_domains(&rule->names, domains, config->directory);
-	rule->lacks_state = !is_selector;
+	rule->omits_statedump = !is_selector;
 	/*
 	 * A preset rule may match nothing. A probe must be found when it is added, but if its file
 	 * goes away later, that must not block other changes.
@@ -168,8 +169,8 @@ struct error *recorder_plan_add_rule(struct recorder_plan *plan, const struct ru
 	rule->level_min = config->level_test == LEVELS_ONLY ? config->level : 0;
 	if (config->is_new)
 		*array_push(plan->new_rules.items, plan->new_rules.count) = rules->count - 1;
-	if (config->filter && !(err = rules_filter(rules, config->filter)) && !is_selector)
-		err = filter_make_whole(&rule->filter);
+	if (config->filter && !(err = rules_add_filter(rules, config->filter)) && !is_selector)
+		err = filter_make_strict(&rule->filter);
 	for (int kind = 0; trackers && kind < TRACKED_KINDS && !err; kind++)
 		err = trackers[kind].is_restricted ? add_tracker(rules, kind, &trackers[kind].ids) :
 						     NULL;
@@ -183,7 +184,8 @@ static void warn_of_unmatched(const struct recorder_plan *plan, warning_handler 
 	kernel_catalog_types(&plan->catalog, false, &types, &count);
 	for (size_t i = 0; i < plan->new_rules.count; i++) {
 		const struct rule *rule = &plan->options.rules.items[plan->new_rules.items[i]];
-		for (struct word pattern = { 0 }; pattern_next(&rule->names.kernel, &pattern);) {
+		for (struct substring pattern = { 0 };
+		     pattern_next(&rule->names.kernel, &pattern);) {
 			struct error *warning = rule_check_kernel_pattern(pattern, types, count);
 			if (warning)
 				warn(warning);
@@ -194,9 +196,9 @@ static void warn_of_unmatched(const struct recorder_plan *plan, warning_handler 
 struct error *recorder_plan_resolve(struct recorder_plan *plan, warning_handler *warn)
 {
 	struct recorder_options *options = &plan->options;
-	options->contexts = rules_settle_contexts(&options->rules, &plan->contexts);
+	options->contexts = rules_merge_contexts(&options->rules, &plan->contexts);
 	struct error *err = recorder_check_rules(&options->rules);
-	if (err || !rules_reach_kernel(&options->rules))
+	if (err || !rules_trace_kernel(&options->rules))
 		return err;
 	plan->has_catalog = true;
 	if ((err = kernel_catalog_init(&plan->catalog,
@@ -208,12 +210,12 @@ struct error *recorder_plan_resolve(struct recorder_plan *plan, warning_handler 
 		options->kernel = plan->catalog.sites.items[i].is_selected ? &plan->catalog :
 									     options->kernel;
 	return options->kernel ?
-		       kernel_catalog_settle(options->kernel,
-					     plan->new_rules.count ? warn : error_destroy) :
+		       kernel_catalog_finalise(options->kernel,
+					       plan->new_rules.count ? warn : error_destroy) :
 		       NULL;
 }
 
 bool recorder_plan_is_empty(const struct recorder_plan *plan)
 {
-	return !plan->options.kernel && !rules_reach_applications(&plan->options.rules);
+	return !plan->options.kernel && !rules_trace_applications(&plan->options.rules);
 }

@@ -14,8 +14,8 @@ struct recorder_plan {
 	struct context_options contexts; /* the contexts to add; set them before resolving */
 	struct kernel_catalog catalog;	 /* valid only if `has_catalog` is set */
 	bool has_catalog;
-	struct strings strings;	  /* the strings that `options` points to */
-	struct numbers new_rules; /* the indexes of the rules that have `is_new` set */
+	struct strings strings;	      /* the strings that `options` points to */
+	struct number_list new_rules; /* the indexes of the rules that have `is_new` set */
 };
 
 struct recorder_plan *recorder_plan_create(enum recorder_mode mode);

@@ -40,9 +40,9 @@ static bool have_same_set(const struct strings *a, const struct strings *b)
 
 bool rule_config_equals(const struct rule_config *a, const struct rule_config *b)
 {
-	return a->type == b->type && strings_equal(a->name, b->name) &&
-	       strings_equal(a->location, b->location) && strings_equal(a->filter, b->filter) &&
-	       strings_equal(a->event_name, b->event_name) &&
+	return a->type == b->type && string_equal(a->name, b->name) &&
+	       string_equal(a->location, b->location) && string_equal(a->filter, b->filter) &&
+	       string_equal(a->event_name, b->event_name) &&
 	       have_same_set(&a->exclusions, &b->exclusions) &&
 	       have_same_set(&a->fetches, &b->fetches) && a->level_test == b->level_test &&
 	       (!a->level_test || a->level == b->level) && a->phase == b->phase &&
@@ -114,8 +114,8 @@ void rule_parser_destroy(struct rule_parser *rules)
 struct error *selector_domains(const char *selector, unsigned *ret)
 {
 	scoped(rules_destroy) struct rules rules = RULES_INIT;
-	struct error *err = rules_select(&rules, selector);
-	*ret = rules_reach_applications(&rules) << DOMAIN_APPLICATIONS | rules_reach_kernel(&rules)
+	struct error *err = rules_add_selector(&rules, selector);
+	*ret = rules_trace_applications(&rules) << DOMAIN_APPLICATIONS | rules_trace_kernel(&rules)
 										 << DOMAIN_KERNEL;
 	return err;
 }

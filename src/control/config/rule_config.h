@@ -93,7 +93,7 @@ extern const struct option rule_parser_options[];
 
 /* A set of domains has one bit for each `enum domain`. */
 #define DOMAIN_BIT(domain) (1U << (domain))
-#define ALL_DOMAINS (DOMAIN_BIT(DOMAINS) - 1)
+#define ALL_DOMAINS (DOMAIN_BIT(DOMAIN_COUNT) - 1)
 
 /* Parses a selector, and sets `*ret` to the set of domains in which it can select events. */
 struct error *selector_domains(const char *selector, unsigned *ret);

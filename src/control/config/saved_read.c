@@ -21,13 +21,14 @@ struct loader {
 	struct error *err;
 };
 
-static void note_error(struct loader *loader, const struct xml *element, struct error *err)
+static void note_error(struct loader *loader, const struct xml_element *element, struct error *err)
 {
-	error_keep(&loader->err,
-		   err ? error_context(err, "line %lu, <%s>", element->line, element->name) : NULL);
+	error_keep_first(&loader->err,
+			 err ? error_context(err, "line %lu, <%s>", element->line, element->name) :
+			       NULL);
 }
 
-static char *read_text(struct loader *loader, struct xml *parent, const char *name)
+static char *read_text(struct loader *loader, struct xml_element *parent, const char *name)
 {
 	const char *text = xml_take_text(parent, name);
 	if (!text)
@@ -35,10 +36,10 @@ static char *read_text(struct loader *loader, struct xml *parent, const char *na
 	return xstrdup(text ? text : "");
 }
 
-static uint64_t read_number(struct loader *loader, struct xml *parent, const char *name,
+static uint64_t read_number(struct loader *loader, struct xml_element *parent, const char *name,
 			    uint64_t otherwise)
 {
-	struct xml *element = xml_take(parent, name);
+	struct xml_element *element = xml_take(parent, name);
 	if (element && strcmp(text_string(&element->text), "-1") == 0)
 		return UINT64_MAX;
 	if (element)
@@ -47,10 +48,10 @@ static uint64_t read_number(struct loader *loader, struct xml *parent, const cha
 }
 
 /* Returns the index of a child's text in `words`, or `otherwise` if there is no such child. */
-static unsigned read_choice(struct loader *loader, struct xml *parent, const char *name,
+static unsigned read_choice(struct loader *loader, struct xml_element *parent, const char *name,
 			    const char *const *words, size_t count, unsigned otherwise)
 {
-	struct xml *element = xml_take(parent, name);
+	struct xml_element *element = xml_take(parent, name);
 	for (size_t i = 0; element && i < count; i++)
 		if (strcmp(text_string(&element->text), words[i]) == 0)
 			return i;
@@ -64,24 +65,26 @@ static unsigned read_choice(struct loader *loader, struct xml *parent, const cha
 	read_choice(loader, parent, name, (const char *const[]){ __VA_ARGS__ }, \
 		    COUNT_OF(((const char *const[]){ __VA_ARGS__ })), otherwise)
 
-static bool read_bool(struct loader *loader, struct xml *parent, const char *name, bool otherwise)
+static bool read_bool(struct loader *loader, struct xml_element *parent, const char *name,
+		      bool otherwise)
 {
 	return READ_CHOICE(loader, parent, name, otherwise, "false", "true", "0", "1") % 2;
 }
 
 /* Ignores the children in `names`, a list with spaces. They only tune LTTng's own workings. */
-static void skip_elements(struct xml *parent, const char *names)
+static void skip_elements(struct xml_element *parent, const char *names)
 {
 	scoped_free char *copy = xstrdup(names);
 	for (char *rest = copy; rest;)
-		xml_use_all(xml_take(parent, strsep(&rest, " ")));
+		xml_mark_all_used(xml_take(parent, strsep(&rest, " ")));
 }
 
-static char *read_location(struct loader *loader, struct xml *attributes, bool *ret_is_in_file)
+static char *read_location(struct loader *loader, struct xml_element *attributes,
+			   bool *ret_is_in_file)
 {
-	struct xml *kernel = xml_take(attributes, "probe_attributes"),
-		   *function = xml_take(attributes, "userspace_probe_function_attributes"),
-		   *marker = xml_take(attributes, "userspace_probe_tracepoint_attributes");
+	struct xml_element *kernel = xml_take(attributes, "probe_attributes"),
+			   *function = xml_take(attributes, "userspace_probe_function_attributes"),
+			   *marker = xml_take(attributes, "userspace_probe_tracepoint_attributes");
 	kernel = kernel ? kernel : xml_take(attributes, "function_attributes");
 	*ret_is_in_file = !kernel;
 	if (kernel) {
@@ -92,7 +95,7 @@ static char *read_location(struct loader *loader, struct xml *attributes, bool *
 		       offset		   ? xasprintf("%s+0x%llx", symbol, offset) :
 					     xstrdup(symbol);
 	}
-	struct xml *user = function ? function : marker;
+	struct xml_element *user = function ? function : marker;
 	if (!user)
 		return NULL;
 	skip_elements(user, "lookup_method");
@@ -106,7 +109,8 @@ static char *read_location(struct loader *loader, struct xml *attributes, bool *
 	return location;
 }
 
-static void read_weft_options(struct loader *loader, struct xml *event, struct rule_config *rule)
+static void read_weft_options(struct loader *loader, struct xml_element *event,
+			      struct rule_config *rule)
 {
 	rule->event_name = string_copy(xml_take_text(event, "weft_event_name"));
 	rule->directory = string_copy(xml_take_text(event, "weft_folder"));
@@ -121,7 +125,8 @@ static void read_weft_options(struct loader *loader, struct xml *event, struct r
 		note_error(loader, event, stack_options_set_size(&rule->stacks, text));
 }
 
-static void read_rule(struct loader *loader, struct xml *event, struct channel_config *channel)
+static void read_rule(struct loader *loader, struct xml_element *event,
+		      struct channel_config *channel)
 {
 	enum { KPROBE = RULE_TYPES, KRETPROBE, ALL };
 	const char *types[ALL + 1] = {
@@ -147,7 +152,7 @@ static void read_rule(struct loader *loader, struct xml *event, struct channel_c
 	const char *level = xml_take_text(event, "loglevel");
 	if (rule->level_test)
 		note_error(loader, event, level_parse(level ? level : "", &rule->level));
-	struct xml *exclusions = xml_take(event, "exclusions");
+	struct xml_element *exclusions = xml_take(event, "exclusions");
 	for (const char *text; (text = xml_take_text(exclusions, "exclusion"));)
 		strings_add(&rule->exclusions, text);
 	read_weft_options(loader, event, rule);
@@ -166,7 +171,7 @@ static void read_rule(struct loader *loader, struct xml *event, struct channel_c
 }
 
 /* LTTng keeps only the name of a counter's field: perf_thread_page_fault, or perf_cpu_raw_r1c_x. */
-static char *read_counter(struct loader *loader, struct xml *perf)
+static char *read_counter(struct loader *loader, struct xml_element *perf)
 {
 	skip_elements(perf, "type config");
 	char *name = read_text(loader, perf, "name");
@@ -179,9 +184,10 @@ static char *read_counter(struct loader *loader, struct xml *perf)
 	return name;
 }
 
-static void read_context(struct loader *loader, struct xml *context, struct channel_config *channel)
+static void read_context(struct loader *loader, struct xml_element *context,
+			 struct channel_config *channel)
 {
-	struct xml *perf = xml_take(context, "perf");
+	struct xml_element *perf = xml_take(context, "perf");
 	scoped_free char *name = perf			  ? read_counter(loader, perf) :
 				 xml_take(context, "app") ? xstrdup("$app") :
 							    read_text(loader, context, "type");
@@ -190,7 +196,7 @@ static void read_context(struct loader *loader, struct xml *context, struct chan
 	note_error(loader, context, channel_config_add_context(channel, name));
 }
 
-static void read_channel(struct loader *loader, struct xml *element, enum domain domain)
+static void read_channel(struct loader *loader, struct xml_element *element, enum domain domain)
 {
 	scoped_free char *name = read_text(loader, element, "name");
 	struct channel_config *channel = channel_config_add(loader->config, domain, name);
@@ -202,18 +208,19 @@ static void read_channel(struct loader *loader, struct xml *element, enum domain
 						     channel->attributes[i]);
 	skip_elements(element, "output_type live_timer_interval watchdog_timer_interval "
 			       "allocation_policy preallocation_policy reclaim_policy");
-	struct xml *events = xml_take(element, "events"), *contexts = xml_take(element, "contexts");
-	for (struct xml *event; (event = xml_take(events, "event"));)
+	struct xml_element *events = xml_take(element, "events"),
+			   *contexts = xml_take(element, "contexts");
+	for (struct xml_element *event; (event = xml_take(events, "event"));)
 		read_rule(loader, event, channel);
-	for (struct xml *context; (context = xml_take(contexts, "context"));)
+	for (struct xml_element *context; (context = xml_take(contexts, "context"));)
 		read_context(loader, context, channel);
 }
 
-static void read_ids(struct loader *loader, struct xml *list, const char *item,
+static void read_ids(struct loader *loader, struct xml_element *list, const char *item,
 		     enum tracked_id kind, struct id_tracker *tracker)
 {
 	tracker->is_restricted |= list != NULL;
-	for (struct xml *value; (value = xml_take(list, item));) {
+	for (struct xml_element *value; (value = xml_take(list, item));) {
 		const char *text = xml_take_text(value, "id");
 		text = text ? text : xml_take_text(value, "name");
 		text = text ? text : xml_take_text(value, "pid");
@@ -223,10 +230,10 @@ static void read_ids(struct loader *loader, struct xml *list, const char *item,
 	}
 }
 
-static void read_trackers(struct loader *loader, struct xml *element, enum domain domain)
+static void read_trackers(struct loader *loader, struct xml_element *element, enum domain domain)
 {
 	struct id_tracker *trackers = loader->config->trackers[domain];
-	struct xml *all = xml_take(element, "process_attr_trackers");
+	struct xml_element *all = xml_take(element, "process_attr_trackers");
 	for (int kind = domain != DOMAIN_KERNEL; kind < TRACKED_KINDS;
 	     kind += domain == DOMAIN_KERNEL ? 1 : 2) {
 		scoped_free char *name = xasprintf("%s" SAVED_TRACKER_SUFFIX, tracked_names[kind]);
@@ -241,7 +248,7 @@ static void read_trackers(struct loader *loader, struct xml *element, enum domai
 }
 
 /* Reads a map channel in the form that LTTng 2.16 saves. */
-static struct map_config read_map_channel(struct loader *loader, struct xml *map,
+static struct map_config read_map_channel(struct loader *loader, struct xml_element *map,
 					  enum domain domain)
 {
 	READ_CHOICE(loader, map, "key_type", 0, "STRING");
@@ -260,26 +267,26 @@ static struct map_config read_map_channel(struct loader *loader, struct xml *map
 	};
 }
 
-static void read_domain(struct loader *loader, struct xml *element)
+static void read_domain(struct loader *loader, struct xml_element *element)
 {
 	struct session_config *config = loader->config;
 	enum domain domain = READ_CHOICE(loader, element, "type", DOMAIN_APPLICATIONS, "UST",
 					 "KERNEL", "JUL", "LOG4J", "LOG4J2", "PYTHON");
 	skip_elements(element, "buffer_type");
-	struct xml *channels = xml_take(element, "channels");
-	if (domain >= DOMAINS) {
+	struct xml_element *channels = xml_take(element, "channels");
+	if (domain >= DOMAIN_COUNT) {
 		if (channels && channels->child_count)
 			note_error(loader, element, error_new(NO_AGENTS));
 		return;
 	}
-	for (struct xml *channel; (channel = xml_take(channels, "channel"));)
+	for (struct xml_element *channel; (channel = xml_take(channels, "channel"));)
 		read_channel(loader, channel, domain);
 	read_trackers(loader, element, domain);
-	struct xml *maps = xml_take(element, "map_channels");
-	for (struct xml *map; (map = xml_take(maps, "map_channel"));)
+	struct xml_element *maps = xml_take(element, "map_channels");
+	for (struct xml_element *map; (map = xml_take(maps, "map_channel"));)
 		*array_push(config->maps, config->map_count) =
 			read_map_channel(loader, map, domain);
-	for (struct xml *map; (map = xml_take(element, "weft_map_channel"));)
+	for (struct xml_element *map; (map = xml_take(element, "weft_map_channel"));)
 		*array_push(config->maps, config->map_count) = (struct map_config){
 			read_text(loader, map, "name"),
 			domain,
@@ -292,11 +299,11 @@ static void read_domain(struct loader *loader, struct xml *element)
 }
 
 /* Returns whether an output is enabled. It sets `*path` only if the output names a directory. */
-static bool read_destination(struct loader *loader, struct xml *parent, char **path)
+static bool read_destination(struct loader *loader, struct xml_element *parent, char **path)
 {
-	struct xml *output = xml_take(parent, "consumer_output"),
-		   *destination = xml_take(output, "destination"),
-		   *net = xml_take(destination, "net_output");
+	struct xml_element *output = xml_take(parent, "consumer_output"),
+			   *destination = xml_take(output, "destination"),
+			   *net = xml_take(destination, "net_output");
 	const char *text = xml_take_text(destination, "path");
 	const char *url = xml_take_text(net, "control_uri");
 	skip_elements(net, "data_uri");
@@ -309,7 +316,7 @@ static bool read_destination(struct loader *loader, struct xml *parent, char **p
 	return output && read_bool(loader, output, "enabled", true) && !is_empty;
 }
 
-static void read_output(struct loader *loader, struct xml *output)
+static void read_output(struct loader *loader, struct xml_element *output)
 {
 	struct session_config *config = loader->config;
 	bool is_on = read_destination(loader, output, &config->path);
@@ -319,7 +326,7 @@ static void read_output(struct loader *loader, struct xml *output)
 		free(take_ptr(&config->path));
 	else if (!config->path)
 		config->path = default_trace_path(config->name, config->mode == MODE_LIVE);
-	struct xml *snapshots = xml_take(xml_take(output, "snapshot_outputs"), "output");
+	struct xml_element *snapshots = xml_take(xml_take(output, "snapshot_outputs"), "output");
 	if (!snapshots)
 		return;
 	config->snapshots = (struct snapshot_output){ read_text(loader, snapshots, "name"), NULL,
@@ -330,7 +337,8 @@ static void read_output(struct loader *loader, struct xml *output)
 	read_destination(loader, snapshots, &config->snapshots.path);
 }
 
-static void read_session(struct loader *loader, struct xml *element, struct saved_session *session)
+static void read_session(struct loader *loader, struct xml_element *element,
+			 struct saved_session *session)
 {
 	struct session_config *config = loader->config = &session->config;
 	config->name = read_text(loader, element, "name");
@@ -338,8 +346,8 @@ static void read_session(struct loader *loader, struct xml *element, struct save
 	skip_elements(element, "shared_memory_path");
 	// LTTng saves CTF_2 if the user chose no format, so that is no reason to refuse a session.
 	READ_CHOICE(loader, element, "trace_format", 0, "CTF_1_8", "CTF_2");
-	struct xml *attributes = xml_take(element, "attributes"),
-		   *schedules = xml_take(attributes, "rotation_schedules");
+	struct xml_element *attributes = xml_take(element, "attributes"),
+			   *schedules = xml_take(attributes, "rotation_schedules");
 	config->live_timer = read_number(loader, attributes, "live_timer_interval", 0);
 	config->live_address = string_copy(xml_take_text(attributes, "weft_live_address"));
 	config->mode = read_bool(loader, attributes, "snapshot_mode", false) ? MODE_SNAPSHOT :
@@ -349,8 +357,8 @@ static void read_session(struct loader *loader, struct xml *element, struct save
 	config->rotation_size =
 		read_number(loader, xml_take(schedules, "size_threshold"), "bytes", 0);
 	read_output(loader, xml_take(element, "output"));
-	struct xml *domains = xml_take(element, "domains");
-	for (struct xml *domain; (domain = xml_take(domains, "domain"));)
+	struct xml_element *domains = xml_take(element, "domains");
+	for (struct xml_element *domain; (domain = xml_take(domains, "domain"));)
 		read_domain(loader, domain);
 	if (!loader->err)
 		note_error(loader, element, session_config_check(config));
@@ -359,22 +367,22 @@ static void read_session(struct loader *loader, struct xml *element, struct save
 struct error *saved_read(struct saved_sessions *saved, const char *bytes, size_t size,
 			 bool skips_triggers)
 {
-	scoped(xml_destroy) struct xml root;
+	scoped(xml_destroy) struct xml_element root;
 	struct loader loader = { .err = xml_parse(&root, bytes, size) };
-	struct xml *sessions = xml_take(&root, "sessions");
+	struct xml_element *sessions = xml_take(&root, "sessions");
 	if (loader.err || !sessions)
 		return loader.err ? loader.err : error_new("it has no <sessions>");
-	for (struct xml *session; (session = xml_take(sessions, "session"));)
+	for (struct xml_element *session; (session = xml_take(sessions, "session"));)
 		read_session(&loader, session, array_push(saved->sessions, saved->count));
 	for (const char *line; (line = xml_take_text(sessions, "weft_trigger"));)
 		if (!skips_triggers)
 			strings_add(&saved->triggers, line);
-	struct xml *foreign = xml_take(sessions, "triggers");
+	struct xml_element *foreign = xml_take(sessions, "triggers");
 	if (skips_triggers)
-		xml_use_all(foreign);
+		xml_mark_all_used(foreign);
 	else
-		error_keep(&loader.err, saved_triggers_translate(foreign, &saved->triggers));
-	const struct xml *unknown = xml_find_unused(&root);
+		error_keep_first(&loader.err, saved_triggers_translate(foreign, &saved->triggers));
+	const struct xml_element *unknown = xml_find_unused(&root);
 	if (unknown)
 		note_error(&loader, unknown, error_new("this element is not supported here"));
 	return loader.err;

@@ -16,22 +16,22 @@ static void add_option(struct strings *words, const char *option, const char *va
 }
 
 /* Adds an option whose value is the text of a child, if there is such a child. */
-static void copy_option(struct strings *words, const char *option, struct xml *parent,
+static void copy_option(struct strings *words, const char *option, struct xml_element *parent,
 			const char *child)
 {
 	add_option(words, option, xml_take_text(parent, child));
 }
 
-static const char *text_or_empty(struct xml *parent, const char *child)
+static const char *text_or_empty(struct xml_element *parent, const char *child)
 {
 	const char *text = xml_take_text(parent, child);
 	return text ? text : "";
 }
 
 /* The XML parser limits the nesting of elements, and so the depth of this recursion. */
-static void format_capture(struct text *out, struct xml *expression)
+static void format_capture(struct text *out, struct xml_element *expression)
 {
-	struct xml *element;
+	struct xml_element *element;
 	if ((element = xml_take(expression, "event_expr_payload_field"))) {
 		text_puts(out, text_or_empty(element, "name"));
 	} else if ((element = xml_take(expression, "event_expr_channel_context_field"))) {
@@ -45,17 +45,18 @@ static void format_capture(struct text *out, struct xml *expression)
 	}
 }
 
-static void add_log_level(struct strings *words, struct xml *rule)
+static void add_log_level(struct strings *words, struct xml_element *rule)
 {
 	copy_option(words, "log-level", xml_take(rule, "log_level_rule_exactly"), "level");
 	copy_option(words, "loglevel", xml_take(rule, "log_level_rule_at_least_as_severe_as"),
 		    "level");
 }
 
-static char *format_kernel_location(struct xml *location)
+static char *format_kernel_location(struct xml_element *location)
 {
-	struct xml *symbol = xml_take(location, "kernel_probe_location_symbol_offset");
-	struct xml *element = symbol ? symbol : xml_take(location, "kernel_probe_location_address");
+	struct xml_element *symbol = xml_take(location, "kernel_probe_location_symbol_offset");
+	struct xml_element *element = symbol ? symbol :
+					       xml_take(location, "kernel_probe_location_address");
 	const char *number = text_or_empty(element, symbol ? "offset" : "address");
 	unsigned long long value = strtoull(number, NULL, 0);
 	return !symbol ? xasprintf("0x%llx", value) :
@@ -63,12 +64,12 @@ static char *format_kernel_location(struct xml *location)
 			 xstrdup(text_or_empty(symbol, "name"));
 }
 
-static char *format_user_location(struct xml *location)
+static char *format_user_location(struct xml_element *location)
 {
-	struct xml *marker = xml_take(location, "userspace_probe_location_tracepoint");
-	struct xml *element = marker ? marker :
-				       xml_take(location, "userspace_probe_location_function");
-	xml_use_all(xml_take(element, "userspace_probe_location_lookup_method"));
+	struct xml_element *marker = xml_take(location, "userspace_probe_location_tracepoint");
+	struct xml_element *element =
+		marker ? marker : xml_take(location, "userspace_probe_location_function");
+	xml_mark_all_used(xml_take(element, "userspace_probe_location_lookup_method"));
 	xml_take(element, "instrumentation_type");
 	scoped_free char *path = xstrdup(text_or_empty(element, "binary_path"));
 	scoped_free char *provider = marker ? xstrdup(text_or_empty(element, "provider_name")) :
@@ -77,10 +78,10 @@ static char *format_user_location(struct xml *location)
 	return user_location_format(&(struct user_location){ path, provider, name });
 }
 
-static void add_rule(struct strings *words, struct xml *parent)
+static void add_rule(struct strings *words, struct xml_element *parent)
 {
 	scoped_free char *location = NULL;
-	struct xml *rule;
+	struct xml_element *rule;
 	if ((rule = xml_take(parent, "event_rule_user_tracepoint"))) {
 		add_option(words, "type", "user");
 	} else if ((rule = xml_take(parent, "event_rule_kernel_tracepoint"))) {
@@ -101,12 +102,12 @@ static void add_rule(struct strings *words, struct xml *parent)
 	copy_option(words, "name", rule, "name_pattern");
 	copy_option(words, "filter", rule, "filter_expression");
 	add_log_level(words, xml_take(rule, "log_level_rule"));
-	struct xml *exclusions = xml_take(rule, "name_pattern_exclusions");
+	struct xml_element *exclusions = xml_take(rule, "name_pattern_exclusions");
 	for (const char *text; (text = xml_take_text(exclusions, "name_pattern_exclusion"));)
 		add_option(words, "exclude-name", text);
 }
 
-static void add_condition(struct strings *words, struct xml *parent)
+static void add_condition(struct strings *words, struct xml_element *parent)
 {
 	static const char *const elements[CONDITIONS] = {
 		[CONDITION_EVENT] = "condition_event_rule_matches",
@@ -116,13 +117,13 @@ static void add_condition(struct strings *words, struct xml *parent)
 		[CONDITION_ROTATION_STARTS] = "condition_session_rotation_ongoing",
 		[CONDITION_ROTATION_FINISHES] = "condition_session_rotation_completed",
 	};
-	struct xml *condition = NULL;
+	struct xml_element *condition = NULL;
 	for (int kind = CONDITION_EVENT; kind < CONDITIONS && !condition; kind++)
 		if ((condition = xml_take(parent, elements[kind])))
 			add_option(words, "condition", condition_names[kind]);
 	add_rule(words, xml_take(condition, "event_rule"));
-	struct xml *captures = xml_take(condition, "capture_descriptors");
-	for (struct xml *capture; (capture = xml_take(captures, "event_expr"));) {
+	struct xml_element *captures = xml_take(condition, "capture_descriptors");
+	for (struct xml_element *capture; (capture = xml_take(captures, "event_expr"));) {
 		scoped_text struct text expression = { 0 };
 		format_capture(&expression, capture);
 		add_option(words, "capture", text_string(&expression));
@@ -131,14 +132,14 @@ static void add_condition(struct strings *words, struct xml *parent)
 	copy_option(words, "channel", condition, "channel_name");
 	const char *domain = xml_take_text(condition, "domain");
 	add_option(words, "domain",
-		   strings_equal(domain, "UST")	   ? domain_names[DOMAIN_APPLICATIONS] :
-		   strings_equal(domain, "KERNEL") ? domain_names[DOMAIN_KERNEL] :
-						     domain);
+		   string_equal(domain, "UST")	  ? domain_names[DOMAIN_APPLICATIONS] :
+		   string_equal(domain, "KERNEL") ? domain_names[DOMAIN_KERNEL] :
+						    domain);
 	copy_option(words, "threshold-size", condition, "threshold_bytes");
 	copy_option(words, "threshold-ratio", condition, "threshold_ratio");
 }
 
-static void add_rate_policy(struct strings *words, struct xml *policy)
+static void add_rate_policy(struct strings *words, struct xml_element *policy)
 {
 	const char *every = xml_take_text(xml_take(policy, "rate_policy_every_n"), "interval");
 	const char *once = xml_take_text(xml_take(policy, "rate_policy_once_after_n"), "threshold");
@@ -148,7 +149,7 @@ static void add_rate_policy(struct strings *words, struct xml *policy)
 	add_option(words, "rate-policy", text);
 }
 
-static void add_snapshot_output(struct strings *words, struct xml *output)
+static void add_snapshot_output(struct strings *words, struct xml_element *output)
 {
 	xml_take(output, "session_name");
 	static const char *const options[][2] = { { "name", "name" },
@@ -166,7 +167,7 @@ static void add_snapshot_output(struct strings *words, struct xml *output)
  * Adds the words for a trigger's actions. Their sessions' names go to `operands`, since those come
  * after all the options.
  */
-static void add_actions(struct strings *words, struct strings *operands, struct xml *parent)
+static void add_actions(struct strings *words, struct strings *operands, struct xml_element *parent)
 {
 	static const char *const elements[ACTION_KINDS] = {
 		[ACTION_NOTIFY] = "action_notify",
@@ -176,11 +177,12 @@ static void add_actions(struct strings *words, struct strings *operands, struct 
 		[ACTION_SNAPSHOT] = "action_snapshot_session",
 		[ACTION_INCREMENT] = "action_increment_map_value",
 	};
-	struct xml *list = xml_take(parent, "action_list");
-	for (struct xml *item; (item = xml_take(list, "action"));)
+	struct xml_element *list = xml_take(parent, "action_list");
+	for (struct xml_element *item; (item = xml_take(list, "action"));)
 		add_actions(words, operands, item);
 	for (int kind = 0; kind < ACTION_KINDS; kind++) {
-		struct xml *action = elements[kind] ? xml_take(parent, elements[kind]) : NULL;
+		struct xml_element *action = elements[kind] ? xml_take(parent, elements[kind]) :
+							      NULL;
 		if (!action)
 			continue;
 		add_option(words, "action", action_name(kind, SYNTAX_ADD_TRIGGER));
@@ -196,7 +198,7 @@ static void add_actions(struct strings *words, struct strings *operands, struct 
 	}
 }
 
-static struct error *translate(struct xml *element, struct strings *lines)
+static struct error *translate(struct xml_element *element, struct strings *lines)
 {
 	scoped(strings_destroy) struct strings words = { 0 };
 	scoped(strings_destroy) struct strings operands = { 0 };
@@ -208,7 +210,7 @@ static struct error *translate(struct xml *element, struct strings *lines)
 		strings_add(&words, operands.items[i]);
 	*array_push(words.items, words.count) = NULL;
 
-	const struct xml *unknown = xml_find_unused(element);
+	const struct xml_element *unknown = xml_find_unused(element);
 	if (unknown)
 		return error_new("<%s> is not supported", unknown->name);
 	scoped(trigger_config_destroy) struct trigger_config trigger;
@@ -221,9 +223,9 @@ static struct error *translate(struct xml *element, struct strings *lines)
 	return NULL;
 }
 
-struct error *saved_triggers_translate(struct xml *triggers, struct strings *lines)
+struct error *saved_triggers_translate(struct xml_element *triggers, struct strings *lines)
 {
-	for (struct xml *trigger; (trigger = xml_take(triggers, "trigger"));) {
+	for (struct xml_element *trigger; (trigger = xml_take(triggers, "trigger"));) {
 		struct error *err = translate(trigger, lines);
 		if (err)
 			return error_advise(error_context(err, "line %lu, <trigger>",

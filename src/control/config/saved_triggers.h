@@ -8,4 +8,4 @@
  * For each <trigger> in `triggers`, adds to `lines` a line that trigger_config_from_line() accepts.
  * `triggers` may be NULL.
  */
-struct error *saved_triggers_translate(struct xml *triggers, struct strings *lines);
+struct error *saved_triggers_translate(struct xml_element *triggers, struct strings *lines);

@@ -80,7 +80,7 @@ static void put_context(struct document *xml, const char *name, enum domain doma
 {
 	struct context_options choice = { 0 };
 	error_destroy(contexts_parse(name, &choice));
-	const struct extra_contexts *later = &choice.added.later[domain];
+	const struct extra_contexts *later = &choice.added.extra[domain];
 	scoped_free char *word = xstrdup(name);
 	for (char *at = word; *at; at++)
 		*at = (char)(strchr(":-", *at)	  ? '_' :
@@ -122,7 +122,7 @@ static void put_channel(struct document *xml, const struct channel_config *chann
 	document_close(xml);
 }
 
-static void put_tracker(struct document *xml, enum tracked_id kind, const struct numbers *ids)
+static void put_tracker(struct document *xml, enum tracked_id kind, const struct number_list *ids)
 {
 	scoped_free char *name = xasprintf("%s" SAVED_TRACKER_SUFFIX, tracked_names[kind]);
 	document_open_object(xml, name);
@@ -243,7 +243,7 @@ struct error *saved_write(struct text *out, const struct session_config *config,
 	document_open_object(&xml, "session");
 	document_text(&xml, "name", config->name);
 	document_open_list(&xml, "domains");
-	for (int domain = DOMAINS; domain-- > 0;)
+	for (int domain = DOMAIN_COUNT; domain-- > 0;)
 		if (uses_domain(config, domain))
 			put_domain(&xml, config, domain);
 	document_close(&xml);

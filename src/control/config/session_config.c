@@ -9,7 +9,7 @@
 #include "runtime/event/count_cell.h"
 #include "runtime/shm/ring.h"
 
-const char *const domain_names[DOMAINS] = { "user", "kernel" };
+const char *const domain_names[DOMAIN_COUNT] = { "user", "kernel" };
 const char *const tracked_names[TRACKED_KINDS] = { "pid", "vpid", "uid", "vuid", "gid", "vgid" };
 const char *const session_mode_names[SESSION_MODES] = { "normal", "snapshot", "live", "no-output" };
 const char *const channel_attribute_names[CHANNEL_ATTRIBUTES] = {
@@ -175,12 +175,12 @@ struct error *channel_config_add_context(struct channel_config *channel, const c
 	struct context_options choice = { 0 };
 	struct error *err = contexts_parse(name, &choice);
 	bool is_kernel = channel->domain == DOMAIN_KERNEL;
-	const struct extra_contexts *extra = &choice.added.later[channel->domain];
+	const struct extra_contexts *extra = &choice.added.extra[channel->domain];
 	int count = __builtin_popcountll(choice.added.set) + __builtin_popcount(choice.stacks) +
 		    (int)extra->counter_count;
 	if (!err &&
 	    (count != 1 || choice.no_defaults ||
-	     choice.added.later[!channel->domain].counter_count ||
+	     choice.added.extra[!channel->domain].counter_count ||
 	     choice.added.set & ~(is_kernel ? CONTEXTS_OF_KERNEL : CONTEXTS_OF_APPLICATIONS) ||
 	     (!is_kernel && choice.stacks & STACK_KERNEL)))
 		err = error_usage("%s events have no context '%s'; 'weft add-context --list' shows "

@@ -13,7 +13,7 @@ enum { CONFIG_NAME_MAX = 220 };
 
 enum { MAP_KEYS_DEFAULT = 4096, MONITOR_TIMER_DEFAULT = 1000000 };
 
-extern const char *const domain_names[DOMAINS];
+extern const char *const domain_names[DOMAIN_COUNT];
 
 /* A channel's numeric settings. Times are in microseconds, and 0 means the default, or off. */
 enum channel_attribute {
@@ -90,7 +90,7 @@ extern const char *const tracked_names[TRACKED_KINDS];
 /* The ids of one kind that a session records. A zeroed tracker lets every id pass. */
 struct id_tracker {
 	bool is_restricted; /* only `ids` pass, even if there are none */
-	struct numbers ids;
+	struct number_list ids;
 };
 
 /* Parses an id of the given kind. A user or a group may also be given by name. */
@@ -113,7 +113,7 @@ struct session_config {
 	size_t channel_count;
 	struct map_config *maps;
 	size_t map_count;
-	struct id_tracker trackers[DOMAINS][TRACKED_KINDS];
+	struct id_tracker trackers[DOMAIN_COUNT][TRACKED_KINDS];
 };
 
 /* Makes a deep copy, in which no rule has `is_new` set. */

@@ -58,7 +58,7 @@ static struct error *set_condition(void *argument, const char *value)
 	parser->is_in_condition = true;
 	if (parser->trigger->condition)
 		return error_usage("a trigger has one --condition");
-	struct nearest nearest = { .typed = value };
+	struct nearest_name nearest = { .typed = value };
 	for (enum condition condition = CONDITION_EVENT; condition < CONDITIONS; condition++) {
 		if (strcmp(value, condition_names[condition]) == 0) {
 			parser->trigger->condition = condition;
@@ -119,7 +119,7 @@ static struct error *set_domain(void *parser, const char *value)
 {
 	if (!latest_target(parser))
 		return refuse_misplaced("domain", "a channel's condition");
-	for (int domain = 0; domain < DOMAINS; domain++) {
+	for (int domain = 0; domain < DOMAIN_COUNT; domain++) {
 		latest_target(parser)->domains = DOMAIN_BIT(domain);
 		if (strcmp(value, domain_names[domain]) == 0)
 			return NULL;
@@ -297,7 +297,7 @@ char *map_key_expand(const char *template, const struct event_type *type)
 		if (type && text_has_prefix(at, event)) {
 			text_puts(&key, type->name);
 			at += strlen(event) - 1;
-		} else if (type && !type->spellings && text_has_prefix(at, provider)) {
+		} else if (type && !type->selectors && text_has_prefix(at, provider)) {
 			text_add(&key, type->name, strcspn(type->name, ":"));
 			at += strlen(provider) - 1;
 		} else if (strchr("{}", *at) && *at != at[1]) {
@@ -322,7 +322,7 @@ static struct error *check_increment(const struct trigger_config *trigger,
 	if (is_event ? !(map->domains & trigger->target.domains) : is_kernel)
 		return error_usage("this condition counts in a map channel of --type %s",
 				   domain_names[!is_kernel]);
-	struct event_type example = { .name = "a:b", .spellings = is_kernel ? "" : NULL };
+	struct event_type example = { .name = "a:b", .selectors = is_kernel ? "" : NULL };
 	scoped_free char *key = map_key_expand(action->key, is_event ? &example : NULL);
 	return key ? NULL :
 		     error_usage("the key '%s' can have %s{{ and }} for braces", action->key,

@@ -31,7 +31,7 @@ static int open_private(int parent_fd, const char *name, bool create)
 
 int control_directory_open(bool create)
 {
-	scoped_fd int own_fd = own_directory_open(create);
+	scoped_fd int own_fd = own_user_dir_open(create);
 	return open_private(own_fd, DIRECTORY, create);
 }
 

@@ -122,9 +122,10 @@ static bool serve(struct server *server, struct connection *connection, bool *ha
 				break;
 			continue;
 		}
-		ssize_t got = connection->is_ending ?
-				      -1 :
-				      recv(connection->fd, text_room(in, READ_SIZE), READ_SIZE, 0);
+		ssize_t got =
+			connection->is_ending ?
+				-1 :
+				recv(connection->fd, text_reserve(in, READ_SIZE), READ_SIZE, 0);
 		if (got > 0 && !in->length)
 			connection->last_progress = clock_ns(CLOCK_MONOTONIC);
 		in->length += MAX(got, 0);

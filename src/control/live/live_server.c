@@ -69,7 +69,7 @@ static void put64(struct text *out, uint64_t value)
 
 static void put_name(struct text *out, const char *name, size_t size)
 {
-	memcpy(memset(text_room(out, size), 0, size), name, strnlen(name, size - 1));
+	memcpy(memset(text_reserve(out, size), 0, size), name, strnlen(name, size - 1));
 	out->length += size;
 }
 
@@ -346,7 +346,7 @@ static void remove_sessions(struct live_port *port, const char *name, bool all)
 {
 	for (size_t i = port->session_count; i-- > 0;) {
 		struct live_session *session = &port->sessions[i];
-		if (!all && !strings_equal(name, session->name) &&
+		if (!all && !string_equal(name, session->name) &&
 		    endpoint_state(session->endpoint_fd) == ENDPOINT_ALIVE)
 			continue;
 		close_indirect(&session->endpoint_fd);

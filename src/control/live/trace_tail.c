@@ -151,7 +151,7 @@ static char *next_archive_path(struct trace_tail *tail, bool wants_last)
 		    (path && (number > found) != wants_last))
 			continue;
 		// The sidecar directory is moved last, so an archive without one is not complete.
-		scoped_free char *sidecar = xasprintf("%s/" TRACE_SIDE_DIRECTORY, name);
+		scoped_free char *sidecar = xasprintf("%s/" TRACE_SIDECAR_DIRECTORY, name);
 		if (faccessat(dirfd(listing), sidecar, F_OK, 0) < 0)
 			continue;
 		free(path);
@@ -168,13 +168,13 @@ static char *next_archive_path(struct trace_tail *tail, bool wants_last)
  */
 static void scan_chunk(struct trace_tail *tail)
 {
-	scoped_free char *sidecar = xasprintf("%s/" TRACE_SIDE_DIRECTORY, tail->path);
+	scoped_free char *sidecar = xasprintf("%s/" TRACE_SIDECAR_DIRECTORY, tail->path);
 	bool is_known = tail->sidecar_fd >= 0;
 	if (!is_known)
 		tail->sidecar_fd = open(sidecar, O_PATH | O_CLOEXEC);
 	size_t before = tail->stream_count;
 	if (tail->sidecar_fd >= 0)
-		traces_visit(tail->path, scan_trace, tail);
+		trace_directories_visit(tail->path, scan_trace, tail);
 	bool has_gone = tail->sidecar_fd >= 0 && !file_is_at(tail->sidecar_fd, AT_FDCWD, sidecar);
 	scoped_free char *archive = is_known && !has_gone ? NULL : next_archive_path(tail, false);
 	if (!archive && !has_gone)
@@ -182,7 +182,7 @@ static void scan_chunk(struct trace_tail *tail)
 	keep_streams(tail, before);
 	tail->is_chunk_complete = true;
 	if (archive)
-		traces_visit(archive, scan_trace, tail);
+		trace_directories_visit(archive, scan_trace, tail);
 }
 
 static bool is_all_read(const struct trace_tail *tail)

@@ -75,7 +75,7 @@ static struct error *open_recorder(struct trigger_recorder *item,
 	struct recorder_options *options = &item->plan->options;
 	// Events must carry the contexts that the dispatcher's captures and filters use.
 	options->contexts.set |= triggers_contexts(&item->triggers) |
-				 rules_contexts(&options->rules);
+				 rules_used_contexts(&options->rules);
 	options->buffer_size = RING_SIZE;
 	struct reader *reader = options->output.reader;
 	const struct dispatcher_options dispatching = {

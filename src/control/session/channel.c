@@ -108,7 +108,7 @@ static struct error *plan_channel(struct channel *channel, const struct session_
  * to the key's index. An event is counted if any rule passes it, so only such a key can tell which
  * rules' filters did.
  */
-static struct error *add_formula(struct counting *counting, const struct map_config *map,
+static struct error *add_formula(struct count_spec *counting, const struct map_config *map,
 				 const struct rule_config *rule, int *ret)
 {
 	bool is_lttng_form = rule && rule->type != RULE_SELECTOR;
@@ -123,7 +123,7 @@ static struct error *add_formula(struct counting *counting, const struct map_con
 				   COUNT_KEYS_MAX - map->is_per_process);
 	struct formula *formula = &counting->formulas[counting->key_count++];
 	struct error *err = formula_parse(formula, text);
-	return err || !is_lttng_form ? err : filter_make_whole(&formula->parsed);
+	return err || !is_lttng_form ? err : filter_make_strict(&formula->parsed);
 }
 
 static struct error *plan_map(struct channel *channel, const struct session_config *config,
@@ -238,6 +238,6 @@ uint64_t channel_discarded(const struct channel *channel)
 {
 	return channel->discarded_before +
 	       (channel->instance.recorder ?
-			recorder_measure(channel->instance.recorder).discarded :
+			recorder_ring_usage(channel->instance.recorder).discarded :
 			0);
 }

@@ -55,8 +55,8 @@ static bool keeps_events(const struct channel_set *set, const struct channel *ch
 {
 	if (!channel->instance.recorder || channel->is_map || set->config->path)
 		return false;
-	struct ring_usage usage = recorder_measure(channel->instance.recorder);
-	return usage.fullest > 0 || usage.has_state;
+	struct ring_usage usage = recorder_ring_usage(channel->instance.recorder);
+	return usage.fullest > 0 || usage.has_state_dump;
 }
 
 /* Counts the retired successors of the channel at `index` for which keeps_events() is `keeps`. */

@@ -12,7 +12,7 @@ static struct error *find_channel(struct session_config *draft, enum domain doma
 {
 	if ((*ret = channel_config_find(draft, domain, name)))
 		return NULL;
-	struct nearest nearest = { .typed = name };
+	struct nearest_name nearest = { .typed = name };
 	for (size_t i = 0; i < draft->channel_count; i++)
 		if (draft->channels[i].domain == domain)
 			nearest_consider(&nearest, draft->channels[i].name);
@@ -176,7 +176,7 @@ static struct error *enable_rules(struct session_config *draft,
 	for (size_t i = 0; i < wanted->count && !err; i++) {
 		unsigned domains;
 		err = find_domains(wanted, &wanted->items[i], &domains);
-		for (int domain = 0; domain < DOMAINS && !err; domain++) {
+		for (int domain = 0; domain < DOMAIN_COUNT && !err; domain++) {
 			struct channel_config *channel;
 			if (domains & DOMAIN_BIT(domain) &&
 			    !(err = choose_channel(draft, domain, wanted->channel, &channel)))
@@ -193,13 +193,13 @@ static struct error *disable_named(struct session_config *draft,
 {
 	size_t before = reply->rules.count;
 	struct error *err = NULL;
-	for (int domain = 0; domain < DOMAINS; domain++) {
+	for (int domain = 0; domain < DOMAIN_COUNT; domain++) {
 		struct channel_config *channel = NULL;
 		if (domains & DOMAIN_BIT(domain))
-			error_keep(&err, find_channel(draft, domain,
-						      request->channel ? request->channel :
-									 CHANNEL_DEFAULT,
-						      &channel));
+			error_keep_first(&err, find_channel(draft, domain,
+							    request->channel ? request->channel :
+									       CHANNEL_DEFAULT,
+							    &channel));
 		for (size_t i = 0; channel && i < channel->rule_count; i++) {
 			struct rule_config *rule = &channel->rules[i];
 			if ((name && strcmp(rule->name, name) != 0) ||
@@ -239,11 +239,11 @@ static struct error *change_id(struct id_tracker *tracker, enum tracked_id kind,
 			       bool adds)
 {
 	uint32_t id;
-	struct numbers *ids = &tracker->ids;
+	struct number_list *ids = &tracker->ids;
 	struct error *err = tracked_id_parse(kind, text, &id);
 	if (err)
 		return err;
-	if (numbers_have(ids, id) == adds)
+	if (number_list_has(ids, id) == adds)
 		return control_error(adds ? CONTROL_ID_TRACKED : CONTROL_ID_NOT_TRACKED,
 				     "%s %s is %s", tracked_names[kind], text,
 				     adds ? "tracked already" : "not tracked");
@@ -335,7 +335,7 @@ static struct error *remove_snapshot_output(struct session_config *draft,
 	struct snapshot_output *output = &draft->snapshots;
 	const char *which = request->snapshot.output.name;
 	scoped_free char *id = xasprintf("%" PRIu64, output->id);
-	if (!output->name || (!strings_equal(which, output->name) && !strings_equal(which, id)))
+	if (!output->name || (!string_equal(which, output->name) && !string_equal(which, id)))
 		return control_error(CONTROL_NO_SNAPSHOT_OUTPUT, "give the output's id or name, as "
 								 "'weft snapshot list-output' "
 								 "shows it");

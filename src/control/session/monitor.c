@@ -60,7 +60,7 @@ static bool sample(struct channel_set *channels, const struct trigger_config *tr
 	// A buffer that has overflowed since the last sample counts as full, even if it is empty.
 	double share = channel_discarded(channel) > channel->discarded_sampled ?
 			       1 :
-			       recorder_measure(channel->instance.recorder).fullest,
+			       recorder_ring_usage(channel->instance.recorder).fullest,
 	       size = (double)(channel_config_subbuffer_size(channel_config) *
 			       channel_config_subbuffer_count(channel_config)),
 	       threshold = trigger->threshold_ratio >= 0 ? trigger->threshold_ratio :

@@ -100,7 +100,7 @@ static void warn_of_filters(const struct exchange *exchange)
 			types = reader_types(reader, &count);
 		}
 		struct error *flaw = rules_check_filters(rules, types, count,
-							 !types_have_unwritten(types, count));
+							 !event_types_have_unwritten(types, count));
 		if (flaw)
 			control_reply_warn(exchange->reply, flaw);
 	}

@@ -20,7 +20,7 @@ static void forget_events(const struct channel_set *channels)
 {
 	for (size_t i = 0; i < channels->count; i++)
 		if (channels->items[i]->instance.recorder)
-			recorder_forget(channels->items[i]->instance.recorder);
+			recorder_clear(channels->items[i]->instance.recorder);
 }
 
 static uint64_t count_events(const struct channel_set *channels)
@@ -73,14 +73,14 @@ static struct error *end_chunk(struct rotation *rotation, bool archives)
 	channel_set_flush(channels);
 	// Recovery does not look in the archives, so the rings must learn what is on disk before
 	// anything moves there.
-	output_settle(channels->output, 0);
+	output_flush(channels->output, 0);
 	forget_events(channels);
 	struct error *err = channels->config->path ?
 				    (archives ? output_archive_chunk : output_clear_chunk)(
 					    channels->output, trace_clock_read()) :
 				    NULL;
 	rotation_note_new_chunk(rotation);
-	error_keep(&err, output_account(channels->output, !channels->is_started));
+	error_keep_first(&err, output_set_complete(channels->output, !channels->is_started));
 	return err;
 }
 
@@ -160,9 +160,9 @@ struct error *rotation_finish(struct rotation *rotation, char **ret)
 	}
 	struct error *err = output_finish(output, trace_clock_read());
 	if (output_failure(output))
-		error_keep(&err, error_new("the trace is not complete: %s",
-					   output_failure(output)->message));
+		error_keep_first(&err, error_new("the trace is not complete: %s",
+						 output_failure(output)->message));
 	if (rotation->archived)
-		error_keep(&err, archive_last_chunk(rotation, ret));
+		error_keep_first(&err, archive_last_chunk(rotation, ret));
 	return err;
 }

@@ -40,7 +40,7 @@ struct error *session_check(const struct session_config *config, bool starts)
 							&config->maps[i - config->channel_count],
 							&triggers);
 		err = channel_plan(channel, config, &triggers, error_destroy);
-		slots += rules_reach_applications(&channel->plan->options.rules);
+		slots += rules_trace_applications(&channel->plan->options.rules);
 		channel_destroy(channel);
 	}
 	if (!err && starts && !count)
@@ -152,7 +152,7 @@ struct error *session_start(struct session *session)
 	bool is_first = !channels->output;
 	struct error *err = is_first ? open_output(session) : renew_output(session);
 	if (err || (err = channel_set_open(channels)) ||
-	    (err = output_account(channels->output, false))) {
+	    (err = output_set_complete(channels->output, false))) {
 		if (is_first)
 			close_all(session);
 		return err;
@@ -181,10 +181,10 @@ struct error *session_stop(struct session *session)
 	channel_set_run(&session->channels, false);
 	output_pause(session->channels.output, true);
 	channel_set_flush(&session->channels);
-	output_settle(session->channels.output, 0);
+	output_flush(session->channels.output, 0);
 	session->next_flush = 0;
 	struct error *err = session->config.path ? check_output(session) : NULL;
-	error_keep(&err, output_account(session->channels.output, true));
+	error_keep_first(&err, output_set_complete(session->channels.output, true));
 	return err;
 }
 
@@ -237,7 +237,7 @@ struct totals session_totals(const struct session *session)
 static void publish_watermark(struct session *session, uint64_t watermark)
 {
 	session->watermark = MAX(session->watermark, watermark);
-	output_settle(session->channels.output, session->watermark);
+	output_flush(session->channels.output, session->watermark);
 	scoped_fd int fd =
 		openat(session->endpoint_fd, WATERMARK_FILE, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
 	file_write(fd, &session->watermark, sizeof(session->watermark), 0);
@@ -301,7 +301,7 @@ struct error *session_finish(struct session *session, char **ret_chunk)
 		return NULL;
 	struct error *err = rotation_finish(&session->rotation, ret_chunk);
 	// The next command may want the directory before this process has ended.
-	output_release(output);
+	output_unlock(output);
 	return err;
 }
 

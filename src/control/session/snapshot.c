@@ -23,7 +23,7 @@ static struct error *divide_size_limit(const struct channel_set *channels, uint6
 	for (size_t i = 0; i < channels->count; i++) {
 		struct ring_usage usage =
 			has_rings(channels->items[i]) ?
-				recorder_measure(channels->items[i]->instance.recorder) :
+				recorder_ring_usage(channels->items[i]->instance.recorder) :
 				(struct ring_usage){ 0 };
 		rings += usage.ring_count;
 		packet = MAX(packet, MIN(usage.ring_size / 4, PACKET_SIZE_MAX));
@@ -86,6 +86,6 @@ struct error *snapshot_record(struct channel_set *channels, const struct snapsho
 				output_failure(channels->output)->message);
 	else
 		*ret = take_ptr(&path);
-	output_forgive(channels->output);
+	output_clear_failure(channels->output);
 	return err;
 }

@@ -66,7 +66,7 @@ struct ctf_trailer {
 #define TRACE_ARCHIVES_DIRECTORY "archives"
 
 /* The directory in each part that holds the sidecar files, which are not CTF, and their names. */
-#define TRACE_SIDE_DIRECTORY "weft"
+#define TRACE_SIDECAR_DIRECTORY "weft"
 #define TRACE_THREADS_FILE "threads"
 #define TRACE_SYMBOLS_FILE "symbols"
 #define TRACE_PAUSES_FILE "pauses"
@@ -98,4 +98,4 @@ enum sidecar { SIDECAR_THREADS, SIDECAR_SYMBOLS, SIDECAR_PAUSES, SIDECAR_COUNT }
 #define FILTER_ONLY_FIELDS_URI WEFT_URI_SCHEME "unwritten"
 
 /* Threads that die within this time after the kill that an account records died of that kill. */
-#define KILLING_LENGTH_NS INT64_C(5000000000)
+#define KILL_WINDOW_NS INT64_C(5000000000)

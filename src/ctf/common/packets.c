@@ -63,8 +63,8 @@ static void search(const char *directory, int depth,
 	}
 }
 
-void traces_visit(const char *directory, void (*visit)(void *argument, const char *path),
-		  void *argument)
+void trace_directories_visit(const char *directory, void (*visit)(void *argument, const char *path),
+			     void *argument)
 {
 	search(directory, 0, visit, argument);
 }

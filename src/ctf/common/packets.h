@@ -34,5 +34,5 @@ void packets_prepend_empty(char *packets, size_t size, uint64_t discarded);
 bool packet_read(int fd, off_t offset, struct ctf_packet *ret, struct ctf_trailer *ret_trailer);
 
 /* Calls `visit` with the path of each CTF trace in and below a directory, outside its archives. */
-void traces_visit(const char *directory, void (*visit)(void *argument, const char *path),
-		  void *argument);
+void trace_directories_visit(const char *directory, void (*visit)(void *argument, const char *path),
+			     void *argument);

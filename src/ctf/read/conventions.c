@@ -28,7 +28,7 @@ static enum phase find_phase(const struct event_type *type)
 static void read_selectors(struct event_type *type, const char *words)
 {
 	scoped_free char *copy = xstrdup(words);
-	scoped_text struct text spellings = { 0 };
+	scoped_text struct text selectors = { 0 };
 	for (char *rest = copy; rest;) {
 		char *word = strsep(&rest, " ");
 		unsigned long number =
@@ -39,31 +39,31 @@ static void read_selectors(struct event_type *type, const char *words)
 		else if (text_has_prefix(word, "arg") && number < type->field_count)
 			type->fields[number].argument = strtoul(word + strlen("arg"), NULL, 10);
 		else
-			text_printf(&spellings, "%s\n", unescape_word(word));
+			text_printf(&selectors, "%s\n", unescape_word(word));
 	}
 	// A probe can be selected by its event's name too.
 	scoped_free char *name = event_type_phase_name(type, PHASE_INSTANT);
-	if (!text_has_prefix(text_string(&spellings), "syscall:") &&
-	    !text_has_prefix(spellings.data, "kernel:"))
-		text_printf(&spellings, "kernel:%s\n", name);
-	type->spellings = text_take(&spellings);
+	if (!text_has_prefix(text_string(&selectors), "syscall:") &&
+	    !text_has_prefix(selectors.data, "kernel:"))
+		text_printf(&selectors, "kernel:%s\n", name);
+	type->selectors = text_take(&selectors);
 }
 
 /* LTTng names a tracepoint SYSTEM_NAME, or just NAME if that already begins with its system's. */
 static char *guess_tracepoint_selectors(const char *name)
 {
-	scoped_text struct text spellings = { 0 };
-	text_printf(&spellings, "kernel:%s\n", name);
+	scoped_text struct text selectors = { 0 };
+	text_printf(&selectors, "kernel:%s\n", name);
 	const char *system;
 	scoped_free char *kernel_name = tracepoint_kernel_name(name, &system);
 	if (kernel_name)
-		text_printf(&spellings, "kernel:%s\nkernel:%s:%s\nkernel:%s:%s\n", kernel_name,
+		text_printf(&selectors, "kernel:%s\nkernel:%s:%s\nkernel:%s:%s\n", kernel_name,
 			    system, kernel_name, system, name);
 	int length = (int)strcspn(name, "_");
 	if (name[length])
-		text_printf(&spellings, "kernel:%.*s:%s\nkernel:%.*s:%s\n", length, name, name,
+		text_printf(&selectors, "kernel:%.*s:%s\nkernel:%.*s:%s\n", length, name, name,
 			    length, name, name + length + 1);
-	return text_take(&spellings);
+	return text_take(&selectors);
 }
 
 /* In LTTng's kernel traces, an event's phase and selectors can only be told from its name. */
@@ -74,7 +74,7 @@ static void guess_selectors(struct event_type *type)
 	type->phase = text_has_prefix(call, "syscall_entry_") ? PHASE_ENTRY :
 		      text_has_prefix(call, "syscall_exit_")  ? PHASE_EXIT :
 								PHASE_INSTANT;
-	type->spellings = type->phase ? xasprintf("syscall:%s\n",
+	type->selectors = type->phase ? xasprintf("syscall:%s\n",
 						  strchr(call + strlen("syscall_"), '_') + 1) :
 					guess_tracepoint_selectors(type->name);
 }

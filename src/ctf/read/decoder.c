@@ -25,7 +25,7 @@ void decoder_init(struct decoder *decoder, const struct schema *schema,
 	size_t part = schema->scope_values_max;
 	decoder->spare_values =
 		xcalloc(CTF_SCOPE_COUNT * part + schema->values_max + FIXED_STEPS_MIN,
-			sizeof(struct value));
+			sizeof(struct field_value));
 	for (size_t scope = 0; scope < CTF_SCOPE_COUNT; scope++)
 		decoder->scopes.values[scope] = decoder->spare_values + (scope + 1) * part;
 	decoder->scopes.layouts[CTF_PACKET_HEADER] = &schema->packet_header.layout;
@@ -45,7 +45,7 @@ void decoder_destroy(struct decoder *decoder)
 }
 
 static inline uint64_t role_value(const struct scope_layout *scope_layout,
-				  const struct value *values, enum field_role role,
+				  const struct field_value *values, enum field_role role,
 				  uint64_t otherwise)
 {
 	return scope_layout->roles[role] < 0 ? otherwise : values[scope_layout->roles[role]].number;
@@ -101,7 +101,7 @@ static size_t fetch(const struct decoder *decoder, void *into, size_t size, off_
 static void window_fill(struct decoder *decoder, size_t size)
 {
 	decoder->window.length = 0;
-	decoder->cursor.data = text_room(&decoder->window, size + LAYOUT_OVERREAD);
+	decoder->cursor.data = text_reserve(&decoder->window, size + LAYOUT_OVERREAD);
 	decoder->window.length = fetch(decoder, decoder->cursor.data, size, decoder->window_offset);
 	memset(decoder->cursor.data + decoder->window.length, 0, LAYOUT_OVERREAD);
 	decoder->cursor.end = MIN(8 * decoder->window.length, decoder->content_left);
@@ -132,7 +132,7 @@ struct packet_head {
 	/* The size of the packet header if that identifies its stream among all traces, or 0. */
 	size_t identity_size;
 	const struct scope_layout *context;
-	const struct value *values;
+	const struct field_value *values;
 };
 
 static uint64_t head_value(const struct packet_head *head, enum field_role role, uint64_t otherwise)
@@ -172,7 +172,7 @@ static const char *head_parse(struct decoder *decoder, struct packet_head *ret)
 	const struct schema *schema = decoder->schema;
 	struct bit_cursor *cursor = &decoder->cursor;
 	const struct scope_layout *header = &schema->packet_header;
-	struct value *values = decoder->scopes.values[CTF_PACKET_HEADER];
+	struct field_value *values = decoder->scopes.values[CTF_PACKET_HEADER];
 	cursor->at = 0;
 	strings_destroy(&decoder->scopes.texts);
 	if (!layout_read(&header->layout, cursor, values))
@@ -190,7 +190,7 @@ static const char *head_parse(struct decoder *decoder, struct packet_head *ret)
 	*ret = (struct packet_head){ .context = &stream->packet_context, .values = values };
 	bool names_stream = header->roles[ROLE_INSTANCE_ID] >= 0 ||
 			    ret->context->roles[ROLE_CPU] >= 0;
-	if (!schema->is_wefts && cursor->at > UUID_BITS && names_stream)
+	if (!schema->is_from_weft && cursor->at > UUID_BITS && names_stream)
 		ret->identity_size = cursor->at / 8;
 	return layout_read(&ret->context->layout, cursor, values) ?
 		       NULL :
@@ -268,7 +268,7 @@ static void keep_packet_contexts(struct decoder *decoder)
 	struct strings *texts = &decoder->packet_texts;
 	strings_destroy(texts);
 	for (size_t i = 0; i < layout->field_count; i++) {
-		struct value *value = &decoder->scopes.values[CTF_PACKET_CONTEXT][i];
+		struct field_value *value = &decoder->scopes.values[CTF_PACKET_CONTEXT][i];
 		if (layout->fields[i].type.shape == SHAPE_NUMBER)
 			continue;
 		size_t size = value->count * layout->fields[i].type.size;
@@ -280,7 +280,8 @@ static void keep_packet_contexts(struct decoder *decoder)
 static void packet_enter(struct decoder *decoder, const struct packet_head *head)
 {
 	struct ctf_trailer trailer = { 0 };
-	if (decoder->schema->is_wefts && 8 * head->size - head->content_bits == 8 * sizeof(trailer))
+	if (decoder->schema->is_from_weft &&
+	    8 * head->size - head->content_bits == 8 * sizeof(trailer))
 		fetch(decoder, &trailer, sizeof(trailer),
 		      decoder->next_offset + (off_t)(head->content_bits / 8));
 	decoder->loss_cause = trailer.loss_cause;
@@ -363,13 +364,13 @@ __attribute__((noinline)) static bool next_packet(struct decoder *decoder)
 			packet_enter(decoder, &head);
 			uint64_t missing = head_pass(decoder, &head);
 			// LTTng leaves such gaps when it overwrites.
-			if ((int64_t)missing > 0 && !decoder->schema->is_wefts)
+			if ((int64_t)missing > 0 && !decoder->schema->is_from_weft)
 				make_loss(decoder, missing, LOSS_OVERWRITTEN, 0);
-			else if (missing && decoder->schema->is_wefts)
+			else if (missing && decoder->schema->is_from_weft)
 				report_damage(decoder, decoder->window_offset,
 					      "packets are missing before this one");
 			// Weft reports a loss ahead of the packet's events, and LTTng after them.
-			if (decoder->schema->is_wefts && decoder->pending_loss) {
+			if (decoder->schema->is_from_weft && decoder->pending_loss) {
 				make_loss(decoder, decoder->pending_loss, decoder->loss_cause,
 					  decoder->packet_end);
 				decoder->pending_loss = 0;
@@ -439,7 +440,7 @@ void stream_find_extent(const struct schema *schema, const char *path, int64_t *
 }
 
 static inline void header_read_fields(const struct decoder *decoder,
-				      const struct scope_layout *part, struct value *values,
+				      const struct scope_layout *part, struct field_value *values,
 				      struct event_header *header)
 {
 	header->end = layout_read_at(&part->layout, &decoder->cursor, header->end, values);
@@ -466,7 +467,7 @@ static struct event_header header_read(const struct decoder *decoder)
 	const struct stream_schema *stream = decoder->stream;
 	if (stream->walked_header)
 		return header_walk(decoder);
-	struct value *values = decoder->scopes.values[CTF_EVENT_HEADER];
+	struct field_value *values = decoder->scopes.values[CTF_EVENT_HEADER];
 	struct event_header header = { stream->default_id, decoder->clock, decoder->cursor.at };
 	header_read_fields(decoder, &stream->header, values, &header);
 	for (size_t i = 0; i < stream->option_count; i++) {
@@ -482,7 +483,7 @@ static struct event_header header_read(const struct decoder *decoder)
 
 static inline void take_ids(struct decoder *decoder, const struct scope_layout *part)
 {
-	const struct value *contexts = decoder->event.context_values;
+	const struct field_value *contexts = decoder->event.context_values;
 	decoder->event.pid = (int64_t)role_value(part, contexts, ROLE_VPID, decoder->schema->pid);
 	decoder->event.tid = (int64_t)role_value(part, contexts, ROLE_VTID, -1);
 }
@@ -519,10 +520,10 @@ static const char *event_read(struct decoder *decoder)
 		return "an event is of an unknown type";
 	// Other tracers are known to write such events into sound traces.
 	if ((header.clock < decoder->clock || header.clock > decoder->packet_end) &&
-	    decoder->schema->is_wefts)
+	    decoder->schema->is_from_weft)
 		return "an event's time lies outside its packet's";
 
-	struct value *const *values = decoder->scopes.values;
+	struct field_value *const *values = decoder->scopes.values;
 	decoder->scopes.layouts[CTF_EVENT_CONTEXT] = &class->context;
 	uint64_t at = layout_read_at(&stream->context.layout, cursor, header.end,
 				     values[CTF_STREAM_CONTEXT]);

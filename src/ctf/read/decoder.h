@@ -29,12 +29,12 @@ struct event {
 	int64_t tid;
 	uint32_t pid_ns;
 	bool is_kernel;
-	uint8_t gap;		    /* the `enum gap` just before the event in its stream */
-	const struct value *values; /* one for each field of `type` */
+	uint8_t gap;			  /* the `enum gap` just before the event in its stream */
+	const struct field_value *values; /* one for each field of `type` */
 	const struct layout *context;
-	const struct value *context_values; /* one for each field of `context` */
-	const struct pauses *pauses;	    /* of its recording, or NULL if there are none */
-	const struct schema *schema;	    /* of its trace */
+	const struct field_value *context_values; /* one for each field of `context` */
+	const struct pauses *pauses;		  /* of its recording, or NULL if there are none */
+	const struct schema *schema;		  /* of its trace */
 
 	/* For a loss. */
 	uint64_t lost;		/* how many events; for LOSS_OVERWRITTEN, how many packets */
@@ -64,9 +64,9 @@ struct decoder {
 	struct bit_cursor cursor;	    /* in `window` */
 	const struct stream_schema *stream; /* of the current packet, or NULL before the first */
 	uint64_t clock;			    /* the current time, in the clock's cycles */
-	uint64_t packet_end;	     /* when the packet ends, in cycles, or UINT64_MAX if unknown */
-	struct nested_state scopes;  /* has the values of each scope */
-	struct value *spare_values;  /* for a header's option, and then for joined contexts */
+	uint64_t packet_end;	    /* when the packet ends, in cycles, or UINT64_MAX if unknown */
+	struct nested_state scopes; /* has the values of each scope */
+	struct field_value *spare_values; /* for a header's option, and then for joined contexts */
 	struct strings packet_texts; /* owns the packet's contexts, since the window moves on */
 	uint64_t frequency; /* `frequency` and `epoch_offset` describe the stream's clock */
 	uint64_t epoch_offset;
@@ -125,7 +125,7 @@ static inline bool decoder_next_packed(struct decoder *decoder)
 		return false;
 
 	// Always reading FIXED_STEPS_MIN values saves a mispredicted branch in a short loop.
-	struct value *restrict values = decoder->scopes.values[CTF_PAYLOAD];
+	struct field_value *restrict values = decoder->scopes.values[CTF_PAYLOAD];
 	const char *fields = data + form->bits / 8;
 	values[0].number = fixed_read(&payload->fixed[0], fields);
 	values[1].number = fixed_read(&payload->fixed[1], fields);
@@ -138,7 +138,7 @@ static inline bool decoder_next_packed(struct decoder *decoder)
 	}
 
 	struct event *event = &decoder->event;
-	struct value *restrict contexts = decoder->scopes.values[CTF_STREAM_CONTEXT];
+	struct field_value *restrict contexts = decoder->scopes.values[CTF_STREAM_CONTEXT];
 	if (form->has_only_ids) {
 		int32_t ids[2];
 		memcpy(ids, fields - sizeof(ids), sizeof(ids));

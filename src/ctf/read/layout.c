@@ -97,7 +97,7 @@ static void add_field(struct builder *builder, const struct field_class *class, 
 	*array_push(layout->steps, layout->step_count) = step;
 	struct field *field = array_push(layout->fields, layout->field_count);
 	*field = (struct field){ xstrdup(name), step.type,
-				 .labels = xcalloc(number->label_count, sizeof(struct label)),
+				 .labels = xcalloc(number->label_count, sizeof(struct enum_label)),
 				 .label_count = number->label_count };
 	for (size_t i = 0; i < number->label_count; i++) {
 		field->labels[i] = number->labels[i];

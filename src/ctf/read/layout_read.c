@@ -21,11 +21,11 @@ static size_t measure_strings(const char *data, size_t left, uint64_t count)
 }
 
 uint64_t layout_read_rest(const struct layout *layout, const struct bit_cursor *cursor, uint64_t at,
-			  struct value *values)
+			  struct field_value *values)
 {
 	for (size_t i = layout->fixed_count; i < layout->step_count; i++) {
 		const struct layout_step *step = &layout->steps[i];
-		struct value *value = &values[step->index];
+		struct field_value *value = &values[step->index];
 		at = bits_align(at, step->align);
 		if (at > cursor->end)
 			break;

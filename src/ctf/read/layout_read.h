@@ -11,7 +11,7 @@
 
 /* Reads the steps that follow a layout's fixed ones, from `at`. Returns the position after them. */
 uint64_t layout_read_rest(const struct layout *layout, const struct bit_cursor *cursor, uint64_t at,
-			  struct value *values);
+			  struct field_value *values);
 
 /* Returns the number that a fixed step reads. `data` is where the step's layout begins. */
 static inline uint64_t fixed_read(const struct fixed_step *step, const char *data)
@@ -23,7 +23,7 @@ static inline uint64_t fixed_read(const struct fixed_step *step, const char *dat
 
 /* Reads a layout from `at`, without moving the cursor. Returns the position after the layout. */
 static inline uint64_t layout_read_at(const struct layout *layout, const struct bit_cursor *cursor,
-				      uint64_t at, struct value *restrict values)
+				      uint64_t at, struct field_value *restrict values)
 {
 	at = bits_align(at, layout->align);
 	if (at + layout->fixed_bits > cursor->end)
@@ -35,7 +35,7 @@ static inline uint64_t layout_read_at(const struct layout *layout, const struct 
 
 /* Reads a layout at the cursor, and moves the cursor past it. Returns false if the read fails. */
 static inline bool layout_read(const struct layout *layout, struct bit_cursor *cursor,
-			       struct value *values)
+			       struct field_value *values)
 {
 	cursor->at = layout_read_at(layout, cursor, cursor->at, values);
 	return cursor->at <= cursor->end;

@@ -62,7 +62,7 @@ static uint64_t event_hash(const struct event *event)
 	hash = bytes_hash(hash, &event->tid, sizeof(event->tid));
 	hash = bytes_hash(hash, &event->lost, sizeof(event->lost));
 	for (size_t i = 0; event->type && i < event->type->field_count; i++) {
-		const struct value *value = &event->values[i];
+		const struct field_value *value = &event->values[i];
 		struct field_type type = event->type->fields[i].type;
 		hash = bytes_hash(hash, &value->number, sizeof(value->number));
 		if (type.shape != SHAPE_NUMBER)

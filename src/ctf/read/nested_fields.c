@@ -13,7 +13,7 @@ enum { EMPTY_NODES_FREE = 4096, EMPTY_NODES_PER_BIT = 16, NAME_SHOWN_MAX = 200 }
 /* An integer that a later length or tag may name. */
 struct known_integer {
 	size_t path; /* its offset in known_paths */
-	const struct label *labels;
+	const struct enum_label *labels;
 	size_t label_count;
 	uint64_t number;
 };
@@ -22,7 +22,7 @@ struct known_integer {
 struct walk {
 	const struct layout *layout;
 	size_t steps_read;
-	const struct value *values;
+	const struct field_value *values;
 	const struct bit_cursor *cursor;
 	struct event_header *header; /* or NULL */
 	uint64_t start;
@@ -62,7 +62,7 @@ static bool find_at_candidate(const struct walk *walk, const struct field_search
 			      struct known_integer *ret)
 {
 	const struct layout *layout = walk->layout;
-	const struct value *values = walk->values;
+	const struct field_value *values = walk->values;
 	size_t count = walk->steps_read;
 	if (search->scope > layout->scope)
 		return false;
@@ -146,7 +146,7 @@ static void read_float(struct walk *walk, const struct field_class *class)
 	double number = float_value(walk, class);
 	walk->at += class->bits;
 	if (isfinite(number))
-		text_real(&walk->out, number, class->bits == 32 && field_class_fits_word(class));
+		text_float(&walk->out, number, class->bits == 32 && field_class_fits_word(class));
 	else
 		text_printf(&walk->out, "%g", number);
 }
@@ -194,7 +194,8 @@ static void put_text(struct walk *walk, const char *text, size_t length)
 		escape_quoted(&walk->out, text, length);
 }
 
-/* Adds the elements of an array of numbers or of strings to `out`, as a `struct value` has them. */
+/* Adds the elements of an array of numbers or of strings to `out`, as a `struct field_value` has
+ * them. */
 static bool unpack(struct walk *walk, const struct field_class *element, uint64_t count,
 		   size_t size, struct text *out)
 {
@@ -332,7 +333,7 @@ static void begin_step(struct walk *walk, const struct layout_step *step)
 }
 
 uint64_t nested_read(const struct layout *layout, const struct layout_step *step,
-		     const struct bit_cursor *cursor, uint64_t at, struct value *values)
+		     const struct bit_cursor *cursor, uint64_t at, struct field_value *values)
 {
 	scoped(walk_destroy) struct walk walk = { layout, step - layout->steps, values,
 						  cursor, .start = at,		.at = at };
@@ -345,7 +346,7 @@ uint64_t nested_read(const struct layout *layout, const struct layout_step *step
 			read_field(&walk, class, NULL) :
 			find_length(&walk, class, &length) &&
 				unpack(&walk, class->element, length, step->type.size, &walk.out);
-	struct value *value = &values[step->index];
+	struct field_value *value = &values[step->index];
 	struct strings *texts = &cursor->nested->texts;
 	value->count = walk.out.length / step->type.size;
 	value->data = *array_push(texts->items, texts->count) = text_take(&walk.out);

@@ -23,7 +23,7 @@ struct inner_integers {
 struct nested_state {
 	/* The scopes that have been read, whose fields a length or a tag may name. */
 	const struct layout *layouts[CTF_SCOPE_COUNT];
-	struct value *values[CTF_SCOPE_COUNT];
+	struct field_value *values[CTF_SCOPE_COUNT];
 	struct strings texts; /* owns the values that do not point into the packet */
 	const char *fault;    /* why a read failed, unless the packet ended too soon */
 	struct inner_integers inner[CTF_SCOPE_COUNT];
@@ -35,7 +35,7 @@ struct nested_state {
  * `end` if the field cannot be read.
  */
 uint64_t nested_read(const struct layout *layout, const struct layout_step *step,
-		     const struct bit_cursor *cursor, uint64_t at, struct value *values);
+		     const struct bit_cursor *cursor, uint64_t at, struct field_value *values);
 
 /* What an event's header says. */
 struct event_header {

@@ -62,7 +62,7 @@ struct error *reader_add(struct reader *reader, const char *directory)
 	return err;
 }
 
-struct reader *reader_again(const struct reader *reader)
+struct reader *reader_reopen(const struct reader *reader)
 {
 	struct reader *again = reader_create(NULL, reader->argument);
 	reader_show_progress(again, reader->merge.on_progress);
@@ -132,7 +132,7 @@ static inline struct name_scope event_name_scope(const struct event *event)
 	return event->schema ? event->schema->names : (struct name_scope){ .user = ANY_USER };
 }
 
-const struct thread_name *reader_thread(const struct reader *reader, const struct event *event)
+const struct thread_name *reader_thread_name(const struct reader *reader, const struct event *event)
 {
 	if (event->tid < 0)
 		return NULL;
@@ -188,17 +188,17 @@ void reader_feed_sidecar(struct reader *reader, enum sidecar sidecar, const stru
 		code_names_parse(&reader->collection.code_names, copy);
 }
 
-const struct event *reader_next_fed(struct reader *reader, uint64_t until)
+const struct event *reader_next_until(struct reader *reader, uint64_t until)
 {
 	return merge_next_until(&reader->merge, until);
 }
 
-bool reader_holds_events(const struct reader *reader)
+bool reader_has_pending_events(const struct reader *reader)
 {
 	return merge_has_pending(&reader->merge);
 }
 
-void reader_forget_names(struct reader *reader, const struct liveness *liveness)
+void reader_expire_names(struct reader *reader, const struct liveness *liveness)
 {
 	thread_names_expire(&reader->collection.thread_names, liveness);
 	code_names_expire(&reader->collection.code_names, liveness);

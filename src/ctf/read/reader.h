@@ -27,7 +27,7 @@ void reader_show_progress(struct reader *reader, progress_handler *on_progress);
  */
 struct error *reader_add(struct reader *reader, const char *directory);
 /* Creates another reader of the same directories, from their start. It reports no damage. */
-struct reader *reader_again(const struct reader *reader);
+struct reader *reader_reopen(const struct reader *reader);
 
 /* Returns the next event or loss, or NULL at the end. The result is valid until the next call. */
 const struct event *reader_next(struct reader *reader);
@@ -54,7 +54,8 @@ bool reader_has_directory_of(const struct reader *reader, const char *path);
  * Returns the names that an event's thread and process had at the event's time, or NULL if they are
  * unknown. An event that has only ids and a time, and no schema, stands for a thread of any trace.
  */
-const struct thread_name *reader_thread(const struct reader *reader, const struct event *event);
+const struct thread_name *reader_thread_name(const struct reader *reader,
+					     const struct event *event);
 /* Returns when the recorder found an event's thread gone after the event, or 0 if it never did. */
 uint64_t reader_thread_end(const struct reader *reader, const struct event *event);
 /* Returns the name of a code address in an event's process, at the event's time, or NULL. */
@@ -81,15 +82,15 @@ void reader_feed_sidecar(struct reader *reader, enum sidecar sidecar, const stru
  * Returns the next event or loss of the traces in memory, or NULL if none has arrived with a time
  * of `until` or before, by the trace's clock. The result is valid until the next call.
  */
-const struct event *reader_next_fed(struct reader *reader, uint64_t until);
+const struct event *reader_next_until(struct reader *reader, uint64_t until);
 /*
  * Call this after reader_next_until() has returned NULL. Returns whether later events are waiting.
  */
-bool reader_holds_events(const struct reader *reader);
+bool reader_has_pending_events(const struct reader *reader);
 
 /*
  * How often to call reader_expire_names(). A name then outlives its thread by one or two periods.
  */
-#define NAMES_PATIENCE (10 * NS_PER_S)
+#define NAME_EXPIRY_PERIOD (10 * NS_PER_S)
 /* Drops the names of threads and processes that have ended, to keep the reader's memory flat. */
-void reader_forget_names(struct reader *reader, const struct liveness *liveness);
+void reader_expire_names(struct reader *reader, const struct liveness *liveness);

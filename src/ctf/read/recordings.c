@@ -25,7 +25,7 @@ static bool has_thread_ids(const struct schema *schema)
 static bool has_other_kernel_trace(const struct recording_info *recording,
 				   const struct schema *schema)
 {
-	return !schema->is_wefts && schema->is_kernel && recording->kernel &&
+	return !schema->is_from_weft && schema->is_kernel && recording->kernel &&
 	       recording->kernel->identity != schema->identity;
 }
 
@@ -36,9 +36,9 @@ static struct recording_info *find_recording(struct recordings *recordings,
 {
 	size_t boot = recordings->boot_count;
 	for (size_t i = 0; i < recordings->count; i++) {
-		if (!strings_equal(firsts[i]->clock_uuid, schema->clock_uuid))
+		if (!string_equal(firsts[i]->clock_uuid, schema->clock_uuid))
 			continue;
-		if (strings_equal(firsts[i]->recording, schema->recording) &&
+		if (string_equal(firsts[i]->recording, schema->recording) &&
 		    !has_other_kernel_trace(&recordings->items[i], schema))
 			return &recordings->items[i];
 		boot = recordings->items[i].boot;
@@ -49,14 +49,14 @@ static struct recording_info *find_recording(struct recordings *recordings,
 	struct recording_info *recording = array_push(recordings->items, recordings->count);
 	*recording = (struct recording_info){ index,
 					      boot,
-					      schema->is_wefts,
+					      schema->is_from_weft,
 					      schema->lists_thread_ends,
 					      .has_kernel_ids = true,
 					      .kernel_release = "",
 					      .begin = INT64_MIN,
 					      .end = INT64_MIN,
 					      .latest = INT64_MAX,
-					      .killing = INT64_MAX };
+					      .killed_at = INT64_MAX };
 	return recording;
 }
 
@@ -111,7 +111,8 @@ static void find_recovered_traces(struct recordings *recordings,
 		if (index_of(recordings, &trace->schema) == recording->index &&
 		    trace->account.has_times &&
 		    to_wall_time(trace, trace->account.begin) == killed_at)
-			map_put(&recordings->sequels, (uintptr_t)&trace->schema, recordings);
+			map_put(&recordings->recovered_traces, (uintptr_t)&trace->schema,
+				recordings);
 	}
 }
 
@@ -127,10 +128,10 @@ static void measure(struct recordings *recordings, struct recording_info *record
 			continue;
 		pauses_add(&recording->gaps, &trace->schema.pauses);
 		// LTTng's packets cover all the time that it recorded. Weft's end at an event.
-		bool is_exact = account->has_times || !trace->schema.is_wefts;
+		bool is_exact = account->has_times || !trace->schema.is_from_weft;
 		struct pause part = find_extent(trace);
 		if (account->killed_at)
-			recording->killing = to_wall_time(trace, account->killed_at);
+			recording->killed_at = to_wall_time(trace, account->killed_at);
 		recording->has_deleted |= account->deleted != 0;
 		if (part.begin > part.end)
 			continue;
@@ -152,7 +153,7 @@ static void measure(struct recordings *recordings, struct recording_info *record
 		recording->latest = end;
 	}
 	// LTTng may keep a trace for each process, and nothing is missing between those.
-	are_exact &= recording->is_wefts || recording->kernel;
+	are_exact &= recording->is_from_weft || recording->kernel;
 	for (size_t i = 1; are_exact && i < parts.count; i++)
 		*array_push(recording->gaps.items, recording->gaps.count) =
 			(struct pause){ parts.items[i - 1].end, parts.items[i].begin };
@@ -172,5 +173,5 @@ void recordings_destroy(struct recordings *recordings)
 	free(recordings->items);
 	free(recordings->of_type);
 	map_destroy(&recordings->by_schema, NULL);
-	map_destroy(&recordings->sequels, NULL);
+	map_destroy(&recordings->recovered_traces, NULL);
 }

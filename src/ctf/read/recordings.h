@@ -10,8 +10,8 @@
 /* What is known of one recording. Times are in nanoseconds since 1970. */
 struct recording_info {
 	size_t index;
-	size_t boot;   /* recordings with the same number share a clock, CPUs and thread ids */
-	bool is_wefts; /* Weft made the recording */
+	size_t boot;	   /* recordings with the same number share a clock, CPUs and thread ids */
+	bool is_from_weft; /* Weft made the recording */
 	bool lists_thread_ends;	     /* its sidecar files say when threads ended */
 	const struct schema *kernel; /* of one of its kernel traces, or NULL */
 	bool has_kernel_ids;	     /* every kernel event says which thread wrote it */
@@ -21,7 +21,7 @@ struct recording_info {
 	int64_t begin;	    /* INT64_MIN if it is not known */
 	int64_t end;	    /* INT64_MIN if it is not known, and the last event must stand for it */
 	int64_t latest;	    /* no event is later than this */
-	int64_t killing;    /* when its programs were killed, or INT64_MAX */
+	int64_t killed_at;  /* when its programs were killed, or INT64_MAX */
 	bool has_deleted;   /* its oldest events made room for later ones */
 	bool is_continued;  /* it went on after the last part that is being read */
 	struct pauses gaps; /* its pauses, and the times of any parts that are not being read */
@@ -34,11 +34,11 @@ struct recordings {
 	size_t count;
 	size_t boot_count;
 	struct map by_schema; /* from a schema's address to its recording's index plus 1 */
-			      /*
-			       * The addresses of the schemas of recovered traces whose killed recorder's trace is read
-			       * too.
-			       */
-	struct map sequels;
+	/*
+	 * The addresses of the schemas of recovered traces whose killed recorder's trace is read
+	 * too.
+	 */
+	struct map recovered_traces;
 	size_t *of_type; /* each event type's recording, by `type_index` */
 };
 

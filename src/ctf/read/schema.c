@@ -117,7 +117,7 @@ static struct error *load_header(struct loader *loader, struct stream_schema *st
 	struct error *err = load_scope(loader, &stream->header, CTF_EVENT_HEADER, class, count);
 	stream->tag = (int)(tag - class->members.items);
 	for (size_t i = 0; i < tag->class->label_count && !err; i++) {
-		const struct label *label = &tag->class->labels[i];
+		const struct enum_label *label = &tag->class->labels[i];
 		struct header_option *option = array_push(stream->options, stream->option_count);
 		option->low = label->low;
 		option->high = label->high;
@@ -240,7 +240,7 @@ static struct error *load_stream(struct loader *loader, const struct stream_clas
 	for (size_t i = 0; i < stream->packet_context.layout.field_count; i++)
 		stream->joins_contexts |= packet_field_is_shown(&stream->packet_context, i);
 	// LTTng's kernel traces often have only the ids of the initial PID namespace.
-	if (!schema->is_wefts && stream->context.roles[ROLE_VTID] < 0) {
+	if (!schema->is_from_weft && stream->context.roles[ROLE_VTID] < 0) {
 		stream->context.roles[ROLE_VTID] = layout_find(&stream->context.layout, "tid");
 		if (stream->context.roles[ROLE_VPID] < 0)
 			stream->context.roles[ROLE_VPID] =
@@ -309,7 +309,7 @@ static void find_clock_fields(struct stream_schema *stream, struct event_schema 
 	for (size_t i = 0; stream->header_clock && i < COUNT_OF(layouts); i++) {
 		for (size_t j = 0; j < layouts[i]->step_count; j++) {
 			const struct layout_step *step = &layouts[i]->steps[j];
-			if (strings_equal(step->clock, stream->header_clock) && !step->nested)
+			if (string_equal(step->clock, stream->header_clock) && !step->nested)
 				*array_push(event->clock_fields, event->clock_field_count) =
 					(struct clock_field){ layouts[i]->scope, step->index,
 							      step->bits };
@@ -369,7 +369,7 @@ static bool has_exact_packet_times(const struct trace_class *trace)
 static struct error *load_environment(struct schema *schema, const struct trace_class *trace)
 {
 	uint64_t version = environment_number(trace, "weft_format", 0);
-	schema->is_wefts = version;
+	schema->is_from_weft = version;
 	schema->lists_thread_ends = version >= 2;
 	schema->has_exact_packet_times = version || has_exact_packet_times(trace);
 	schema->pid = (int64_t)environment_number(trace, "vpid", -1);
@@ -391,7 +391,7 @@ static struct error *load_environment(struct schema *schema, const struct trace_
 static struct error *load_classes(struct schema *schema, const struct trace_class *trace)
 {
 	// Without a UUID, nothing says that another trace is a part of this one.
-	if (!schema->is_wefts)
+	if (!schema->is_from_weft)
 		schema->identity = *trace->uuid ? text_hash(trace->uuid) : (uintptr_t)schema;
 	if (trace->clock_count) {
 		schema->epoch_offset = (int64_t)trace->clocks->epoch_offset;
@@ -415,7 +415,7 @@ struct error *schema_parse(struct schema *schema, struct text *metadata)
 	*schema = (struct schema){ .clock_uuid = xstrdup("") };
 	struct error *err = metadata_file_parse(metadata, &schema->classes);
 	// Even a schema that cannot be used has its strings.
-	error_keep(&err, load_environment(schema, &schema->classes));
+	error_keep_first(&err, load_environment(schema, &schema->classes));
 	if (!err)
 		err = load_classes(schema, &schema->classes);
 	if (!schema->has_nested)
@@ -479,7 +479,7 @@ void schema_destroy(struct schema *schema)
 		free(schema->events[i]->origins);
 		free(schema->events[i]->clock_fields);
 		free(schema->events[i]->type.name);
-		free(schema->events[i]->type.spellings);
+		free(schema->events[i]->type.selectors);
 		free(schema->events[i]);
 	}
 	free(schema->events);

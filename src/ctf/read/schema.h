@@ -113,7 +113,7 @@ struct schema {
 	 * tied event's hash.
 	 */
 	uint64_t identity;
-	bool is_wefts;		     /* Weft wrote the trace */
+	bool is_from_weft;	     /* Weft wrote the trace */
 	bool lists_thread_ends;	     /* its sidecar file of threads says when they ended */
 	bool has_exact_packet_times; /* no event lies outside the times of its packet */
 	bool is_kernel;

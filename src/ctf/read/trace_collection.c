@@ -34,7 +34,7 @@ static bool has_file(const char *directory, const char *name, struct stat *info)
 
 static char *sidecar_path(const char *directory, const char *name)
 {
-	return xasprintf("%s/" TRACE_SIDE_DIRECTORY "/%s", directory, name);
+	return xasprintf("%s/" TRACE_SIDECAR_DIRECTORY "/%s", directory, name);
 }
 
 bool trace_collection_has(const struct trace_collection *collection, const char *directory)
@@ -76,7 +76,7 @@ static struct error *load_schema(struct trace_collection *collection, struct ope
 		return err;
 	// Traces of one boot share a clock, and must stay in its order if the date was set between.
 	for (size_t i = 0; *schema->clock_uuid && i < collection->trace_count; i++)
-		if (strings_equal(collection->traces[i]->schema.clock_uuid, schema->clock_uuid))
+		if (string_equal(collection->traces[i]->schema.clock_uuid, schema->clock_uuid))
 			schema->epoch_offset = collection->traces[i]->schema.epoch_offset;
 	add_types(collection, schema, 0);
 	trace->is_usable = true;
@@ -85,7 +85,7 @@ static struct error *load_schema(struct trace_collection *collection, struct ope
 
 static bool lacks_account(const struct opened_trace *trace, int depth)
 {
-	return trace->schema.is_wefts && !trace->has_account &&
+	return trace->schema.is_from_weft && !trace->has_account &&
 	       trace->depth - depth <= TRACE_DEPTH_MAX;
 }
 
@@ -221,7 +221,7 @@ struct error *trace_collection_search(struct trace_collection *collection, const
 		if (search.has_usable_trace)
 			on_damage(argument, search.faults[i]);
 		else
-			error_keep(&err, search.faults[i]);
+			error_keep_first(&err, search.faults[i]);
 	}
 	free(search.faults);
 	if (!err && !search.has_usable_trace)
@@ -282,17 +282,17 @@ static bool has_part(const char *directory, struct stat *info)
 	return name &&
 	       (text_has_prefix(name, TRACE_CHUNK_PREFIX) ||
 		text_has_prefix(name, TRACE_SNAPSHOT_PREFIX)) &&
-	       has_file(path, TRACE_SIDE_DIRECTORY "/" TRACE_LOSSES_FILE, info);
+	       has_file(path, TRACE_SIDECAR_DIRECTORY "/" TRACE_LOSSES_FILE, info);
 }
 
-char *reader_find_newest(void)
+char *recording_find_newest(void)
 {
 	scoped_dir DIR *here = dir_open(AT_FDCWD, ".");
 	char *newest = NULL;
 	struct timespec best = { 0 };
 	for (const char *name; (name = dir_next(here));) {
 		struct stat info;
-		if (!has_file(name, TRACE_SIDE_DIRECTORY "/" TRACE_LOSSES_FILE, &info) &&
+		if (!has_file(name, TRACE_SIDECAR_DIRECTORY "/" TRACE_LOSSES_FILE, &info) &&
 		    !has_part(name, &info))
 			continue;
 		struct timespec time = info.st_mtim;

@@ -61,4 +61,4 @@ void trace_collection_destroy(struct trace_collection *collection);
  * Returns the name of the directory, within the current one, that holds the recording which Weft
  * wrote last. The caller frees the name. Returns NULL if there is no recording.
  */
-char *reader_find_newest(void);
+char *recording_find_newest(void);

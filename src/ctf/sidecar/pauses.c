@@ -75,7 +75,7 @@ static size_t count_ended(const struct pauses *pauses, int64_t time)
 	return low;
 }
 
-struct pause pauses_after(const struct pauses *pauses, int64_t time)
+struct pause pauses_find_next(const struct pauses *pauses, int64_t time)
 {
 	size_t ended = count_ended(pauses, time);
 	return ended < pauses->count ? pauses->items[ended] :
@@ -84,7 +84,7 @@ struct pause pauses_after(const struct pauses *pauses, int64_t time)
 
 struct pause_period pauses_period_at(const struct pauses *pauses, int64_t time)
 {
-	struct pause next = pauses_after(pauses, time);
+	struct pause next = pauses_find_next(pauses, time);
 	if (next.begin <= time)
 		return (struct pause_period){ true, next.begin, next.end };
 	size_t ended = count_ended(pauses, time);
@@ -92,9 +92,9 @@ struct pause_period pauses_period_at(const struct pauses *pauses, int64_t time)
 				      next.begin };
 }
 
-bool pauses_within(const struct pauses *pauses, int64_t begin, int64_t end, struct pause *ret)
+bool pauses_find_overlap(const struct pauses *pauses, int64_t begin, int64_t end, struct pause *ret)
 {
-	struct pause pause = pauses_after(pauses, begin);
+	struct pause pause = pauses_find_next(pauses, begin);
 	*ret = (struct pause){ MAX(pause.begin, begin), MIN(pause.end, end) };
 	return ret->begin < ret->end;
 }

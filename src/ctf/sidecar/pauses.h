@@ -43,19 +43,20 @@ void pauses_destroy(struct pauses *pauses);
 /*
  * Returns the first pause that ends after a time. If none does, both times returned are INT64_MAX.
  */
-struct pause pauses_after(const struct pauses *pauses, int64_t time);
+struct pause pauses_find_next(const struct pauses *pauses, int64_t time);
 
 /* Returns whether a pause ends after `earlier`, and no later than `later`. `pauses` may be NULL. */
-static inline bool pauses_divide(const struct pauses *pauses, int64_t earlier, int64_t later)
+static inline bool pauses_end_between(const struct pauses *pauses, int64_t earlier, int64_t later)
 {
-	return pauses && pauses_after(pauses, earlier).end <= later;
+	return pauses && pauses_find_next(pauses, earlier).end <= later;
 }
 
 /*
  * Finds the first pause that overlaps the time from `begin` to `end`, and sets `*ret` to the
  * overlap. Returns false if no pause overlaps that time.
  */
-bool pauses_within(const struct pauses *pauses, int64_t begin, int64_t end, struct pause *ret);
+bool pauses_find_overlap(const struct pauses *pauses, int64_t begin, int64_t end,
+			 struct pause *ret);
 
 /* A stretch of time during which a recording was paused throughout, or running throughout. */
 struct pause_period {

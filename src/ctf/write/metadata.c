@@ -190,7 +190,7 @@ static const char *name_guard(const char *name)
 static void put_field(struct text *out, const struct field *field, const char *name,
 		      struct field_names *taken_names)
 {
-	enum shape shape = field->type.shape;
+	enum field_shape shape = field->type.shape;
 	const char *length = NULL;
 	if (shape != SHAPE_NUMBER && shape != SHAPE_STRING && shape != SHAPE_MISSING &&
 	    !field->length) {
@@ -302,20 +302,20 @@ static void put_contexts(struct text *out, const struct contexts *contexts, enum
 								       CONTEXTS_OF_APPLICATIONS);
 	     set;) {
 		const struct context_info *info = &context_table[contexts_take(&set)];
-		event_type_add(&all,
-			       &(struct field){ .name = (char *)info->name, .type = info->type });
+		event_type_add_field(&all, &(struct field){ .name = (char *)info->name,
+							    .type = info->type });
 	}
-	const struct extra_contexts *later = &contexts->later[domain];
+	const struct extra_contexts *later = &contexts->extra[domain];
 	for (unsigned i = 0; i < later->counter_count; i++)
-		event_type_add(&all, &(struct field){ .name = (char *)later->counters[i].name,
-						      .type = TYPE_U64 });
+		event_type_add_field(&all, &(struct field){ .name = (char *)later->counters[i].name,
+							    .type = TYPE_U64 });
 	const struct field_type addresses = { SHAPE_ARRAY, STYLE_HEX, 8, false };
 	if (later->stacks & STACK_KERNEL)
-		event_type_add(&all,
-			       &(struct field){ .name = STACK_KERNEL_CONTEXT, .type = addresses });
+		event_type_add_field(&all, &(struct field){ .name = STACK_KERNEL_CONTEXT,
+							    .type = addresses });
 	if (later->stacks & STACK_USER)
-		event_type_add(&all,
-			       &(struct field){ .name = STACK_USER_CONTEXT, .type = addresses });
+		event_type_add_field(&all, &(struct field){ .name = STACK_USER_CONTEXT,
+							    .type = addresses });
 	if (all.field_count)
 		put_fields(out, "event.context", all.fields, all.field_count);
 }
@@ -350,7 +350,7 @@ static void put_selectors(struct text *out, const struct event_type *type)
 	for (size_t i = 0; i < type->field_count; i++)
 		if (type->fields[i].argument)
 			text_printf(&uri, " arg%d=%zu", type->fields[i].argument, i);
-	for (const char *at = type->spellings, *end; (end = strchr(at, '\n')); at = end + 1) {
+	for (const char *at = type->selectors, *end; (end = strchr(at, '\n')); at = end + 1) {
 		text_putc(&uri, ' ');
 		escape_word(&uri, at, end - at);
 	}
@@ -365,7 +365,7 @@ void metadata_add_event(struct text *out, const struct event_type *type, uint32_
 	text_puts(out, "\nevent {\n\tname = ");
 	put_string(out, type->name);
 	text_printf(out, ";\n\tid = %" PRIu32 ";\n\tstream_id = %" PRIu32 ";\n", id, class);
-	if (type->spellings) {
+	if (type->selectors) {
 		put_selectors(out, type);
 	} else {
 		text_printf(out, "\tloglevel = %d;\n", type->level);

@@ -43,7 +43,7 @@ void ctf_writer_rewrite_metadata(struct ctf_writer *writer)
 	writer->types_written = writer->types.length;
 }
 
-void ctf_writer_flush(struct ctf_writer *writer)
+void ctf_writer_flush_metadata(struct ctf_writer *writer)
 {
 	if (writer->types_written < writer->types.length)
 		ctf_writer_rewrite_metadata(writer);
@@ -57,7 +57,7 @@ struct ctf_writer *ctf_writer_create(const struct ctf_origin *origin, uint32_t u
 						     xasprintf("ust/uid/%" PRIu32 "/64-bit", uid);
 	*writer = (struct ctf_writer){ sink, totals, origin, uid,
 				       .trace = sink->ops->add_trace(sink, name) };
-	ctf_writer_class(writer, &origin->contexts);
+	ctf_writer_stream_class(writer, &origin->contexts);
 	return writer;
 }
 
@@ -122,7 +122,7 @@ void ctf_writer_flush_streams(struct ctf_writer *writer, uint64_t time)
 		writer->streams[i]->time = MAX(writer->streams[i]->time, time);
 	}
 	writer->totals->latest = MAX(writer->totals->latest, time);
-	ctf_writer_flush(writer);
+	ctf_writer_flush_metadata(writer);
 }
 
 void ctf_writer_end_part(struct ctf_writer *writer)
@@ -146,7 +146,7 @@ void ctf_writer_destroy(struct ctf_writer *writer)
 	free(writer);
 }
 
-uint32_t ctf_writer_class(struct ctf_writer *writer, const struct contexts *contexts)
+uint32_t ctf_writer_stream_class(struct ctf_writer *writer, const struct contexts *contexts)
 {
 	for (size_t i = 0; i < writer->class_count; i++)
 		if (contexts_equal(&writer->classes[i].contexts, contexts))
@@ -155,7 +155,7 @@ uint32_t ctf_writer_class(struct ctf_writer *writer, const struct contexts *cont
 	uint32_t class = writer->class_count;
 	array_push(writer->classes, writer->class_count)->contexts = *contexts;
 	enum domain domain = writer->uid == KERNEL_UID ? DOMAIN_KERNEL : DOMAIN_APPLICATIONS;
-	if (contexts->later[domain].stacks && !writer->sink->ops->is_private)
+	if (contexts->extra[domain].stacks && !writer->sink->ops->is_private)
 		ctf_writer_add_type(writer, class,
 				    &(struct event_type){ CTF_FILLER_EVENT, .level = LEVEL_LAST });
 	return class;
@@ -254,7 +254,7 @@ static void flush_block(struct ctf_stream *stream)
 {
 	if (!stream->block)
 		return;
-	ctf_writer_flush(stream->writer);
+	ctf_writer_flush_metadata(stream->writer);
 	stream->file_bytes += stream->block->size;
 	struct trace_sink *sink = stream->writer->sink;
 	sink->ops->append_packets(sink, stream->file, take_ptr(&stream->block));
@@ -386,7 +386,7 @@ uint64_t ctf_stream_prepare(struct ctf_stream *stream, uint64_t time, size_t siz
 	return time;
 }
 
-void ctf_stream_set_place(struct ctf_stream *stream, uint32_t cpu, uint32_t pid_ns)
+void ctf_stream_set_cpu_and_ns(struct ctf_stream *stream, uint32_t cpu, uint32_t pid_ns)
 {
 	if (cpu == stream->packet.cpu_id && pid_ns == stream->trailer.pid_ns)
 		return;
@@ -395,7 +395,8 @@ void ctf_stream_set_place(struct ctf_stream *stream, uint32_t cpu, uint32_t pid_
 	stream->trailer.pid_ns = pid_ns;
 }
 
-void ctf_stream_lose(struct ctf_stream *stream, enum loss cause, uint64_t count, uint64_t time)
+void ctf_stream_record_loss(struct ctf_stream *stream, enum loss cause, uint64_t count,
+			    uint64_t time)
 {
 	packet_close(stream);
 	if (stream->loss.count && stream->loss.cause != cause)
@@ -427,7 +428,7 @@ void ctf_writer_report_unwritten(struct ctf_writer *writer, const char *name)
 	for (int loss = 0; loss < LOSS_COUNT; loss++) {
 		enum loss cause = (LOSS_WRITE_FAILED + loss) % LOSS_COUNT;
 		if (losses.counts[cause])
-			ctf_stream_lose(stream, cause, losses.counts[cause], losses.until);
+			ctf_stream_record_loss(stream, cause, losses.counts[cause], losses.until);
 	}
 	ctf_stream_flush(stream);
 	sink_flush(sink, false);

@@ -93,12 +93,12 @@ void ctf_writer_begin_part(struct ctf_writer *writer, bool rewinds);
 void ctf_writer_end_part(struct ctf_writer *writer);
 
 /* Returns the id of the stream class whose events have these contexts, and adds it if it is new. */
-uint32_t ctf_writer_class(struct ctf_writer *writer, const struct contexts *contexts);
+uint32_t ctf_writer_stream_class(struct ctf_writer *writer, const struct contexts *contexts);
 /* Declares an event type in a stream class. Returns the id for ctf_event_begin(). */
 uint32_t ctf_writer_add_type(struct ctf_writer *writer, uint32_t class,
 			     const struct event_type *type);
 /* Writes the metadata if types have been added. Flushing a stream's packets does this too. */
-void ctf_writer_flush(struct ctf_writer *writer);
+void ctf_writer_flush_metadata(struct ctf_writer *writer);
 /* Writes the metadata even if no type has been added. Call this when the origin has changed. */
 void ctf_writer_rewrite_metadata(struct ctf_writer *writer);
 /*
@@ -121,19 +121,20 @@ struct ctf_stream *ctf_writer_add_stream(struct ctf_writer *writer, const char *
 struct ctf_stream *ctf_writer_add_loss_stream(struct ctf_writer *writer, const char *name);
 
 /* Sets the CPU and the PID namespace of a stream's next events. A change ends the open packet. */
-void ctf_stream_set_place(struct ctf_stream *stream, uint32_t cpu, uint32_t pid_ns);
+void ctf_stream_set_cpu_and_ns(struct ctf_stream *stream, uint32_t cpu, uint32_t pid_ns);
 
 /*
  * Notes that a stream's earlier events were overwritten in their ring. Call this before the first
  * event of a file. Its packets are then numbered from 1, by which readers know of the gap.
  */
-static inline void ctf_stream_begin_late(struct ctf_stream *stream)
+static inline void ctf_stream_mark_overwritten(struct ctf_stream *stream)
 {
 	stream->packet.packet_seq_num += !stream->at && !stream->packet.packet_seq_num;
 }
 
 /* Records that `count` events were lost between the stream's latest time and `time`. */
-void ctf_stream_lose(struct ctf_stream *stream, enum loss cause, uint64_t count, uint64_t time);
+void ctf_stream_record_loss(struct ctf_stream *stream, enum loss cause, uint64_t count,
+			    uint64_t time);
 /* Ends the open packet, and gives the stream's block and any pending loss to the sink. */
 void ctf_stream_flush(struct ctf_stream *stream);
 

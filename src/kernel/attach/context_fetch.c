@@ -116,7 +116,7 @@ static void finish_migratable(struct generator *gen, const struct fetch *fetch U
 			      label failed UNUSED)
 {
 	struct assembly *code = &gen->code;
-	const struct kernel_offsets *offsets = gen->environment->offsets;
+	const struct kernel_offsets *offsets = gen->config->offsets;
 	label after = asm_label(code);
 	asm_move(code, R0, 0);
 	asm_load(code, 4, R1, TASK, offsets->task_allowed_cpus);
@@ -182,7 +182,7 @@ static bool locate_id_map(const struct running_kernel *kernel, bool of_groups, s
 		of_groups ? "user_namespace.gid_map.extent" : "user_namespace.uid_map.extent",
 	};
 	for (size_t i = 0; i < COUNT_OF(paths); i++)
-		if ((fetch->finish_args[i] = types_offset(&kernel->types, paths[i])) < 0)
+		if ((fetch->finish_args[i] = kernel_types_offset(&kernel->types, paths[i])) < 0)
 			return false;
 	return true;
 }
@@ -201,7 +201,7 @@ struct error *context_describe(const struct running_kernel *kernel, enum context
 				   "leave it out",
 				   context_table[context].name);
 	if (context_table[context].type.shape == SHAPE_STRING) {
-		ret->storage = HOLD_FIXED;
+		ret->storage = STORE_FIXED_BYTES;
 		ret->size = context == CONTEXT_PROCNAME ? NAME_SIZE : found.size;
 		ret->access = context == CONTEXT_PROCNAME ? ACCESS_DIRECT : ACCESS_KERNEL;
 	}

@@ -12,7 +12,7 @@ enum { PHASES = PHASE_COMPLETE + 1 };
 struct event_site {
 	const struct kernel_source *source;
 	struct kernel_event events[PHASES]; /* by phase; the site has those whose type has a name */
-	char *refusal;			    /* why the site cannot be traced, or NULL */
+	char *why_untraceable;		    /* why the site cannot be traced, or NULL */
 	bool is_selected; /* a rule selects the site, and its fields have been described */
 	/* A rule names the site without a wildcard, so failing to trace it is an error. */
 	bool is_named;
@@ -40,7 +40,7 @@ struct event_sites {
  * followed by a newline.
  */
 struct event_site *event_sites_add(struct event_sites *sites, const struct kernel_source *source,
-				   enum phase phase, const char *name, const char *spellings);
+				   enum phase phase, const char *name, const char *selectors);
 
 /* Returns the type that selectors are matched against: the instant event, or else the entry. */
 static inline const struct event_type *event_site_type(const struct event_site *site)

@@ -33,10 +33,10 @@ static void find_stack_access(const struct running_kernel *kernel, struct stack_
 		kernel->offsets.task_flags,
 		kernel->offsets.task_tgid,
 		REGISTER_SP,
-		named_registers[FRAME_FP].offset,
-		.return_sp = types_offset(&kernel->types, "return_instance.stack"),
+		named_registers[COLUMN_FP].offset,
+		.return_sp = kernel_types_offset(&kernel->types, "return_instance.stack"),
 		.return_address = kernel->offsets.return_original,
-		.return_next = types_offset(&kernel->types, "return_instance.next"),
+		.return_next = kernel_types_offset(&kernel->types, "return_instance.next"),
 	};
 	const char *const paths[] = { "mm->start_stack", THREAD_POINTER,
 				      "utask->return_instances" };
@@ -68,8 +68,8 @@ static void finish_counter(struct generator *gen, const struct fetch *fetch, lab
 
 static struct error *add_counter(struct hooks *hooks, const struct counter_context *counter)
 {
-	struct program_environment *environment = &hooks->environment;
-	const struct kernel_memory *memory = environment->memory;
+	struct program_config *config = &hooks->config;
+	const struct kernel_memory *memory = config->memory;
 	int map_fd = bpf_map_create(BPF_MAP_TYPE_PERF_EVENT_ARRAY, "weft_counter", sizeof(int),
 				    sizeof(int), memory->ring_cpus[memory->ring_count - 1] + 1,
 				    NULL);
@@ -82,21 +82,21 @@ static struct error *add_counter(struct hooks *hooks, const struct counter_conte
 		attributes.pinned = 1;
 		scoped_fd int fd = perf_open(&attributes, -1, (int)*cpu);
 		if (fd < 0 || bpf_map_update_elem(map_fd, cpu, &fd, BPF_ANY) < 0)
-			return perf_explain(&counter->event, counter->name, errno);
+			return perf_open_error(&counter->event, counter->name, errno);
 	}
-	environment->counters[environment->counter_count++] =
+	config->counters[config->counter_count++] =
 		(struct fetch){ .finish = finish_counter, .finish_args = { map_fd } };
 	return NULL;
 }
 
 struct error *extra_contexts_prepare(struct hooks *hooks, const struct extra_contexts *extras)
 {
-	struct program_environment *environment = &hooks->environment;
-	environment->stacks = extras->stacks;
+	struct program_config *config = &hooks->config;
+	config->stacks = extras->stacks;
 	if (extras->stacks)
-		find_stack_access(hooks->kernel, &environment->stack_access);
+		find_stack_access(hooks->kernel, &config->stack_access);
 	struct error *err = extras->stacks & STACK_KERNEL ?
-				    kernel_check_stacks(&environment->stack_access.kernel_depth) :
+				    kernel_check_stacks(&config->stack_access.kernel_depth) :
 				    NULL;
 	for (unsigned i = 0; i < extras->counter_count && !err; i++)
 		err = add_counter(hooks, &extras->counters[i]);

@@ -29,11 +29,11 @@ uint16_t hooks_add_event_type(struct hooks *hooks, const struct kernel_event *ev
 
 void hooks_emit_event(struct hooks *hooks, struct generator *gen, const struct kernel_event *event)
 {
-	scoped(program_destroy) struct program filter;
-	error_keep(&gen->error,
-		   filter_bind(hooks->rules, event,
-			       (struct bind_request){ &event->type, .filters = ALL_FILTERS },
-			       &filter));
+	scoped(program_destroy) struct filter_program filter;
+	error_keep_first(&gen->error,
+			 filter_bind(hooks->rules, event,
+				     (struct bind_request){ &event->type, .filters = ALL_FILTERS },
+				     &filter));
 	label rejected = asm_label(&gen->code);
 	emit_filter(gen, event, &filter, rejected);
 	frame_store(&gen->code, FRAME_TYPE, hooks_add_event_type(hooks, event));
@@ -46,7 +46,7 @@ void hooks_emit_event(struct hooks *hooks, struct generator *gen, const struct k
 uint32_t raw_tracepoint_find(const struct running_kernel *kernel, const char *name)
 {
 	scoped_free char *type = xasprintf("btf_trace_%s", name);
-	return types_find(&kernel->types, BTF_KIND_TYPEDEF, type);
+	return kernel_types_find(&kernel->types, BTF_KIND_TYPEDEF, type);
 }
 
 static struct error *add_hook(struct hooks *hooks, struct generator *gen, enum program_kind kind,
@@ -55,7 +55,7 @@ static struct error *add_hook(struct hooks *hooks, struct generator *gen, enum p
 	hook.program_fd = -1;
 	struct error *err = program_image_make(gen, kind, target, &hook.image);
 	*array_push(hooks->items, hooks->count) = hook;
-	hooks->has_quiet |= gen->must_not_wake;
+	hooks->needs_polling |= gen->must_not_wake;
 	return err ? error_context(err, "cannot trace %s", hook.title) : NULL;
 }
 
@@ -133,7 +133,8 @@ static struct error *place_probes_everywhere(struct hooks *hooks, const struct h
 	for (size_t i = 0; i < mappings.capacity; i++)
 		if (mappings.entries[i].value && mappings.entries[i].value != MAP_FAILED)
 			munmap(mappings.entries[i].value,
-			       ((const struct object *)(uintptr_t)mappings.entries[i].key)->size);
+			       ((const struct elf_object *)(uintptr_t)mappings.entries[i].key)
+				       ->size);
 	map_destroy(&mappings, NULL);
 	return err;
 }
@@ -155,7 +156,7 @@ static int attach_to_event(struct hook *hook, uint32_t cpu)
 
 static struct error *attach_sample(struct hooks *hooks, struct hook *hook)
 {
-	const struct kernel_memory *memory = hooks->environment.memory;
+	const struct kernel_memory *memory = hooks->config.memory;
 	for (uint32_t i = 0; i < memory->ring_count; i++) {
 		int fd = attach_to_event(hook, memory->ring_cpus[i]);
 		if (fd < 0)
@@ -175,7 +176,7 @@ static struct error *attach_one(struct hooks *hooks, struct hook *hook)
 	if (hook->image.kind == PROGRAM_SAMPLE)
 		return attach_sample(hooks, hook);
 	bool is_slow_to_close = hook->image.kind == PROGRAM_TRACEPOINT;
-	int fd = is_slow_to_close ? attach_to_event(hook, hooks->environment.memory->ring_cpus[0]) :
+	int fd = is_slow_to_close ? attach_to_event(hook, hooks->config.memory->ring_cpus[0]) :
 				    bpf_raw_tracepoint_open(NULL, hook->program_fd);
 	if (fd >= 0) {
 		*array_push(hooks->links.items, hooks->links.count) =
@@ -183,9 +184,10 @@ static struct error *attach_one(struct hooks *hooks, struct hook *hook)
 		return NULL;
 	}
 	struct error *err = error_os(errno, "the kernel would not attach a program");
-	if (!hook->refusal || err->code == EMFILE || err->code == ENFILE || err->code == ENOMEM)
+	if (!hook->why_untraceable || err->code == EMFILE || err->code == ENFILE ||
+	    err->code == ENOMEM)
 		return error_context(err, "cannot trace %s", hook->title);
-	*hook->refusal = xstrdup(err->message);
+	*hook->why_untraceable = xstrdup(err->message);
 	error_destroy(err);
 	return NULL;
 }
@@ -198,8 +200,8 @@ struct error *hooks_attach(struct hooks *hooks)
 	for (struct hook *hook = hooks->items + hooks->attached; hook < hooks->items + hooks->count;
 	     hook++)
 		if (hook->error)
-			error_keep(&err, error_context(take_ptr(&hook->error), "cannot trace %s",
-						       hook->title));
+			error_keep_first(&err, error_context(take_ptr(&hook->error),
+							     "cannot trace %s", hook->title));
 	for (; hooks->attached < hooks->count && !err; hooks->attached++)
 		err = attach_one(hooks, &hooks->items[hooks->attached]);
 	return err;
@@ -210,7 +212,7 @@ void hooks_own_fd(struct hooks *hooks, int fd)
 	*array_push(hooks->owned_fds.items, hooks->owned_fds.count) = fd;
 }
 
-size_t hooks_count_slow(const struct hooks *hooks)
+size_t hooks_count_slow_links(const struct hooks *hooks)
 {
 	size_t count = 0;
 	for (size_t i = 0; i < hooks->links.count; i++)
@@ -231,7 +233,8 @@ static void detach_one(void *argument, size_t index)
 void hooks_detach(struct hooks *hooks)
 {
 	// Closing a probe or a perf event waits for grace periods, of which some can be shared.
-	size_t threads = hooks->has_user_probes ? hooks->links.count : hooks_count_slow(hooks);
+	size_t threads = hooks->has_user_probes ? hooks->links.count :
+						  hooks_count_slow_links(hooks);
 	parallel_for(hooks->links.count, MIN(threads, DETACHERS_MAX), detach_one, &hooks->links);
 	links_destroy(&hooks->links);
 	for (struct hook *hook = hooks->items; hook < hooks->items + hooks->count; hook++) {

@@ -18,7 +18,7 @@ struct hook {
 	 * Where to store the reason if the kernel will not attach the program. If this is NULL,
 	 * that failure is an error.
 	 */
-	char **refusal;
+	char **why_untraceable;
 	/* The program writes no events, so none is lost if the kernel skips it. */
 	bool records_nothing;
 	struct program_image image;
@@ -34,7 +34,7 @@ struct hook {
 struct hooks {
 	const struct running_kernel *kernel;
 	const struct rules *rules;
-	struct program_environment environment;
+	struct program_config config;
 	struct kernel_scope scope;
 	bool tasks_can_leave; /* a task can leave the scope, by moving to another CPU or cgroup */
 
@@ -42,7 +42,7 @@ struct hooks {
 	size_t count;
 	size_t attached; /* the number of `items` that are attached; the rest are queued */
 	/* Some program cannot wake the recorder, which must therefore poll the rings. */
-	bool has_quiet;
+	bool needs_polling;
 	struct links links;
 	bool has_user_probes;
 	/*
@@ -53,7 +53,7 @@ struct hooks {
 	bool has_samples;
 	bool records_switches; /* sched_switch is written to a trace */
 	struct call_table calls;
-	struct numbers owned_fds;	    /* the descriptors of the sources' own maps */
+	struct number_list owned_fds;	    /* the descriptors of the sources' own maps */
 	const struct kernel_event **events; /* the events, by type id; the id 0 is unused */
 	size_t event_count;
 	int statedump_fd; /* the iterator program that dumps the state of tasks, or -1 */
@@ -113,6 +113,6 @@ struct error *hooks_attach(struct hooks *hooks);
 void hooks_own_fd(struct hooks *hooks, int fd);
 
 /* Returns the number of links that the kernel is slow to close. */
-size_t hooks_count_slow(const struct hooks *hooks);
+size_t hooks_count_slow_links(const struct hooks *hooks);
 /* Detaches and frees all the programs, and closes the call table and `owned_fds`. */
 void hooks_detach(struct hooks *hooks);

@@ -24,7 +24,7 @@ struct catalog_request {
 	const struct rules *rules;
 	enum catalog_depth depth;
 	/* A probe's file is looked up as these processes see it. May be NULL or empty. */
-	const struct numbers *pids;
+	const struct number_list *pids;
 	const char *command; /* the COMMAND for which a probe's file is looked up, or NULL */
 };
 
@@ -34,15 +34,15 @@ struct kernel_catalog {
 	struct running_kernel kernel; /* not opened if only probes in files are listed */
 	struct event_sites sites;     /* in the order of KERNEL_SOURCE_TABLE */
 	/* The remaining members serve probes. `objects` holds the probed files. */
-	struct objects objects;
+	struct elf_objects objects;
 	struct symbol_table kallsyms; /* read only if a rule has a kernel probe */
 	/* How many symbols share each probed name; filled at first need. */
 	struct string_map kallsyms_name_uses;
-	struct map inlined_indexes; /* a struct inlined_index for each struct object */
+	struct map inlined_indexes; /* a struct inlined_index for each struct elf_object */
 	/* Warnings about what the probes leave out or may misread. */
 	struct strings coverage_warnings;
 	bool misses_calls;	 /* some calls that the rules ask for are certain to go unseen */
-	struct map code_readers; /* a struct code_reader for each struct object */
+	struct map code_readers; /* a struct code_reader for each struct elf_object */
 };
 
 /* The operations of one source, which are called in this order. */
@@ -51,7 +51,7 @@ struct kernel_source {
 	 * The start of the source's selectors, such as "syscall:". The source is listed only if
 	 * some rule has that prefix. If this is NULL, it is always listed.
 	 */
-	const char *word;
+	const char *prefix;
 	/* Adds the source's sites to the catalog, with their events' names but no fields. */
 	struct error *(*list)(struct kernel_catalog *catalog);
 	/* Adds the fields of a selected site, or sets its `why_untraceable`. */

@@ -157,7 +157,7 @@ static void drop_untraceable(struct links *links)
 {
 	size_t kept = 0;
 	for (struct link *link = links->items; link < links->items + links->count; link++) {
-		if (link->refusal && *link->refusal)
+		if (link->why_untraceable && *link->why_untraceable)
 			close(link->fd);
 		else
 			links->items[kept++] = *link;
@@ -179,7 +179,7 @@ static int add_group(struct links *links, int program_fd, bool is_multi,
 	if (fd >= 0) {
 		*array_push(links->items, links->count) =
 			(struct link){ fd, pid, !is_multi,
-				       count == 1 ? attach_points->refusal : NULL };
+				       count == 1 ? attach_points->why_untraceable : NULL };
 		return 0;
 	}
 	if (code == ESRCH || code == EMFILE || code == ENFILE || code == ENOMEM || code == EACCES ||
@@ -193,8 +193,8 @@ static int add_group(struct links *links, int program_fd, bool is_multi,
 				 count - count / 2, pid);
 	if (links->tracing_has_begun)
 		return code;
-	if (!*attach_points->refusal)
-		*attach_points->refusal = explain_errno(attach_points, code);
+	if (!*attach_points->why_untraceable)
+		*attach_points->why_untraceable = explain_errno(attach_points, code);
 	return 0;
 }
 
@@ -214,7 +214,7 @@ struct error *links_add(struct links *links, int program_fd, bool is_multi,
 		     at < count && (is_multi || first == &attach_points[at]) &&
 		     !compare_attach_points(first, &attach_points[at]);
 		     at++)
-			if (!*attach_points[at].refusal)
+			if (!*attach_points[at].why_untraceable)
 				group[group_count++] = attach_points[at];
 		code = group_count ?
 			       add_group(links, program_fd, is_multi, group, group_count, pid) :
@@ -235,7 +235,7 @@ void links_destroy(struct links *links)
 
 static void *close_all(void *argument)
 {
-	struct numbers *fds = argument;
+	struct number_list *fds = argument;
 	for (size_t i = 0; i < fds->count; i++)
 		close((int)fds->items[i]);
 	free(fds->items);
@@ -245,7 +245,7 @@ static void *close_all(void *argument)
 
 void links_drop_ended(struct links *links)
 {
-	struct numbers *fds = xcalloc(1, sizeof(*fds));
+	struct number_list *fds = xcalloc(1, sizeof(*fds));
 	size_t kept = 0;
 	for (struct link *link = links->items; link < links->items + links->count; link++) {
 		if (link->pid && kill((pid_t)link->pid, 0) < 0 && errno == ESRCH)

@@ -9,9 +9,9 @@
 
 /* One instruction to probe, in a file or in the kernel. */
 struct attach_point {
-	const struct object *object; /* the file, or NULL for the kernel */
-	uint64_t location;	     /* the offset in the file, or the address in the kernel */
-	uint64_t semaphore;	     /* the file offset of a USDT marker's semaphore, or 0 */
+	const struct elf_object *object; /* the file, or NULL for the kernel */
+	uint64_t location;		 /* the offset in the file, or the address in the kernel */
+	uint64_t semaphore;		 /* the file offset of a USDT marker's semaphore, or 0 */
 	uint64_t cookie; /* the value that the program gets from bpf_get_attach_cookie() */
 	bool is_return;	 /* the probe is a kretprobe or uretprobe */
 	/* The probe is an event site's first, and is attached after the site's others. */
@@ -20,7 +20,7 @@ struct attach_point {
 	 * Points to the event site's `why_untraceable`, which is set if the kernel refuses the
 	 * probe.
 	 */
-	char **refusal;
+	char **why_untraceable;
 };
 
 struct link {
@@ -31,7 +31,7 @@ struct link {
 	 * Points to the event site's `why_untraceable`, or is NULL. The link is closed if the site
 	 * turns out to be untraceable.
 	 */
-	char *const *refusal;
+	char *const *why_untraceable;
 };
 
 struct links {

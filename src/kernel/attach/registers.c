@@ -8,7 +8,7 @@ struct fetch fetch_register(int offset)
 			       .deref_count = 1 };
 }
 
-int register_find(struct word name)
+int register_find(struct substring name)
 {
 	for (size_t i = 0; i < COUNT_OF(named_registers); i++)
 		for (const char *at = named_registers[i].names; *at;

@@ -122,4 +122,4 @@ enum { COMPAT_MEMBER_SIZE = 8, COMPAT_FLAG = 1 << 22 };
 /* Returns a fetch of the word at `offset` in the struct pt_regs that BASE points to. */
 struct fetch fetch_register(int offset);
 /* Returns the offset in struct pt_regs of the register with this name, or -1. */
-int register_find(struct word name);
+int register_find(struct substring name);

@@ -88,14 +88,17 @@ static struct error *find_offsets(struct running_kernel *kernel)
 	const struct kernel_types *types = &kernel->types;
 	for (size_t i = 0; i < COUNT_OF(wanted); i++) {
 		int32_t *offset = (int32_t *)((char *)&kernel->offsets + wanted[i].at);
-		if ((*offset = types_offset(types, wanted[i].path)) < 0 && !wanted[i].is_optional)
+		if ((*offset = kernel_types_offset(types, wanted[i].path)) < 0 &&
+		    !wanted[i].is_optional)
 			return error_new("this kernel has no %s; use a version of weft that "
 					 "supports this kernel",
 					 wanted[i].path);
 	}
 	kernel->offsets.upid_size =
-		(int32_t)types_resolve(types, types_find(types, BTF_KIND_STRUCT, "upid"))->size;
-	kernel->task_type = types_find(types, BTF_KIND_STRUCT, "task_struct");
+		(int32_t)kernel_types_resolve(types,
+					      kernel_types_find(types, BTF_KIND_STRUCT, "upid"))
+			->size;
+	kernel->task_type = kernel_types_find(types, BTF_KIND_STRUCT, "task_struct");
 	return NULL;
 }
 
@@ -106,7 +109,7 @@ struct error *kernel_open(struct running_kernel *kernel)
 	if (!err)
 		err = kernel_check_lockdown();
 	if (!err)
-		err = types_load(&kernel->types);
+		err = kernel_types_load(&kernel->types);
 	if (!err)
 		err = find_offsets(kernel);
 	return err ? err : tracefs_open(&kernel->tracefs_fd);
@@ -114,7 +117,7 @@ struct error *kernel_open(struct running_kernel *kernel)
 
 void kernel_close(struct running_kernel *kernel)
 {
-	types_destroy(&kernel->types);
+	kernel_types_destroy(&kernel->types);
 	close_indirect(&kernel->tracefs_fd);
 }
 
@@ -122,13 +125,13 @@ bool kernel_add_derefs(const struct running_kernel *kernel, uint32_t type, const
 		       struct fetch *fetch, struct member_path *ret)
 {
 	struct member_path found;
-	if (!types_follow(&kernel->types, type, path, &found) ||
+	if (!kernel_types_find_member(&kernel->types, type, path, &found) ||
 	    fetch->deref_count + found.pointer_count >= DEREFS_MAX)
 		return false;
 	for (unsigned i = 0; i < found.pointer_count; i++)
 		fetch->derefs[fetch->deref_count++] =
 			(struct deref){ found.pointers[i], 8, ACCESS_DIRECT };
-	const struct btf_type *member = types_resolve(&kernel->types, found.type);
+	const struct btf_type *member = kernel_types_resolve(&kernel->types, found.type);
 	if (btf_is_array(member) || btf_is_composite(member))
 		fetch->addend = (int32_t)found.offset;
 	else if (*path)

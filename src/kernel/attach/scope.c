@@ -36,7 +36,7 @@ void emit_iterator_output(struct generator *gen)
 struct error *iterator_load(const struct running_kernel *kernel, struct generator *gen, int *ret)
 {
 	return program_load(gen, PROGRAM_ITERATOR,
-			    types_find(&kernel->types, BTF_KIND_FUNC, "bpf_iter_task"), ret);
+			    kernel_types_find(&kernel->types, BTF_KIND_FUNC, "bpf_iter_task"), ret);
 }
 
 /* Emits the iterator that writes a struct listed_task for each thread. */
@@ -46,7 +46,7 @@ static void emit_task_list(struct generator *gen)
 	(FRAME_FILTER_REGISTERS - (int)sizeof(struct listed_task) + \
 	 (int)offsetof(struct listed_task, member))
 	struct assembly *code = &gen->code;
-	const struct kernel_offsets *offsets = gen->environment->offsets;
+	const struct kernel_offsets *offsets = gen->config->offsets;
 	emit_iterated_task(gen);
 	asm_load(code, 4, R0, TASK, offsets->task_pid);
 	asm_store(code, 4, FRAME, LISTED(tid), R0);
@@ -98,8 +98,9 @@ static int find_controller(const struct running_kernel *kernel, const char *line
 					 xstrdup("io_cgrp_id") :
 					 xasprintf("%.*s_cgrp_id", length, list);
 	scoped(field_destroy) struct field ids = { 0 };
-	types_describe(&kernel->types,
-		       types_find(&kernel->types, BTF_KIND_ENUM, "cgroup_subsys_id"), &ids);
+	kernel_types_describe(&kernel->types,
+			      kernel_types_find(&kernel->types, BTF_KIND_ENUM, "cgroup_subsys_id"),
+			      &ids);
 	for (size_t i = 0; i < ids.label_count; i++)
 		if (strcmp(ids.labels[i].name, name) == 0)
 			return (int)ids.labels[i].low;
@@ -119,8 +120,8 @@ static struct error *locate_cgroup(struct kernel_scope *scope, const struct runn
 		return error_usage("the kernel cannot be traced by a cgroup whose hierarchy has no "
 				   "controller; give one of the unified hierarchy");
 	struct fetch *fetch = &scope->cgroup;
-	uint32_t state = types_find(&kernel->types, BTF_KIND_STRUCT, "cgroup_subsys_state");
-	int32_t parent = types_offset(&kernel->types, "cgroup_subsys_state.parent");
+	uint32_t state = kernel_types_find(&kernel->types, BTF_KIND_STRUCT, "cgroup_subsys_state");
+	int32_t parent = kernel_types_offset(&kernel->types, "cgroup_subsys_state.parent");
 	if (!kernel_add_derefs(kernel, kernel->task_type,
 			       is_unified ? "cgroups->dfl_cgrp->self" : "cgroups->subsys", fetch,
 			       NULL) ||
@@ -137,14 +138,11 @@ static struct error *locate_cgroup(struct kernel_scope *scope, const struct runn
 }
 
 struct error *scope_init(struct kernel_scope *scope, const struct running_kernel *kernel,
-			 const struct program_environment *environment,
-			 const struct scope_request *request)
+			 const struct program_config *config, const struct scope_request *request)
 {
-	*scope = (struct kernel_scope){ .environment = environment,
-					.request = *request,
-					.task_list_fd = -1 };
+	*scope = (struct kernel_scope){ .config = config, .request = *request, .task_list_fd = -1 };
 	scoped(generator_destroy) struct generator gen;
-	generator_init(&gen, environment);
+	generator_init(&gen, config);
 	emit_task_list(&gen);
 	struct error *err = iterator_load(kernel, &gen, &scope->task_list_fd);
 	if (!err && request->cgroup_path)
@@ -157,7 +155,7 @@ struct error *scope_init(struct kernel_scope *scope, const struct running_kernel
 	scope->own_level = task_list.first < task_list.end ? task_list.first->own_level : 0;
 	// In the initial namespace every task is in scope, even the idle tasks with their id 0.
 	if (!scope->own_level)
-		memset((void *)environment->memory->globals->scope, 0xff, TASK_ID_LIMIT / 8);
+		memset((void *)config->memory->globals->scope, 0xff, TASK_ID_LIMIT / 8);
 	return err;
 }
 
@@ -176,8 +174,7 @@ static void emit_locate_bit(struct generator *gen)
 	asm_op(code, BPF_LSH, R2, R3);
 	asm_op(code, BPF_RSH, R0, 3);
 	asm_op(code, BPF_AND, R0, TASK_ID_LIMIT / 8 - 8);
-	asm_map_value(code, R1, gen->environment->memory->globals_fd,
-		      offsetof(struct globals, scope));
+	asm_map_value(code, R1, gen->config->memory->globals_fd, offsetof(struct globals, scope));
 	asm_op(code, BPF_ADD, R1, R0);
 }
 
@@ -192,14 +189,14 @@ static void emit_bit_test(struct generator *gen, label is_set)
 static void emit_report_process(struct generator *gen)
 {
 	struct assembly *code = &gen->code;
-	const struct kernel_memory *memory = gen->environment->memory;
-	asm_load(code, 4, R0, TASK, gen->environment->offsets->task_pid);
-	asm_load(code, 4, R1, TASK, gen->environment->offsets->task_tgid);
+	const struct kernel_memory *memory = gen->config->memory;
+	asm_load(code, 4, R0, TASK, gen->config->offsets->task_pid);
+	asm_load(code, 4, R1, TASK, gen->config->offsets->task_tgid);
 	asm_if(code, R0, BPF_JNE, R1, gen->done);
 	asm_map_value(code, R2, memory->globals_fd, offsetof(struct globals, new_processes));
 	asm_move(code, R3, 1);
 	asm_atomic(code, BPF_ADD, R2, 0, R3);
-	asm_map(code, R1, memory->side_fd);
+	asm_map(code, R1, memory->ringbuf_fd);
 	asm_move(code, R4, BPF_RB_FORCE_WAKEUP);
 	asm_call(code, BPF_FUNC_ringbuf_output);
 }
@@ -208,7 +205,7 @@ void scope_emit_inheritance(const struct kernel_scope *scope, struct generator *
 			    bool reports_processes)
 {
 	struct assembly *code = &gen->code;
-	const struct kernel_offsets *offsets = gen->environment->offsets;
+	const struct kernel_offsets *offsets = gen->config->offsets;
 	label inherits = asm_label(code), inside = asm_label(code), outside = asm_label(code);
 	emit_argument(gen, TASK, 0);
 	if (scope->request.is_everyone) {
@@ -244,12 +241,10 @@ void scope_emit_inheritance(const struct kernel_scope *scope, struct generator *
 		emit_report_process(gen);
 }
 
-static struct scope_gate thread_bit_of(const struct kernel_scope *scope, uint32_t id)
+static struct scope_bit thread_bit_of(const struct kernel_scope *scope, uint32_t id)
 {
-	return (struct scope_gate){
-		&scope->environment->memory->globals->scope[id % TASK_ID_LIMIT / 64],
-		UINT64_C(1) << id % 64
-	};
+	return (struct scope_bit){ &scope->config->memory->globals->scope[id % TASK_ID_LIMIT / 64],
+				   UINT64_C(1) << id % 64 };
 }
 
 /* Sets the bits of the listed threads that belong in scope. Returns whether any was clear. */
@@ -262,12 +257,12 @@ static bool seed_from(const struct kernel_scope *scope, const struct task_list *
 		before = processes.count;
 		for (const struct listed_task *task = task_list->first; task < task_list->end;
 		     task++) {
-			struct scope_gate thread_bit = thread_bit_of(scope, task->tid);
+			struct scope_bit thread_bit = thread_bit_of(scope, task->tid);
 			if (task->local_pid == (uint32_t)getpid()) {
 				atomic_fetch_and(thread_bit.word, ~thread_bit.bit);
 			} else if (request->is_everyone || *thread_bit.word & thread_bit.bit ||
 				   map_get(&processes, task->parent) ||
-				   numbers_have(request->pids, task->local_pid)) {
+				   number_list_has(request->pids, task->local_pid)) {
 				changed |= !(atomic_fetch_or(thread_bit.word, thread_bit.bit) &
 					     thread_bit.bit);
 				map_put(&processes, task->pid, &processes);
@@ -298,7 +293,7 @@ struct error *scope_list(const struct kernel_scope *scope, struct map *threads,
 	scoped(task_list_destroy) struct task_list task_list;
 	struct error *err = task_list_take(scope, &task_list);
 	for (const struct listed_task *task = task_list.first; task < task_list.end; task++) {
-		struct scope_gate thread_bit = thread_bit_of(scope, task->tid);
+		struct scope_bit thread_bit = thread_bit_of(scope, task->tid);
 		map_put(threads, task->tid, threads);
 		if (*thread_bit.word & thread_bit.bit && task->local_pid)
 			map_put(processes, task->local_pid, processes);
@@ -306,7 +301,7 @@ struct error *scope_list(const struct kernel_scope *scope, struct map *threads,
 	return err;
 }
 
-struct error *scope_find_bit(const struct kernel_scope *scope, pid_t pid, struct scope_gate *ret)
+struct error *scope_find_bit(const struct kernel_scope *scope, pid_t pid, struct scope_bit *ret)
 {
 	scoped(task_list_destroy) struct task_list task_list;
 	struct error *err = task_list_take(scope, &task_list);
@@ -320,18 +315,18 @@ struct error *scope_find_bit(const struct kernel_scope *scope, pid_t pid, struct
 	return err ? err : error_new("the kernel does not list the command's process");
 }
 
-void scope_announce_command(const struct kernel_scope *scope, struct scope_gate thread_bit)
+void scope_announce_command(const struct kernel_scope *scope, struct scope_bit thread_bit)
 {
-	struct globals *globals = scope->environment->memory->globals;
+	struct globals *globals = scope->config->memory->globals;
 	globals->command =
 		64 * (thread_bit.word - globals->scope) + __builtin_ctzll(thread_bit.bit);
 }
 
 void scope_forget_command(const struct kernel_scope *scope)
 {
-	struct globals *globals = scope->environment->memory->globals;
+	struct globals *globals = scope->config->memory->globals;
 	uint32_t id = globals->command;
-	struct scope_gate thread_bit = thread_bit_of(scope, id);
+	struct scope_bit thread_bit = thread_bit_of(scope, id);
 	if (id && *thread_bit.word & thread_bit.bit)
 		globals->command = 0;
 }
@@ -340,8 +335,7 @@ void scope_emit_command_test(struct generator *gen, label is_command)
 {
 	struct assembly *code = &gen->code;
 	label none = asm_label(code);
-	asm_map_value(code, R1, gen->environment->memory->globals_fd,
-		      offsetof(struct globals, command));
+	asm_map_value(code, R1, gen->config->memory->globals_fd, offsetof(struct globals, command));
 	asm_load(code, 8, R1, R1, 0);
 	asm_if(code, R1, BPF_JEQ, 0, none);
 	emit_load_member(gen, task_pid, 4);

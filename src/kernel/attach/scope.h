@@ -18,19 +18,19 @@ struct scope_request {
 	 * Without `is_everyone`, the scope is these processes and their descendants. The ids are
 	 * those of weft's PID namespace.
 	 */
-	const struct numbers *pids;
+	const struct number_list *pids;
 	const char *cgroup_path; /* a cgroup that narrows either choice, or NULL */
 	const char *cgroup_line; /* that cgroup's line, in the form of /proc/PID/cgroup */
 };
 
 /* A thread's bit in the shared memory. Setting `bit` in `*word` puts the thread in scope. */
-struct scope_gate {
+struct scope_bit {
 	_Atomic uint64_t *word;
 	uint64_t bit;
 };
 
 struct kernel_scope {
-	const struct program_environment *environment;
+	const struct program_config *config;
 	struct scope_request request;
 	int task_list_fd;    /* the iterator program that lists all tasks */
 	uint32_t own_level;  /* the depth of weft's PID namespace; set only with `is_everyone` */
@@ -42,8 +42,7 @@ struct kernel_scope {
 
 /* Prepares the scope, which scope_seed() then fills. The caller destroys it after a failure too. */
 struct error *scope_init(struct kernel_scope *scope, const struct running_kernel *kernel,
-			 const struct program_environment *environment,
-			 const struct scope_request *request);
+			 const struct program_config *config, const struct scope_request *request);
 void scope_destroy(struct kernel_scope *scope);
 
 /*
@@ -66,14 +65,14 @@ struct error *scope_list(const struct kernel_scope *scope, struct map *threads,
 			 struct map *processes);
 
 /* Finds the bit of `pid`, which is a child of weft that has one thread. */
-struct error *scope_find_bit(const struct kernel_scope *scope, pid_t pid, struct scope_gate *ret);
+struct error *scope_find_bit(const struct kernel_scope *scope, pid_t pid, struct scope_bit *ret);
 
 /*
  * Tells the programs which thread is the COMMAND. A COMMAND enters the scope while it is already
  * running. Announce it before it is woken for the last time, so that the trace has the context
  * switch that put it on its CPU.
  */
-void scope_announce_command(const struct kernel_scope *scope, struct scope_gate thread_bit);
+void scope_announce_command(const struct kernel_scope *scope, struct scope_bit thread_bit);
 /*
  * Withdraws the announcement of the COMMAND if it has entered the scope, since its id could later
  * be another task's.

@@ -8,7 +8,7 @@ enum { PID_LEVEL_MAX = 32, UPID_SIZE = 16 };
 void emit_upid_at(struct generator *gen)
 {
 	struct assembly *code = &gen->code;
-	const struct kernel_offsets *offsets = gen->environment->offsets;
+	const struct kernel_offsets *offsets = gen->config->offsets;
 	label after = asm_label(code);
 	frame_store(code, FRAME_TEMP, 0);
 	frame_store(code, FRAME_TEMP + 8, 0);
@@ -28,12 +28,12 @@ void emit_upid_at(struct generator *gen)
 
 void emit_upid_number(struct generator *gen)
 {
-	asm_load(&gen->code, 4, R0, FRAME, FRAME_TEMP + gen->environment->offsets->upid_nr);
+	asm_load(&gen->code, 4, R0, FRAME, FRAME_TEMP + gen->config->offsets->upid_nr);
 }
 
 void emit_upid_namespace(struct generator *gen)
 {
-	const struct kernel_offsets *offsets = gen->environment->offsets;
+	const struct kernel_offsets *offsets = gen->config->offsets;
 	frame_load(&gen->code, R0, FRAME_TEMP + offsets->upid_ns);
 	emit_deref(gen, (struct deref){ offsets->pid_ns_inode, 4, ACCESS_KERNEL }, 0);
 }
@@ -105,7 +105,7 @@ void task_finish_writer(struct generator *gen, const struct fetch *fetch UNUSED,
 			label failed UNUSED)
 {
 	struct assembly *code = &gen->code;
-	const struct kernel_offsets *offsets = gen->environment->offsets;
+	const struct kernel_offsets *offsets = gen->config->offsets;
 	label initial = asm_label(code), after = asm_label(code);
 	asm_load(code, 8, R0, TASK, offsets->task_thread_pid);
 	emit_load_member(gen, pid_level, 4);
@@ -144,7 +144,7 @@ void task_finish_all_ids(struct generator *gen, const struct fetch *fetch UNUSED
 			 label failed UNUSED)
 {
 	struct assembly *code = &gen->code;
-	const struct kernel_offsets *offsets = gen->environment->offsets;
+	const struct kernel_offsets *offsets = gen->config->offsets;
 	emit_level(gen);
 	asm_op(code, BPF_ADD, R1, 1);
 	asm_op(code, BPF_MUL, R1, UPID_SIZE);

@@ -17,8 +17,7 @@ enum { PRIORITY_BASE = 100 };
  * A NULL pointer yields 0. Preserves R1 to R4.
  */
 #define emit_load_member(gen, member, size) \
-	emit_deref(gen,                     \
-		   (struct deref){ (gen)->environment->offsets->member, size, ACCESS_DIRECT }, 0)
+	emit_deref(gen, (struct deref){ (gen)->config->offsets->member, size, ACCESS_DIRECT }, 0)
 
 /*
  * These replace the task in R0 with its thread id, process id or parent's process id, as seen in

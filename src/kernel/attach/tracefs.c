@@ -174,8 +174,8 @@ bool format_describe_type(const struct kernel_types *types, const char *type, st
 			field->type.size = *word == 'c' ? 1 : *word == 's' ? 2 : 8;
 		} else if (strcmp(word, "const") != 0 && strcmp(word, "signed") != 0 &&
 			   strcmp(word, "int") != 0) {
-			uint32_t id = types_find(types, kind, word);
-			return id && types_describe(types, id, field) &&
+			uint32_t id = kernel_types_find(types, kind, word);
+			return id && kernel_types_describe(types, id, field) &&
 			       field->type.shape == SHAPE_NUMBER;
 		}
 	}

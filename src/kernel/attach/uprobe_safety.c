@@ -79,7 +79,7 @@ static bool filter_may_hide_uretprobe_call(void)
 		return false;
 	scoped(symbol_table_destroy) struct symbol_table kallsyms;
 	struct error *err = kallsyms_read(&kallsyms);
-	bool may_exist = err || symbol_table_named(&kallsyms, "__x64_sys_uretprobe");
+	bool may_exist = err || symbol_table_find(&kallsyms, "__x64_sys_uretprobe");
 	error_destroy(err);
 	return may_exist;
 }

@@ -117,7 +117,7 @@ void block_describe_device(struct kernel_event *event)
 {
 	kernel_event_add_number(event, "dev", (struct field_type)TYPE_U32, (struct fetch){ 0 });
 	kernel_event_add(event, &(struct field){ .name = (char *)"diskname", .type = TYPE_STRING },
-			 &(struct field_fetch){ .storage = HOLD_FIXED,
+			 &(struct field_fetch){ .storage = STORE_FIXED_BYTES,
 						.size = sizeof((struct device_fields){ 0 }.name) });
 }
 
@@ -138,7 +138,7 @@ void block_dump_devices(uint16_t type, size_t fields_at, struct text *records)
 		struct device_fields fields = { major << MINOR_BITS | strtoul(end, NULL, 10), "" };
 		memcpy(fields.name, name + 1, strnlen(name + 1, sizeof(fields.name) - 1));
 
-		char *record = memset(text_room(records, size), 0, size);
+		char *record = memset(text_reserve(records, size), 0, size);
 		*(struct kernel_record *)record =
 			(struct kernel_record){ .type = type, .words = size / 8 };
 		memcpy(record + fields_at, &fields, sizeof(fields));

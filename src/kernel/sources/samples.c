@@ -45,7 +45,7 @@ static struct error *add_sampler(struct event_sites *sites, const char *selector
 		if (sites->items[i].source == &sample_source &&
 		    strcmp(sites->items[i].system, selector) == 0)
 			return NULL;
-	const char *text = selector + strlen(SAMPLE_WORD);
+	const char *text = selector + strlen(SAMPLE_PREFIX);
 	bool is_timer = *text >= '0' && *text <= '9';
 	scoped_free char *name = is_timer ? xstrdup("cpu-clock") :
 					    xstrndup(text, strcspn(text, ":"));
@@ -65,9 +65,9 @@ static struct error *add_sampler(struct event_sites *sites, const char *selector
 
 	// The second selector lacks the period, so that a wildcard, which matches no colon, can
 	// name it.
-	scoped_free char *spellings = xasprintf("%s\n" SAMPLE_WORD "%s\n", selector, name);
+	scoped_free char *selectors = xasprintf("%s\n" SAMPLE_PREFIX "%s\n", selector, name);
 	struct event_site *site =
-		event_sites_add(sites, &sample_source, PHASE_INSTANT, "sample", spellings);
+		event_sites_add(sites, &sample_source, PHASE_INSTANT, "sample", selectors);
 	site->system = xstrdup(selector);
 	site->name = take_ptr(&name);
 	site->source_data = take_ptr(&sampler);
@@ -79,10 +79,10 @@ static struct error *list(struct kernel_catalog *catalog)
 	const struct rules *rules = catalog->request.rules;
 	struct error *err = NULL;
 	for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++) {
-		for (struct word pattern = { 0 };
+		for (struct substring pattern = { 0 };
 		     !err && pattern_next(&rule->names.kernel, &pattern);) {
 			scoped_free char *selector = xstrndup(pattern.text, pattern.length);
-			if (!text_has_prefix(selector, SAMPLE_WORD))
+			if (!text_has_prefix(selector, SAMPLE_PREFIX))
 				continue;
 			if (!strchr(selector, '*'))
 				err = add_sampler(&catalog->sites, selector);
@@ -92,7 +92,7 @@ static struct error *list(struct kernel_catalog *catalog)
 			for (size_t i = 0; strchr(selector, '*') && perf_event_spec_name(i) && !err;
 			     i++) {
 				scoped_free char *each =
-					xasprintf(SAMPLE_WORD "%s", perf_event_spec_name(i));
+					xasprintf(SAMPLE_PREFIX "%s", perf_event_spec_name(i));
 				err = add_sampler(&catalog->sites, each);
 			}
 		}
@@ -126,8 +126,8 @@ static int try_opening(struct perf_event_attr *event)
 static void add_sample_member(const struct running_kernel *kernel, struct kernel_event *event,
 			      const char *name, const char *member, struct field_type type)
 {
-	int32_t data = types_offset(&kernel->types, "bpf_perf_event_data_kern.data"),
-		offset = types_offset(&kernel->types, member);
+	int32_t data = kernel_types_offset(&kernel->types, "bpf_perf_event_data_kern.data"),
+		offset = kernel_types_offset(&kernel->types, member);
 	if (data >= 0 && offset >= 0)
 		kernel_event_add_number(
 			event, name, type,
@@ -143,17 +143,18 @@ static void describe(struct kernel_catalog *catalog, struct event_site *site)
 	bool is_clock = perf_event_spec_is_clock(&sampler->spec);
 	sampler->event.exclude_idle = is_clock;
 	int code = try_opening(&sampler->event);
-	struct error *err = code ? perf_explain(&sampler->spec, site->name, code) : NULL;
-	site->refusal = err ? xstrdup(err->message) : NULL;
+	struct error *err = code ? perf_open_error(&sampler->spec, site->name, code) : NULL;
+	site->why_untraceable = err ? xstrdup(err->message) : NULL;
 	error_destroy(err);
 
 	struct kernel_event *event = site->events;
 	kernel_event_add(event, &(struct field){ .name = "ip", .type = TYPE_POINTER },
-			 &(struct field_fetch){ fetch_register(REGISTER_IP), .is_code = true });
+			 &(struct field_fetch){ fetch_register(REGISTER_IP),
+						.is_code_address = true });
 	kernel_event_add(event,
 			 &(struct field){ "event",
 					  { SHAPE_NUMBER, STYLE_ENUM, 1, false },
-					  .labels = &(struct label){ .name = site->name },
+					  .labels = &(struct enum_label){ .name = site->name },
 					  1 },
 			 &(struct field_fetch){ .fetch.origin = FROM_CONSTANT });
 	kernel_event_add_number(event, "period", (struct field_type)TYPE_U64,
@@ -161,7 +162,7 @@ static void describe(struct kernel_catalog *catalog, struct event_site *site)
 	if (!is_clock)
 		kernel_event_add_number(event, "address", (struct field_type)TYPE_POINTER,
 					fetch_register(CONTEXT_ADDRESS));
-	if (sampler->event.precise_ip || text_has_prefix(sampler->spec.unit, "ibs_")) {
+	if (sampler->event.precise_ip || text_has_prefix(sampler->spec.pmu, "ibs_")) {
 		add_sample_member(&catalog->kernel, event, "latency", "perf_sample_data.weight",
 				  (struct field_type)TYPE_U32);
 		add_sample_member(&catalog->kernel, event, "data_source",
@@ -174,10 +175,10 @@ static struct error *attach(struct hooks *hooks, struct event_site *sites, size_
 {
 	struct error *err = NULL;
 	for (struct event_site *site = sites; site < sites + count && !err; site++) {
-		if (!site->is_selected || site->refusal)
+		if (!site->is_selected || site->why_untraceable)
 			continue;
 		scoped(generator_destroy) struct generator gen;
-		generator_init(&gen, &hooks->environment);
+		generator_init(&gen, &hooks->config);
 		scope_emit_prologue(&hooks->scope, &gen);
 		hooks_emit_event(hooks, &gen, site->events);
 		err = hooks_add_sample(
@@ -194,4 +195,4 @@ static void release(struct event_site *site)
 	free((void *)site->source_data);
 }
 
-const struct kernel_source sample_source = { SAMPLE_WORD, list, describe, attach, release };
+const struct kernel_source sample_source = { SAMPLE_PREFIX, list, describe, attach, release };

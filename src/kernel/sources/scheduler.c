@@ -55,7 +55,7 @@ static void finish_new_priority(struct generator *gen, const struct fetch *fetch
 	struct assembly *code = &gen->code;
 	label not_boosted = asm_label(code), after = asm_label(code);
 	emit_argument(gen, R1, 0);
-	asm_load(code, 4, R1, R1, gen->environment->offsets->task_normal_prio);
+	asm_load(code, 4, R1, R1, gen->config->offsets->task_normal_prio);
 	asm_extend(code, R1, 4, true);
 	asm_if(code, R0, BPF_JEQ, 0, not_boosted);
 	emit_load_member(gen, task_prio, 4);
@@ -123,7 +123,7 @@ static bool add_field(const struct running_kernel *kernel, uint32_t tracepoint,
 {
 	// In BTF, a tracepoint's first parameter is the tracer's own data.
 	const struct btf_param *parameter =
-		types_parameter(&kernel->types, tracepoint, raw->argument + 1);
+		kernel_types_parameter(&kernel->types, tracepoint, raw->argument + 1);
 	struct field_fetch field_fetch = { .fetch = { FROM_ARGUMENT, raw->argument,
 						      .addend = raw->addend,
 						      .finish = raw->finish } };
@@ -132,7 +132,7 @@ static bool add_field(const struct running_kernel *kernel, uint32_t tracepoint,
 	struct member_path found;
 	if (!parameter ||
 	    !kernel_add_derefs(kernel, parameter->type, raw->path, &field_fetch.fetch, &found) ||
-	    (!raw->finish && !types_describe(&kernel->types, found.type, &field)))
+	    (!raw->finish && !kernel_types_describe(&kernel->types, found.type, &field)))
 		return false;
 
 	if (field.type.shape == SHAPE_ARRAY) {
@@ -140,11 +140,11 @@ static bool add_field(const struct running_kernel *kernel, uint32_t tracepoint,
 		field_fetch.access = ACCESS_KERNEL;
 		field_fetch.render = task_render_all_ids;
 	} else if (field.type.shape == SHAPE_STRING &&
-		   btf_is_ptr(types_resolve(&kernel->types, found.type))) {
-		field_fetch.storage = HOLD_STRING;
+		   btf_is_ptr(kernel_types_resolve(&kernel->types, found.type))) {
+		field_fetch.storage = STORE_STRING;
 		field_fetch.access = ACCESS_KERNEL;
 	} else if (field.type.shape == SHAPE_STRING) {
-		field_fetch.storage = HOLD_FIXED;
+		field_fetch.storage = STORE_FIXED_BYTES;
 		field_fetch.size = NAME_SIZE;
 	}
 	// LTTng declares CPU numbers as signed.
@@ -161,7 +161,8 @@ bool raw_event_describe(const struct running_kernel *kernel, struct event_site *
 		raw++;
 	uint32_t tracepoint =
 		raw < events + COUNT_OF(events) ? raw_tracepoint_find(kernel, site->name) : 0;
-	if (!tracepoint || (raw == events && !types_parameter(&kernel->types, tracepoint, 4)))
+	if (!tracepoint ||
+	    (raw == events && !kernel_types_parameter(&kernel->types, tracepoint, 4)))
 		return false;
 
 	scoped(kernel_event_destroy) struct kernel_event event = { 0 };

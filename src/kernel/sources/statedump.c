@@ -29,8 +29,8 @@ static void finish_status(struct generator *gen, const struct fetch *fetch UNUSE
 	enum { WAIT_FORK = 1, WAIT_CPU = 2, ZOMBIE = 4, WAIT = 5, DEAD = 7 };
 	struct assembly *code = &gen->code;
 	label after = asm_label(code);
-	asm_load(code, 4, R1, TASK, gen->environment->offsets->task_state);
-	asm_load(code, 4, R2, TASK, gen->environment->offsets->task_exit_state);
+	asm_load(code, 4, R1, TASK, gen->config->offsets->task_state);
+	asm_load(code, 4, R2, TASK, gen->config->offsets->task_exit_state);
 	asm_move(code, R0, ZOMBIE);
 	asm_if(code, R2, BPF_JSET, EXIT_ZOMBIE, after);
 	asm_move(code, R0, DEAD);
@@ -75,10 +75,10 @@ static struct error *list(struct kernel_catalog *catalog)
 {
 	for (int event = 0; event < DUMP_EVENTS; event++) {
 		scoped_free char *name = xasprintf("lttng_statedump_%s", names[event]);
-		scoped_free char *spellings =
+		scoped_free char *selectors =
 			xasprintf("kernel:%s\nkernel:lttng_statedump:%s\n", name, name);
 		struct event_site *site = event_sites_add(&catalog->sites, &statedump_source,
-							  PHASE_INSTANT, name, spellings);
+							  PHASE_INSTANT, name, selectors);
 		site->number = event;
 		// An event that has a system is dumped only along with that system's tracepoints.
 		site->system = event == DUMP_BLOCK_DEVICE ? xstrdup("block") : NULL;
@@ -95,7 +95,8 @@ static void describe(struct kernel_catalog *catalog, struct event_site *site)
 		struct field_fetch field_fetch = {
 			.fetch = { fields[i].path ? FROM_TASK : FROM_CONSTANT, fields[i].constant,
 				   .finish = fields[i].finish },
-			.storage = fields[i].type.shape == SHAPE_STRING ? HOLD_FIXED : HOLD_NUMBER,
+			.storage = fields[i].type.shape == SHAPE_STRING ? STORE_FIXED_BYTES :
+									  STORE_NUMBER,
 			.size = NAME_SIZE,
 		};
 		if (fields[i].event == (int)site->number &&
@@ -112,7 +113,7 @@ static struct error *attach(struct hooks *hooks, struct event_site *sites, size_
 {
 	scoped(generator_destroy) struct generator gen;
 	struct assembly *code = &gen.code;
-	generator_init(&gen, &hooks->environment);
+	generator_init(&gen, &hooks->config);
 	label inside = asm_label(code);
 	emit_iterated_task(&gen);
 	asm_move(code, R0, TASK);

@@ -21,18 +21,18 @@
 static void add_tracepoint(struct event_sites *sites, const char *system, const char *name)
 {
 	scoped_free char *renamed = tracepoint_lttng_name(system, name);
-	scoped_text struct text spellings = { 0 };
-	text_printf(&spellings, "kernel:%s\nkernel:%s:%s\n", renamed, system, name);
+	scoped_text struct text selectors = { 0 };
+	text_printf(&selectors, "kernel:%s\nkernel:%s:%s\n", renamed, system, name);
 	if (strcmp(renamed, name) != 0)
-		text_printf(&spellings, "kernel:%s\nkernel:%s:%s\n", name, system, renamed);
+		text_printf(&selectors, "kernel:%s\nkernel:%s:%s\n", name, system, renamed);
 	struct event_site *site = event_sites_add(sites, &tracepoint_source, PHASE_INSTANT, renamed,
-						  text_string(&spellings));
+						  text_string(&selectors));
 	site->system = xstrdup(system);
 	site->name = xstrdup(name);
 	if (strcmp(system, "syscalls") == 0 &&
 	    (text_has_prefix(name, "sys_enter_") || text_has_prefix(name, "sys_exit_")))
-		site->refusal = xasprintf("it is a system call; use 'syscall:%s'",
-					  strchr(name + strlen("sys_"), '_') + 1);
+		site->why_untraceable = xasprintf("it is a system call; use 'syscall:%s'",
+						  strchr(name + strlen("sys_"), '_') + 1);
 }
 
 static struct error *list(struct kernel_catalog *catalog)
@@ -114,7 +114,7 @@ static void describe_number(const struct running_kernel *kernel, const struct fo
 	if (strcmp(format->type, "unsigned long") == 0 && names_address(format->name))
 		field->type = (struct field_type)TYPE_POINTER;
 	if (field->type.shape == SHAPE_STRING) {
-		field_fetch->storage = HOLD_STRING;
+		field_fetch->storage = STORE_STRING;
 		field_fetch->may_fail = true;
 	}
 }
@@ -136,7 +136,7 @@ static void add_field(const struct running_kernel *kernel, const struct format_f
 							 0;
 	} else {
 		field.type = element_type(kernel, format);
-		field_fetch.storage = HOLD_FIXED;
+		field_fetch.storage = STORE_FIXED_BYTES;
 		field_fetch.size = MIN(format->size, STRING_MAX);
 		field_fetch.fetch = (struct fetch){ FROM_BASE, .addend = format->offset };
 	}
@@ -158,12 +158,12 @@ static void adopt_lttng_fields(struct kernel_event *event)
 static void describe(struct kernel_catalog *catalog, struct event_site *site)
 {
 	const struct running_kernel *kernel = &catalog->kernel;
-	if (site->refusal || raw_event_describe(kernel, site))
+	if (site->why_untraceable || raw_event_describe(kernel, site))
 		return;
 	scoped(format_destroy) struct tracepoint_format format;
 	struct error *err = format_read(kernel->tracefs_fd, site->system, site->name, &format);
 	if (err) {
-		site->refusal = xstrdup(err->message);
+		site->why_untraceable = xstrdup(err->message);
 		error_destroy(err);
 		return;
 	}
@@ -253,7 +253,7 @@ static struct error *attach_one(struct hooks *hooks, struct event_site *site)
 	if (err)
 		return err;
 	scoped(generator_destroy) struct generator gen;
-	generator_init(&gen, &hooks->environment);
+	generator_init(&gen, &hooks->config);
 	gen.interruptible = raw ? raw->interruptible : FLAG_UNKNOWN;
 	gen.preemptible = raw ? raw->preemptible : FLAG_UNKNOWN;
 	gen.must_not_wake = strcmp(site->system, "lock") == 0 || strcmp(site->system, "preemptir"
@@ -262,7 +262,8 @@ static struct error *attach_one(struct hooks *hooks, struct event_site *site)
 	hooks->records_switches |= is_recorded_switch(hooks, site);
 	emit_scope(hooks, &gen, site);
 	hooks_emit_event(hooks, &gen, site->events);
-	struct hook hook = { .title = site->events->type.name, .refusal = &site->refusal };
+	struct hook hook = { .title = site->events->type.name,
+			     .why_untraceable = &site->why_untraceable };
 	return raw ? hooks_add_raw_tracepoint(hooks, &gen, site->name, hook) :
 		     hooks_add_tracepoint(hooks, &gen, site->number, hook);
 }

@@ -36,7 +36,7 @@ static void emit_state(struct generator *gen, int map_fd, label missing)
 	asm_call(code, BPF_FUNC_map_lookup_elem);
 	asm_if(code, R0, BPF_JEQ, 0, missing);
 	asm_move(code, R1, R0);
-	asm_load(code, 4, R2, TASK, gen->environment->offsets->task_pid);
+	asm_load(code, 4, R2, TASK, gen->config->offsets->task_pid);
 	asm_op(code, BPF_LSH, R2, SOURCE_BITS);
 }
 
@@ -49,7 +49,7 @@ static void emit_if_handling(struct assembly *code, int word, label handling)
 	asm_load(code, 8, R0, R1, word);
 	asm_op(code, BPF_XOR, R0, R2);
 	asm_address(code, R3, R0, -1);
-	asm_if(code, R3, BPF_JLT, WAKE_SOURCES, handling);
+	asm_if(code, R3, BPF_JLT, WAKE_SOURCE_COUNT, handling);
 }
 
 /* Stores the current thread and `source` in `word` of the state, and exits. */
@@ -152,7 +152,7 @@ static void emit_if_kernel_thread(struct generator *gen, struct reg task, const 
 				  label matches)
 {
 	struct assembly *code = &gen->code;
-	const struct kernel_offsets *offsets = gen->environment->offsets;
+	const struct kernel_offsets *offsets = gen->config->offsets;
 	label differs = asm_label(code);
 	uint32_t characters;
 	memcpy(&characters, prefix, sizeof(characters));
@@ -196,19 +196,19 @@ static void finish_wake_source(struct generator *gen, const struct fetch *fetch,
 
 void wake_source_add_field(struct kernel_event *event)
 {
-	static const char *const names[WAKE_SOURCES] = {
+	static const char *const names[WAKE_SOURCE_COUNT] = {
 		[WAKE_UNKNOWN] = "unknown", [WAKE_TASK] = "task",
 		[WAKE_TIMER] = "timer",	    [WAKE_DISK] = "disk",
 		[WAKE_NETWORK] = "network", [WAKE_INTERRUPT] = "interrupt",
 	};
-	struct label labels[WAKE_SOURCES];
-	for (int source = 0; source < WAKE_SOURCES; source++)
-		labels[source] = (struct label){ (char *)names[source], source, source };
+	struct enum_label labels[WAKE_SOURCE_COUNT];
+	for (int source = 0; source < WAKE_SOURCE_COUNT; source++)
+		labels[source] = (struct enum_label){ (char *)names[source], source, source };
 	kernel_event_add(event,
 			 &(struct field){ .name = (char *)WAKE_SOURCE_FIELD,
 					  .type = { SHAPE_NUMBER, STYLE_ENUM, 1, false },
 					  .labels = labels,
-					  .label_count = WAKE_SOURCES },
+					  .label_count = WAKE_SOURCE_COUNT },
 			 &(struct field_fetch){ .fetch.finish = finish_wake_source });
 }
 
@@ -230,7 +230,7 @@ struct error *wake_source_attach(struct hooks *hooks, struct kernel_event *event
 		if (!raw_tracepoint_find(hooks->kernel, trackers[i].tracepoint))
 			continue;
 		scoped(generator_destroy) struct generator gen;
-		generator_init(&gen, &hooks->environment);
+		generator_init(&gen, &hooks->config);
 		emit_current_task(&gen);
 		emit_state(&gen, map_fd, gen.done);
 		trackers[i].emit(&gen);

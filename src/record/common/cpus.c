@@ -16,12 +16,12 @@
 #define SEQUENCE_PAUSE (10 * NS_PER_MS)
 #define TICKLESS_PAUSE (100 * NS_PER_MS)
 
-void read_cpu_list(const char *which, struct numbers *cpus)
+void read_cpu_list(const char *which, struct number_list *cpus)
 {
 	scoped_free char *list = file_read_system("/sys/devices/system/cpu/%s", which);
 	if (list) {
 		list[strcspn(list, "\n")] = '\0';
-		error_destroy(numbers_parse(list, "CPU", CPU_LIMIT - 1, true, cpus));
+		error_destroy(number_list_parse(list, "CPU", CPU_LIMIT - 1, true, cpus));
 	}
 	if (!cpus->count)
 		for (long cpu = 0; cpu < MIN(sysconf(_SC_NPROCESSORS_CONF), CPU_LIMIT); cpu++)
@@ -30,7 +30,7 @@ void read_cpu_list(const char *which, struct numbers *cpus)
 
 void cpu_set_add_online(struct cpu_set *set)
 {
-	struct numbers online = { 0 };
+	struct number_list online = { 0 };
 	read_cpu_list("online", &online);
 	for (size_t i = 0; i < online.count; i++)
 		CPU_SET_S(online.items[i], sizeof(set->parts), set->parts);
@@ -77,21 +77,21 @@ uint64_t default_ring_size(size_t rings, uint64_t total, uint64_t room)
 	return size;
 }
 
-struct error *geometry_plan(struct geometry *geometry, const struct numbers *wanted, uint64_t size,
-			    uint64_t room)
+struct error *geometry_plan(struct buffer_geometry *geometry, const struct number_list *wanted,
+			    uint64_t size, uint64_t room)
 {
-	struct numbers possible = { 0 }, online = { 0 };
+	struct number_list possible = { 0 }, online = { 0 };
 	read_cpu_list("possible", &possible);
 	read_cpu_list("online", &online);
 	struct error *err = NULL;
 	for (size_t i = 0; i < wanted->count && !err; i++)
-		if (!numbers_have(&online, wanted->items[i]))
+		if (!number_list_has(&online, wanted->items[i]))
 			err = error_usage("CPU %u is not online", wanted->items[i]);
 
 	for (size_t i = 0; i < possible.count; i++)
 		geometry->cpu_count = MAX(geometry->cpu_count, possible.items[i] + 1);
 	memset(geometry->cpus, wanted->count ? CPU_EXCLUDED : CPU_NO_RING, geometry->cpu_count);
-	const struct numbers *traced = wanted->count ? wanted : &online;
+	const struct number_list *traced = wanted->count ? wanted : &online;
 	for (size_t i = 0; i < traced->count; i++)
 		geometry->cpus[traced->items[i]] = CPU_TRACED;
 
@@ -105,7 +105,7 @@ struct error *geometry_plan(struct geometry *geometry, const struct numbers *wan
 }
 
 struct cpu_tour {
-	const struct geometry *geometry;
+	const struct buffer_geometry *geometry;
 	cpu_visitor *visit;
 	void *argument;
 	pthread_t thread;
@@ -139,7 +139,8 @@ static void *cpu_tour_run(void *argument)
 	return NULL;
 }
 
-struct cpu_tour *cpu_tour_start(const struct geometry *geometry, cpu_visitor *visit, void *argument)
+struct cpu_tour *cpu_tour_start(const struct buffer_geometry *geometry, cpu_visitor *visit,
+				void *argument)
 {
 	// The tour needs a thread of its own, since a real-time task may never let it run.
 	scoped_free struct cpu_tour *tour = xcalloc(1, sizeof(*tour));
@@ -180,7 +181,7 @@ static void sleep_past_sequences(void)
 	syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0);
 }
 
-void await_restartable_sequences(const struct geometry *geometry)
+void await_restartable_sequences(const struct buffer_geometry *geometry)
 {
 	if (!cpu_tour_finish(cpu_tour_start(geometry, NULL, NULL)))
 		sleep_past_sequences();

@@ -16,7 +16,7 @@
  * Appends the CPUs of the sysfs list `which`, such as "online", to `cpus`. If the list cannot be
  * read, it appends all configured CPUs.
  */
-void read_cpu_list(const char *which, struct numbers *cpus);
+void read_cpu_list(const char *which, struct number_list *cpus);
 
 /* A set with room for CPU_LIMIT CPUs. A zeroed set is empty. */
 struct cpu_set {
@@ -44,15 +44,15 @@ uint64_t default_ring_size(size_t rings, uint64_t total, uint64_t room);
  * for all that are online. `size` is rounded up to a power of two; if it is 0, a default is chosen
  * that suits `room` bytes of free space.
  */
-struct error *geometry_plan(struct geometry *geometry, const struct numbers *wanted, uint64_t size,
-			    uint64_t room);
+struct error *geometry_plan(struct buffer_geometry *geometry, const struct number_list *wanted,
+			    uint64_t size, uint64_t room);
 
 /*
  * Returns once every restartable sequence that was in progress on a traced CPU has ended. It runs
  * on each of those CPUs, which aborts any sequence there. If it cannot run on one, it waits
  * instead.
  */
-void await_restartable_sequences(const struct geometry *geometry);
+void await_restartable_sequences(const struct buffer_geometry *geometry);
 
 /* A tour is a thread that runs once on each traced CPU, as far as it is allowed to. */
 struct cpu_tour;
@@ -62,7 +62,7 @@ typedef void cpu_visitor(void *argument, uint32_t cpu);
  * Starts a tour of the CPUs in `geometry`, which must outlast the tour. `visit`, unless it is NULL,
  * is called on each CPU that is reached. Returns NULL if no thread can be started.
  */
-struct cpu_tour *cpu_tour_start(const struct geometry *geometry, cpu_visitor *visit,
+struct cpu_tour *cpu_tour_start(const struct buffer_geometry *geometry, cpu_visitor *visit,
 				void *argument);
 /*
  * Waits a short while for a tour, which may be NULL, then ends and frees it. Returns whether the

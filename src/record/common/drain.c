@@ -65,8 +65,8 @@ static bool catch_up(struct drain *drain)
 static bool enforce_size_limit(struct drain *drain)
 {
 	struct recording *recording = drain->recording;
-	if (!output_make_room(recording->output,
-			      symbolizer_owed_bytes(&recording->state.symbolizer)))
+	if (!output_should_rotate(recording->output,
+				  symbolizer_owed_bytes(&recording->state.symbolizer)))
 		return false;
 	if (!catch_up(drain)) {
 		if (output_extend_chunk(recording->output,

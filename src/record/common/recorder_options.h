@@ -25,7 +25,7 @@ struct recorder_options {
 	const char *channel;
 	struct file_limits file_limits;
 
-	/* recorder_name_predecessor() sets these two. */
+	/* recorder_options_set_predecessor() sets these two. */
 	uint64_t replaces; /* the id of the recorder that this one replaces, or 0 */
 	uint64_t lineage;  /* that recorder's lineage, as in struct recorder_config */
 };

@@ -19,7 +19,7 @@ uint64_t recording_ring_room(const struct recording *recording)
 }
 
 struct error *recording_check_rings_fit(const struct recording *recording,
-					const struct geometry *geometry)
+					const struct buffer_geometry *geometry)
 {
 	if (recording->snapshot_share && geometry_total_size(geometry) > recording->snapshot_share)
 		return error_usage("a snapshot of these buffers could exceed --max-size; raise "
@@ -29,7 +29,7 @@ struct error *recording_check_rings_fit(const struct recording *recording,
 
 uint32_t recording_class(const struct recording *recording, uid_t uid)
 {
-	return ctf_writer_class(output_writer(recording->output, uid), &recording->contexts);
+	return ctf_writer_stream_class(output_writer(recording->output, uid), &recording->contexts);
 }
 
 char *recording_name_streams(const struct recording *recording, uid_t uid, bool per_cpu)
@@ -49,8 +49,8 @@ struct ctf_stream *recording_add_stream(const struct recording *recording, uid_t
 void recording_lose(const struct recording *recording, uid_t uid, enum loss cause, uint64_t count)
 {
 	if (count)
-		output_lose(recording->output, uid, cause, count, recording->counted_at,
-			    recording->timebase.now);
+		output_record_loss(recording->output, uid, cause, count, recording->counted_at,
+				   recording->timebase.now);
 }
 
 void recording_open_part(struct recording *recording)

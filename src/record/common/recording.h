@@ -56,7 +56,7 @@ struct error *recording_watch(const struct recording *recording, int fd);
 uint64_t recording_ring_room(const struct recording *recording);
 /* Fails if a snapshot of one source's rings with this geometry could exceed the size limit. */
 struct error *recording_check_rings_fit(const struct recording *recording,
-					const struct geometry *geometry);
+					const struct buffer_geometry *geometry);
 
 /* Returns the CTF stream class of this recorder's streams and types in the trace of `uid`. */
 uint32_t recording_class(const struct recording *recording, uid_t uid);

@@ -61,10 +61,10 @@ static void note_pause(uint64_t begin, uint64_t end)
 	publish_progress(progress, offsetof(struct manifest_progress, pauses));
 }
 
-int own_directory_open(bool create)
+int own_user_dir_open(bool create)
 {
 	scoped_fd int run_fd = rundir_open(rundir_path(getenv(RUNDIR_VARIABLE)), create);
-	return run_fd < 0 ? run_fd : rundir_open_directory(run_fd, geteuid(), geteuid(), create);
+	return run_fd < 0 ? run_fd : rundir_open_user_dir(run_fd, geteuid(), geteuid(), create);
 }
 
 static struct rundir_name manifest_name(uint64_t recorder_id)
@@ -108,7 +108,7 @@ int manifest_write(const struct recording *recording, const struct recorder_desc
 	snprintf(manifest->path, sizeof(manifest->path), "%s",
 		 path && !recording->is_snapshot ? path : "");
 
-	scoped_fd int directory_fd = own_directory_open(false);
+	scoped_fd int directory_fd = own_user_dir_open(false);
 	scoped_fd int fd = openat(directory_fd, manifest_name(manifest->recorder_id).text,
 				  O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	if (fd >= 0 && file_lock(fd) && !file_write(fd, manifest, sizeof(*manifest), 0)) {
@@ -129,7 +129,7 @@ void manifest_remove(uint64_t recorder_id)
 		if (held.items[i].recorder_id == recorder_id)
 			held.items[i] = held.items[--held.count];
 	pthread_mutex_unlock(&held.lock);
-	scoped_fd int directory_fd = own_directory_open(false);
+	scoped_fd int directory_fd = own_user_dir_open(false);
 	unlinkat(directory_fd, manifest_name(recorder_id).text, 0);
 }
 
@@ -147,8 +147,8 @@ static bool check_manifest(struct manifest *manifest)
 		'\0';
 	bool sound = manifest->version == MANIFEST_VERSION && !strchr(manifest->channel, '/') &&
 		     buffer_measure(&(struct buffer){ 0 }, &manifest->geometry, BUFFER_RSEQ);
-	for (struct extra_contexts *later = manifest->contexts.later;
-	     later < manifest->contexts.later + DOMAINS; later++) {
+	for (struct extra_contexts *later = manifest->contexts.extra;
+	     later < manifest->contexts.extra + DOMAIN_COUNT; later++) {
 		sound &= later->counter_count <= CONTEXT_COUNTERS_MAX;
 		for (int i = 0; i < CONTEXT_COUNTERS_MAX; i++)
 			later->counters[i].name[sizeof(later->counters[i].name) - 1] = '\0';
@@ -166,7 +166,7 @@ static int compare_manifests(const void *a, const void *b)
 void manifests_read(struct manifests *ret)
 {
 	*ret = (struct manifests){ 0 };
-	scoped_fd int directory_fd = own_directory_open(false);
+	scoped_fd int directory_fd = own_user_dir_open(false);
 	scoped_dir DIR *listing = directory_fd < 0 ? NULL : dir_open(directory_fd, ".");
 	for (const char *name; (name = dir_next(listing));) {
 		size_t size;
@@ -198,7 +198,7 @@ static void note_new_trace(const char *path, const char *moved)
 		manifest->is_path_reused = !moved;
 		snprintf(manifest->path, sizeof(manifest->path), "%s", moved ? moved : real);
 		size_t size;
-		scoped_fd int directory_fd = own_directory_open(false);
+		scoped_fd int directory_fd = own_user_dir_open(false);
 		scoped_fd int fd = rundir_open_file(directory_fd,
 						    manifest_name(manifest->recorder_id).text,
 						    O_RDWR, geteuid(), &size);

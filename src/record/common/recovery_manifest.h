@@ -38,7 +38,7 @@ struct manifest {
 	uint32_t delivery;    /* an enum delivery_mode */
 	struct anchor origin; /* the first anchor of the recorder's timebase */
 	struct contexts contexts;
-	struct geometry geometry;
+	struct buffer_geometry geometry;
 	char name[NAME_MAX + 1]; /* the name of the session, or else of the trace's directory */
 	char channel[NAME_MAX + 1];
 	char path[PATH_MAX];	 /* the path of the trace, or empty for a flight recorder */
@@ -50,7 +50,7 @@ struct manifest {
  * Opens the calling user's directory in the run directory, after creating it if `create` is set.
  * Returns an O_PATH descriptor, or a negative errno.
  */
-int own_directory_open(bool create);
+int own_user_dir_open(bool create);
 
 /*
  * Writes and locks the manifest of a recorder. `name` is its session's name, or NULL. Returns a
@@ -79,7 +79,7 @@ void manifests_read(struct manifests *ret);
 void manifests_destroy(struct manifests *manifests);
 
 /* Returns whether one process wrote both manifests, as a session does for its channels. */
-static inline bool manifests_share_recorder(const struct manifest *a, const struct manifest *b)
+static inline bool manifests_share_process(const struct manifest *a, const struct manifest *b)
 {
 	return a->began_at == b->began_at && a->pid == b->pid;
 }

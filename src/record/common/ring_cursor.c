@@ -8,7 +8,7 @@ void ring_cursor_write_copy(struct ring_cursor *cursor, struct recording *record
 	struct ring_copy *copy = &cursor->copy;
 	// The stream shows that the records before the copy were overwritten or left out.
 	if (copy->start > cursor->tail && copy->start < copy->end)
-		ctf_stream_begin_late(cursor->stream);
+		ctf_stream_mark_overwritten(cursor->stream);
 	for (uint64_t at = copy->start, end; at < copy->end; at = end) {
 		end = ring_copy_packet_end(copy, at, cursor->packet_size);
 		output_retry(recording->output);

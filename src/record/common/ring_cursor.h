@@ -62,7 +62,7 @@ struct ring_usage {
 	unsigned ring_count;
 	unsigned busy_count; /* how many rings hold more than one packet */
 	uint64_t quiet_used; /* the bytes in use in the rings that are not busy */
-	bool has_state;	     /* a snapshot would also contain a kernel state dump */
+	bool has_state_dump; /* a snapshot would also contain a kernel state dump */
 };
 
 /*

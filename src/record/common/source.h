@@ -43,7 +43,7 @@ struct source_ops {
 	struct error *(*start)(struct source *source);
 	/* Takes the COMMAND's process before its exec, as recorder_admit_command() describes. */
 	struct error *(*admit_command)(struct source *source, pid_t command,
-				       struct scope_gate *gate);
+				       struct scope_bit *gate);
 
 	/* Changing what is traced. */
 

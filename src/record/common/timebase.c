@@ -13,10 +13,11 @@ struct error *timebase_init(struct timebase *timebase, bool wants_counter)
 	if (wants_counter) {
 		scoped_free char *source = file_read_system("/sys/devices/system/clocksource/"
 							    "clocksource0/current_clocksource");
-		timebase->uses_counter = source && strcmp(source, COUNTER_CLOCK_SOURCE "\n") == 0;
+		timebase->uses_counter = source &&
+					 strcmp(source, CYCLE_COUNTER_CLOCK_SOURCE "\n") == 0;
 		if (!timebase->uses_counter)
 			warning = error_new("--clock fast needs the kernel's clock source to be "
-					    "'" COUNTER_CLOCK_SOURCE "'; using the monotonic "
+					    "'" CYCLE_COUNTER_CLOCK_SOURCE "'; using the monotonic "
 					    "clock");
 	}
 	timebase_advance(timebase);
@@ -35,9 +36,9 @@ static struct anchor anchor_read(int64_t offset)
 	struct anchor best = { 0 };
 	uint64_t narrowest = UINT64_MAX;
 	for (int i = 0; i < 4; i++) {
-		uint64_t before = counter_read_ordered();
+		uint64_t before = cycle_counter_read_ordered();
 		uint64_t ns = clock_ns(CLOCK_MONOTONIC) - offset;
-		uint64_t width = counter_read_ordered() - before;
+		uint64_t width = cycle_counter_read_ordered() - before;
 		if (width <= narrowest) {
 			narrowest = width;
 			best = (struct anchor){ before + width / 2, ns };

@@ -39,7 +39,7 @@ static bool is_wanted(const struct recorder_options *options)
 /* Returns whether events have addresses in processes' code, which need mappings to be named. */
 static bool has_user_addresses(const struct hooks *hooks)
 {
-	return hooks->environment.stacks & STACK_USER || hooks->has_samples ||
+	return hooks->config.stacks & STACK_USER || hooks->has_samples ||
 	       (hooks->has_user_probes && hooks->calls.fd >= 0);
 }
 
@@ -85,7 +85,7 @@ static struct error *create(struct recording *recording, const struct recorder_o
 	    (err = kernel_reader_create(recording, &bpf->tracer, &bpf->reader)))
 		return err;
 	recording->follows_mappings = has_user_addresses(&bpf->tracer.hooks);
-	return recording_watch(recording, bpf->tracer.memory.side_fd);
+	return recording_watch(recording, bpf->tracer.memory.ringbuf_fd);
 }
 
 static void destroy(struct source *source)
@@ -107,7 +107,7 @@ static void follow_mappings(struct bpf_source *bpf, pid_t command)
 		map_put(&members, command, bpf);
 	else if (tracer->options.scope.pids->count)
 		error_destroy(scope_list(&tracer->hooks.scope, &threads, &members));
-	struct numbers pids = { 0 };
+	struct number_list pids = { 0 };
 	for (size_t i = 0; i < members.capacity; i++)
 		if (members.entries[i].value)
 			*array_push(pids.items, pids.count) = members.entries[i].key;
@@ -137,7 +137,7 @@ static void cause_switches(struct bpf_source *bpf)
 }
 
 /* Switches the programs on. `command` is 0, and `gate` is NULL, unless the scope is a COMMAND. */
-static struct error *begin(struct source *source, pid_t command, struct scope_gate *gate)
+static struct error *begin(struct source *source, pid_t command, struct scope_bit *gate)
 {
 	struct bpf_source *bpf = bpf_of(source);
 	struct recording *recording = source->recording;
@@ -165,7 +165,7 @@ static struct error *start(struct source *source)
 
 static void pause_writers(struct source *source, bool pauses)
 {
-	tracer_switch(&bpf_of(source)->tracer, !pauses);
+	tracer_set_enabled(&bpf_of(source)->tracer, !pauses);
 	if (!pauses)
 		cause_switches(bpf_of(source));
 }
@@ -183,17 +183,17 @@ static void take_cpu(void *argument, uint32_t cpu)
 static void take_over(struct source *source, struct source *old_source)
 {
 	struct tracer *tracer = &bpf_of(source)->tracer, *old = &bpf_of(old_source)->tracer;
-	const struct geometry *geometry = &tracer->options.geometry;
+	const struct buffer_geometry *geometry = &tracer->options.geometry;
 	struct kernel_memory *memories[] = { &tracer->memory, &old->memory };
 	cpu_tour_finish(cpu_tour_start(geometry, take_cpu, memories));
-	if (!handover_by_timers(tracer, old)) {
+	if (!cpu_handover_by_timers(tracer, old)) {
 		source->recording->has_gaps = true;
 		source->recording->warn(error_new("a CPU stayed busy in the kernel while the rules "
 						  "changed, so one of its events may be missing or "
 						  "repeated"));
 	}
-	tracer_switch(old, false);
-	kernel_memory_switch(&tracer->memory, geometry, true);
+	tracer_set_enabled(old, false);
+	kernel_memory_set_enabled(&tracer->memory, geometry, true);
 }
 
 static void list_rings(struct source *source, struct drain *drain)
@@ -213,7 +213,7 @@ static void probe_new_processes(struct bpf_source *bpf)
 {
 	struct recording *recording = bpf->base.recording;
 	uint64_t before = bpf->tracer.new_processes;
-	struct error *err = tracer_follow(&bpf->tracer);
+	struct error *err = tracer_probe_new_processes(&bpf->tracer);
 	if (bpf->tracer.new_processes == before)
 		return;
 
@@ -270,7 +270,7 @@ static void after_drain(struct source *source, bool is_thorough)
 {
 	if (is_thorough && source->recording->is_snapshot)
 		kernel_reader_sweep_late_fields(bpf_of(source)->reader);
-	output_flush_sides(source->recording->output);
+	output_flush_sidecars(source->recording->output);
 	if (is_thorough)
 		read_counters(bpf_of(source));
 }
@@ -336,7 +336,7 @@ static void read_counts(struct source *source, struct count_visitor *visitor)
 
 static size_t count_slow_hooks(const struct source *source)
 {
-	return hooks_count_slow(&bpf_of(source)->tracer.hooks);
+	return hooks_count_slow_links(&bpf_of(source)->tracer.hooks);
 }
 
 static void stop(struct source *source)
@@ -349,7 +349,7 @@ static void stop(struct source *source)
 		lose(bpf, LOSS_MISSED_RETURN, tracer_sweep_calls(&bpf->tracer));
 	}
 	bpf->next_call_sweep = UINT64_MAX;
-	tracer_switch(&bpf->tracer, false);
+	tracer_set_enabled(&bpf->tracer, false);
 	timebase_advance(&source->recording->timebase);
 	read_counters(bpf);
 	bpf->is_stopped = true;

@@ -40,9 +40,9 @@ struct kernel_reader {
 };
 
 /* A ticket names a record by its ring and its position there. */
-static uint64_t ticket_of(const struct kernel_ring *ring, uint64_t position)
+static uint64_t record_id_of(const struct kernel_ring *ring, uint64_t position)
 {
-	return (uint64_t)ring->index << TICKET_RING_SHIFT | position;
+	return (uint64_t)ring->index << RECORD_ID_RING_SHIFT | position;
 }
 
 static int take_side_record(void *argument, void *data, size_t size)
@@ -52,9 +52,10 @@ static int take_side_record(void *argument, void *data, size_t size)
 	if (size < offsetof(struct kernel_record, writer))
 		return 0;
 	struct kernel_record *copy = memcpy(xcalloc(1, size + sizeof(*copy)), data, size);
-	uint64_t ticket = copy->time, position = ticket & ((UINT64_C(1) << TICKET_RING_SHIFT) - 1);
-	bool is_too_late = position < reader->rings[ticket >> TICKET_RING_SHIFT].cursor.tail;
-	free(is_too_late ? copy : map_put(&reader->late_fields, ticket, copy));
+	uint64_t record_id = copy->time,
+		 position = record_id & ((UINT64_C(1) << RECORD_ID_RING_SHIFT) - 1);
+	bool is_too_late = position < reader->rings[record_id >> RECORD_ID_RING_SHIFT].cursor.tail;
+	free(is_too_late ? copy : map_put(&reader->late_fields, record_id, copy));
 	return 0;
 }
 
@@ -65,7 +66,7 @@ struct error *kernel_reader_create(struct recording *recording, const struct tra
 	reader->recording = recording;
 	reader->tracer = tracer;
 	reader->side_ring =
-		ring_buffer__new(tracer->memory.side_fd, take_side_record, reader, NULL);
+		ring_buffer__new(tracer->memory.ringbuf_fd, take_side_record, reader, NULL);
 	if (!reader->side_ring)
 		return error_os(errno, "cannot map a BPF ring buffer");
 	*ret = take_ptr(&reader);
@@ -88,15 +89,17 @@ void kernel_reader_read_side_ring(struct kernel_reader *reader)
 	ring_buffer__consume(reader->side_ring);
 }
 
-/* Writes a record that has MARK_PENDING. `late_fields` is NULL if they have not arrived. */
+/* Writes a record that has RECORD_HAS_LATE_FIELDS. `late_fields` is NULL if they have not arrived.
+ */
 static void write_pending(struct kernel_ring *ring, const struct kernel_record *record,
 			  const struct kernel_record *late_fields)
 {
-	if (late_fields ? late_fields->type != KERNEL_TYPE_NONE : !(record->marks & MARK_UNDECIDED))
+	if (late_fields ? late_fields->type != KERNEL_TYPE_NONE :
+			  !(record->unread_bits & RECORD_IS_UNDECIDED))
 		kernel_transcode(&ring->reader->transcoder, &ring->stream_state, record,
 				 late_fields ? late_fields : record);
 	else if (!late_fields)
-		ctf_stream_lose(ring->cursor.stream, LOSS_UNREADABLE, 1, record->time);
+		ctf_stream_record_loss(ring->cursor.stream, LOSS_UNREADABLE, 1, record->time);
 }
 
 /* Returns how many bytes wait in this ring, and in the others that a drain could not empty. */
@@ -116,7 +119,7 @@ static bool can_await_late_fields(const struct kernel_ring *ring,
 {
 	const struct kernel_reader *reader = ring->reader;
 	const struct recording *recording = reader->recording;
-	uint64_t timeout = reader->tracer->hooks.environment.wake_per_event ?
+	uint64_t timeout = reader->tracer->hooks.config.wake_per_event ?
 				   LATE_FIELDS_TIMEOUT_NOTIFYING :
 				   LATE_FIELDS_TIMEOUT;
 	if (reader->is_flushing || recording->is_stopped || recording->is_ending_chunk ||
@@ -131,11 +134,11 @@ static bool can_await_late_fields(const struct kernel_ring *ring,
 static bool take_pending(struct kernel_ring *ring, const struct kernel_record *record)
 {
 	struct kernel_reader *reader = ring->reader;
-	uint64_t ticket = ticket_of(ring, ring->cursor.tail);
-	scoped_free struct kernel_record *late_fields = map_take(&reader->late_fields, ticket);
+	uint64_t record_id = record_id_of(ring, ring->cursor.tail);
+	scoped_free struct kernel_record *late_fields = map_take(&reader->late_fields, record_id);
 	if (!late_fields) {
 		kernel_reader_read_side_ring(reader);
-		late_fields = map_take(&reader->late_fields, ticket);
+		late_fields = map_take(&reader->late_fields, record_id);
 	}
 	if (!late_fields && can_await_late_fields(ring, record))
 		return false;
@@ -148,7 +151,7 @@ static void note_discarded(struct kernel_ring *ring, uint64_t count, uint64_t ti
 {
 	uint64_t rise = counter_rise(&ring->lost[LOSS_BUFFER_FULL], count);
 	if (rise)
-		ctf_stream_lose(ring->cursor.stream, LOSS_BUFFER_FULL, rise, time);
+		ctf_stream_record_loss(ring->cursor.stream, LOSS_BUFFER_FULL, rise, time);
 }
 
 static const struct kernel_packet *packet_at(const struct kernel_ring *ring, uint64_t position)
@@ -210,7 +213,7 @@ static bool take_records(struct ring_cursor *cursor, uint64_t size)
 			cursor->tail = end;
 			break;
 		}
-		if (!(record->marks & MARK_PENDING))
+		if (!(record->unread_bits & RECORD_HAS_LATE_FIELDS))
 			kernel_transcode(transcoder, &ring->stream_state, record, record);
 		else if (!take_pending(ring, record))
 			break;
@@ -230,10 +233,10 @@ static void write_copied(struct ring_cursor *cursor, uint64_t position, const ch
 		const struct kernel_record *record = (const void *)(records + at);
 		if (record->type == KERNEL_TYPE_NONE)
 			return;
-		if (record->marks & MARK_PENDING)
+		if (record->unread_bits & RECORD_HAS_LATE_FIELDS)
 			write_pending(ring, record,
 				      map_get(&reader->late_fields,
-					      ticket_of(ring, position + at)));
+					      record_id_of(ring, position + at)));
 		else
 			kernel_transcode(&reader->transcoder, &ring->stream_state, record, record);
 		at += 8 * record->words;
@@ -282,8 +285,8 @@ void kernel_reader_list_rings(struct kernel_reader *reader, struct drain *drain)
 
 void kernel_reader_drain(struct kernel_reader *reader, struct drain *drain)
 {
-	bool wake_per_event = reader->tracer->hooks.environment.wake_per_event;
-	if (reader->tracer->hooks.has_quiet)
+	bool wake_per_event = reader->tracer->hooks.config.wake_per_event;
+	if (reader->tracer->hooks.needs_polling)
 		drain_repeat_within(drain, wake_per_event ? NS_PER_MS : QUIET_PERIOD);
 	for (uint32_t i = 0; i < reader->ring_count && !reader->recording->is_snapshot; i++) {
 		struct kernel_ring *ring = &reader->rings[i];
@@ -429,8 +432,8 @@ void kernel_reader_sweep_late_fields(struct kernel_reader *reader)
 	for (size_t i = 0; i < reader->late_fields.capacity; i++) {
 		const struct map_entry *entry = &reader->late_fields.entries[i];
 		const struct kernel_ring *ring =
-			entry->value ? &reader->rings[entry->key >> TICKET_RING_SHIFT] : NULL;
-		if (ring && ticket_of(ring, ring->area->head) - entry->key <= ring->cursor.size)
+			entry->value ? &reader->rings[entry->key >> RECORD_ID_RING_SHIFT] : NULL;
+		if (ring && record_id_of(ring, ring->area->head) - entry->key <= ring->cursor.size)
 			map_put(&kept, entry->key, entry->value);
 		else
 			free(entry->value);

@@ -10,16 +10,16 @@ static void unwind_user(struct state_store *state, const struct kernel_record *r
 		   *links = replaced + stacks->replaced_size;
 	struct captured_stack captured = {
 		.ip = stacks->registers[REGISTER_IP / 8],
-		.known = (UINT64_C(1) << FRAME_COLUMNS) - 1,
+		.known = (UINT64_C(1) << COLUMN_COUNT) - 1,
 		.copy = links + stacks->links_size,
 		.copy_size = stacks->copy_size,
-		.is_linked = stacks->flags & STACKS_LINKED,
+		.by_frame_pointers = stacks->flags & STACKS_BY_FRAME_POINTERS,
 		.links = links,
 		.link_count = stacks->links_size / sizeof(struct frame_link),
 		.replaced = replaced,
 		.replaced_count = stacks->replaced_size / sizeof(struct replaced_return),
 	};
-	for (int column = 0; column < FRAME_COLUMNS; column++)
+	for (int column = 0; column < COLUMN_COUNT; column++)
 		captured.registers[column] = stacks->registers[named_registers[column].offset / 8];
 	struct address_space_view view = address_space_at(&state->symbolizer.spaces, record->writer,
 							  REPORTED_BY_KERNEL, stacks->pid,
@@ -43,7 +43,7 @@ char *kernel_stacks_put(char *at, struct state_store *state, unsigned kinds,
 		at = stack_put(at, &stack);
 	}
 	stack.count = 0;
-	if (record && stacks->flags & STACKS_OF_USER)
+	if (record && stacks->flags & STACKS_HAVE_USER)
 		unwind_user(state, record, stacks, &stack);
 	return kinds & STACK_USER ? stack_put(at, &stack) : at;
 }

@@ -29,27 +29,27 @@ void kernel_transcoder_destroy(struct kernel_transcoder *transcoder)
 
 /* Each set of unreadable fields makes a CTF type of its own, in which those fields are strings. */
 static void add_type(struct kernel_transcoder *transcoder, struct kernel_type *type,
-		     uint16_t number, uint32_t marks)
+		     uint16_t number, uint32_t unread_bits)
 {
 	const struct kernel_event *event = transcoder->hooks->events[number];
-	*type = (struct kernel_type){
-		event, .fields_at = environment_fields_at(&transcoder->hooks->environment),
-		.only_numbers = true
-	};
+	*type = (struct kernel_type){ event,
+				      .fields_at =
+					      kernel_record_fields_at(&transcoder->hooks->config),
+				      .only_numbers = true };
 
 	struct event_type shown = event->type;
-	shown.field_count = kernel_event_recorded(event);
+	shown.field_count = kernel_event_recorded_count(event);
 	scoped_free struct field *fields = shown.fields =
 		xcalloc(shown.field_count, sizeof(*fields));
 	type->variable_at = type->fields_at;
 	for (size_t i = 0, fallible = 0; i < shown.field_count; i++) {
 		const struct field_fetch *field_fetch = &event->field_fetches[i];
 		fields[i] = event->type.fields[i];
-		if (field_fetch->may_fail && marks & field_fetch_mark(fallible++))
+		if (field_fetch->may_fail && unread_bits & field_unread_bit(fallible++))
 			fields[i].type.shape = SHAPE_MISSING;
-		type->variable_at += field_fetch_room(field_fetch);
-		type->only_numbers &= field_fetch->storage == HOLD_NUMBER &&
-				      !field_fetch->may_fail && !field_fetch->is_code;
+		type->variable_at += field_fetch_slot_size(field_fetch);
+		type->only_numbers &= field_fetch->storage == STORE_NUMBER &&
+				      !field_fetch->may_fail && !field_fetch->is_code_address;
 	}
 	type->id = ctf_writer_add_type(output_writer(transcoder->output, KERNEL_UID),
 				       transcoder->class, &shown);
@@ -61,11 +61,11 @@ static void add_type(struct kernel_transcoder *transcoder, struct kernel_type *t
  */
 static bool is_always_declared(const char *name)
 {
-	return strings_equal(name, "sched_switch") || strings_equal(name, "sched_waking");
+	return string_equal(name, "sched_switch") || string_equal(name, "sched_waking");
 }
 
 static const struct kernel_type *find_type(struct kernel_transcoder *transcoder, uint16_t number,
-					   uint32_t marks)
+					   uint32_t unread_bits)
 {
 	if (!transcoder->types) {
 		transcoder->types =
@@ -75,15 +75,15 @@ static const struct kernel_type *find_type(struct kernel_transcoder *transcoder,
 				find_type(transcoder, i, 0);
 	}
 	struct kernel_type *type = &transcoder->types[number];
-	uint64_t key = (uint64_t)marks << 16 | number;
-	if (marks && !(type = map_get(&transcoder->marked_types, key)))
+	uint64_t key = (uint64_t)unread_bits << 16 | number;
+	if (unread_bits && !(type = map_get(&transcoder->marked_types, key)))
 		map_put(&transcoder->marked_types, key, type = xcalloc(1, sizeof(*type)));
 	if (type->event)
 		return type;
-	add_type(transcoder, type, number, marks);
+	add_type(transcoder, type, number, unread_bits);
 	// The exit's type is declared too, so that a reader knows that an entry without an exit
 	// never returned.
-	if (type->event->awaits_exit)
+	if (type->event->exit_always_recorded)
 		find_type(transcoder, number + 1, 0);
 	return type;
 }
@@ -95,8 +95,8 @@ static void note_writer(struct kernel_transcoder *transcoder, struct kernel_stre
 	stream_state->part = transcoder->state->part;
 	stream_state->writer = record->writer;
 	memcpy(stream_state->name, record->name, NAME_SIZE);
-	ctf_stream_set_place(stream_state->stream, stream_state->cpu,
-			     writer_pid_ns(record->writer));
+	ctf_stream_set_cpu_and_ns(stream_state->stream, stream_state->cpu,
+				  writer_pid_ns(record->writer));
 	kernel_threads_use(&transcoder->state->kernel_threads, record->writer, record->name,
 			   record->time);
 }
@@ -143,15 +143,15 @@ static inline char *put_contexts(const struct kernel_transcoder *transcoder, cha
 	for (set &= ~CONTEXTS_DEFAULT; set;) {
 		enum context context = contexts_take(&set);
 		const struct field_fetch *field_fetch =
-			&transcoder->hooks->environment.contexts[context];
-		if (field_fetch->storage == HOLD_NUMBER)
+			&transcoder->hooks->config.contexts[context];
+		if (field_fetch->storage == STORE_NUMBER)
 			at = put_number(at, word, context_table[context].type.size);
 		else
 			at = put_string(at, context == CONTEXT_PROCNAME ? record->name : word,
 					field_fetch->size, &(bool){ false });
-		word += context == CONTEXT_PROCNAME ? 0 : field_fetch_room(field_fetch);
+		word += context == CONTEXT_PROCNAME ? 0 : field_fetch_slot_size(field_fetch);
 	}
-	for (unsigned i = 0; i < transcoder->hooks->environment.counter_count; i++)
+	for (unsigned i = 0; i < transcoder->hooks->config.counter_count; i++)
 		at = put_number(at, word + 8 * i, sizeof(uint64_t));
 	return at;
 }
@@ -168,7 +168,7 @@ static char *put_field(struct kernel_transcoder *transcoder, char *at, struct fi
 		held = text_string(&transcoder->rendered);
 		size = transcoder->rendered.length;
 	}
-	if (field_fetch->storage == HOLD_STRING && !size)
+	if (field_fetch->storage == STORE_STRING && !size)
 		return stpcpy(at, NULL_TEXT) + 1;
 	// A string that was kept from a pair's entry already has its mark if it was truncated.
 	if (field_fetch->may_be_truncated && type.shape == SHAPE_STRING)
@@ -198,8 +198,8 @@ static struct field_walk field_walk_begin(const struct kernel_type *type,
 static void field_walk_advance(struct field_walk *field_walk, const struct field_fetch *field_fetch)
 {
 	field_walk->variable +=
-		field_fetch_varies(field_fetch) ? *(const uint32_t *)field_walk->word : 0;
-	field_walk->word += field_fetch_room(field_fetch);
+		field_fetch_is_variable(field_fetch) ? *(const uint32_t *)field_walk->word : 0;
+	field_walk->word += field_fetch_slot_size(field_fetch);
 }
 
 static char *put_fields(struct kernel_transcoder *transcoder, char *at,
@@ -210,28 +210,29 @@ static char *put_fields(struct kernel_transcoder *transcoder, char *at,
 	struct field_walk first = field_walk_begin(type, record),
 			  second = field_walk_begin(type, late_fields);
 	bool is_truncated = false;
-	for (size_t i = 0, fallible = 0; i < kernel_event_recorded(event); i++) {
+	for (size_t i = 0, fallible = 0; i < kernel_event_recorded_count(event); i++) {
 		const struct field_fetch *field_fetch = &event->field_fetches[i];
 		struct field_type field = event->type.fields[i].type;
-		uint32_t missed =
-			field_fetch->may_fail ? record->marks & field_fetch_mark(fallible++) : 0;
+		uint32_t missed = field_fetch->may_fail ?
+					  record->unread_bits & field_unread_bit(fallible++) :
+					  0;
 		const struct field_walk *from = missed ? &second : &first;
-		if (missed & late_fields->marks)
+		if (missed & late_fields->unread_bits)
 			at = stpcpy(at, UNREADABLE_TEXT) + 1;
-		else if (field_fetch->storage == HOLD_NUMBER)
+		else if (field_fetch->storage == STORE_NUMBER)
 			at = put_number(at, from->word, field.size);
-		else if (field_fetch->storage == HOLD_START)
+		else if (field_fetch->storage == STORE_ENTRY_TIME)
 			at = put_number(at,
 					(const char *)&(uint64_t){ record->time -
 								   *(const uint64_t *)from->word },
 					field.size);
-		else if (field_fetch->storage == HOLD_FIXED)
+		else if (field_fetch->storage == STORE_FIXED_BYTES)
 			at = put_field(transcoder, at, field, field_fetch, from->word,
 				       field_fetch->size, &is_truncated);
 		else
 			at = put_field(transcoder, at, field, field_fetch, from->variable,
 				       *(const uint64_t *)from->word, &is_truncated);
-		if (field_fetch->is_code) {
+		if (field_fetch->is_code_address) {
 			struct address_space_view view = address_space_at(
 				&transcoder->state->symbolizer.spaces, record->writer,
 				REPORTED_BY_KERNEL, 0, record->time);
@@ -243,21 +244,22 @@ static char *put_fields(struct kernel_transcoder *transcoder, char *at,
 	}
 	output_counters(transcoder->output)->truncated += is_truncated;
 	output_counters(transcoder->output)->unreadable +=
-		(record->marks & late_fields->marks & MARKS_OF_FIELDS) != 0;
+		(record->unread_bits & late_fields->unread_bits & UNREAD_FIELD_BITS) != 0;
 	return at;
 }
 
 void kernel_transcode(struct kernel_transcoder *transcoder, struct kernel_stream *stream_state,
 		      const struct kernel_record *record, const struct kernel_record *late_fields)
 {
-	const struct kernel_type *type = find_type(
-		transcoder, record->type, record->marks & late_fields->marks & MARKS_OF_FIELDS);
+	const struct kernel_type *type =
+		find_type(transcoder, record->type,
+			  record->unread_bits & late_fields->unread_bits & UNREAD_FIELD_BITS);
 	if (record->writer != stream_state->writer ||
 	    stream_state->part != transcoder->state->part ||
 	    memcmp(record->name, stream_state->name, NAME_SIZE) != 0)
 		note_writer(transcoder, stream_state, record);
 
-	size_t count = kernel_event_recorded(type->event);
+	size_t count = kernel_event_recorded_count(type->event);
 	size_t room = CONTEXTS_ROOM + MIN(8 * record->words, KERNEL_RECORD_MAX) +
 		      (type->only_numbers ? 0 : 8 * late_fields->words + count * FIELD_GROWTH_MAX);
 	uint64_t time = record->time;
@@ -265,8 +267,8 @@ void kernel_transcode(struct kernel_transcoder *transcoder, struct kernel_stream
 				ctf_event_begin(stream_state->stream, type->id, &time,
 						MIN(room, CTF_EVENT_MAX)),
 				record);
-	if (transcoder->hooks->environment.stacks)
-		at = kernel_stacks_put(at, transcoder->state, transcoder->hooks->environment.stacks,
+	if (transcoder->hooks->config.stacks)
+		at = kernel_stacks_put(at, transcoder->state, transcoder->hooks->config.stacks,
 				       type->event->stacks.kinds ? record : NULL);
 	if (type->only_numbers) {
 		const struct field *fields = type->event->type.fields;

@@ -97,7 +97,7 @@ static void add_name(struct app_threads *threads, struct app_thread *thread,
 	thread->names[at] = *name;
 	thread->is_nameless &= name->is_end;
 	if (thread->is_in_part)
-		output_add_name(threads->output, name);
+		output_add_thread_name(threads->output, name);
 }
 
 static void add_end(struct app_threads *threads, struct app_thread *thread, uint64_t time)
@@ -139,7 +139,7 @@ void app_threads_use(struct app_threads *threads, uint64_t writer)
 	thread->is_in_part = true;
 	thread->is_nameless = true;
 	for (size_t i = 0; i < thread->name_count; i++) {
-		output_add_name(threads->output, &thread->names[i]);
+		output_add_thread_name(threads->output, &thread->names[i]);
 		thread->is_nameless &= thread->names[i].is_end;
 	}
 	threads->has_nameless |= thread->is_nameless;
@@ -197,7 +197,7 @@ static void read_name(struct app_threads *threads, struct app_thread *thread)
 	// A sandbox without /proc cannot know its namespace, and here its low ids are those of
 	// kernel threads.
 	struct proc_stat stat;
-	if (ids->pid == ids->tid && proc_stat_read(ids->pid, &stat) && stat.is_kernels)
+	if (ids->pid == ids->tid && proc_stat_read(ids->pid, &stat) && stat.is_kernel_thread)
 		return;
 	// The time comes first, so that an end is before any event of the new program.
 	name.time = read_clock(threads);

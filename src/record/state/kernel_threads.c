@@ -33,7 +33,7 @@ void kernel_threads_use(struct kernel_threads *threads, uint64_t writer, const c
 	// Rings are drained one after another, so a thread may be met at an earlier time than
 	// before. After a long silence, a reader has dropped its name, and its ids may be reused.
 	struct kernel_thread *known = map_get(&threads->by_writer, writer);
-	if (known && known->since <= time && time < known->seen + NAMES_PATIENCE &&
+	if (known && known->since <= time && time < known->seen + NAME_EXPIRY_PERIOD &&
 	    strcmp(known->name, name.thread) == 0) {
 		known->seen = MAX(known->seen, time);
 		return;
@@ -49,7 +49,7 @@ void kernel_threads_use(struct kernel_threads *threads, uint64_t writer, const c
 	if (name.tid == writer_pid(writer) ||
 	    !address_spaces_process_name(threads->spaces, writer, time, name.process))
 		memcpy(name.process, (leader ? leader : known)->name, NAME_SIZE);
-	output_add_name(threads->output, &name);
+	output_add_thread_name(threads->output, &name);
 }
 
 void kernel_threads_sweep(struct kernel_threads *threads, uint64_t horizon)
@@ -60,7 +60,7 @@ void kernel_threads_sweep(struct kernel_threads *threads, uint64_t horizon)
 	for (size_t i = 0; i < threads->by_writer.capacity; i++) {
 		const struct map_entry *entry = &threads->by_writer.entries[i];
 		struct kernel_thread *known = entry->value;
-		if (known && horizon < known->seen + NAMES_PATIENCE)
+		if (known && horizon < known->seen + NAME_EXPIRY_PERIOD)
 			map_put(&kept, entry->key, known);
 		else
 			free(known);

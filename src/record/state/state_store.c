@@ -15,7 +15,7 @@ static void add_code_name(struct code_name_receiver *receiver, const struct code
 
 static void flush_code_names(struct code_name_receiver *receiver)
 {
-	output_flush_sides(((struct state_store *)receiver)->output);
+	output_flush_sidecars(((struct state_store *)receiver)->output);
 }
 
 void state_store_init(struct state_store *store, struct output *output, int64_t clock_offset,

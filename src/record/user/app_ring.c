@@ -23,7 +23,7 @@ static uint64_t measure_packet(const struct ring_cursor *cursor)
 static struct ring_slice find_slice(const struct ring_cursor *cursor, uint64_t size, uint64_t until)
 {
 	const struct app_ring *ring = (const struct app_ring *)cursor;
-	const char *records = ring_place_at(&ring->place, cursor->tail);
+	const char *records = ring_view_at(&ring->place, cursor->tail);
 	uint64_t available = measure_packet(cursor);
 	struct ring_slice slice = { 0 };
 	while (slice.size < MIN(size, available)) {
@@ -47,7 +47,7 @@ static bool take_records(struct ring_cursor *cursor, uint64_t size)
 	if (ring->guard->tripped)
 		return false;
 	uint64_t start = cursor->tail;
-	memcpy(ring->recording->packet, ring_place_at(&ring->place, start), size);
+	memcpy(ring->recording->packet, ring_view_at(&ring->place, start), size);
 	app_ring_release(ring, start + size);
 	app_transcode(ring->transcoder, &ring->stream_state, start, ring->recording->packet, size);
 	return true;
@@ -65,7 +65,7 @@ void app_ring_open(struct app_ring *ring, struct ctf_stream *stream, uint32_t cp
 {
 	static const struct ring_ops ops = { measure_packet, find_slice, take_records,
 					     write_copied };
-	ring->cursor = (struct ring_cursor){ &ops, stream, ring_place_size(&ring->place),
+	ring->cursor = (struct ring_cursor){ &ops, stream, ring_view_size(&ring->place),
 					     .packet_size = ring->place.packet_size };
 	ring->stream_state = (struct app_stream){ stream, .cpu = cpu };
 }
@@ -74,7 +74,7 @@ void app_ring_list(struct app_ring *ring, struct drain *drain)
 {
 	struct ring_cursor *cursor = &ring->cursor;
 	if (cursor->head - cursor->tail > cursor->size) {
-		ctf_stream_lose(cursor->stream, LOSS_CORRUPT, 1, 0);
+		ctf_stream_record_loss(cursor->stream, LOSS_CORRUPT, 1, 0);
 		ctf_stream_flush(cursor->stream);
 		app_ring_release(ring, cursor->head);
 	}
@@ -110,7 +110,7 @@ void app_ring_recover(struct app_ring *ring, const struct ctf_trailer *last)
 	// The killed recorder had taken the records before the copy, and writers have reused their
 	// room since.
 	if (ring->cursor.copy.start > from && !ring->recording->config.overwrites)
-		ctf_stream_lose(ring->cursor.stream, LOSS_KILLED, 1, 0);
+		ctf_stream_record_loss(ring->cursor.stream, LOSS_KILLED, 1, 0);
 	ctf_stream_flush(ring->cursor.stream);
 }
 
@@ -135,7 +135,7 @@ void app_ring_find_writers(const struct app_ring *ring, struct ring_writers *wri
 	for (uint64_t left = at < head ? MIN(head - at, cursor->size) : 0; left;) {
 		uint64_t rest = MIN(cursor->packet_size - at % cursor->packet_size, left);
 		struct record_header header;
-		uint64_t size = record_read_header(ring_place_at(&ring->place, at), rest, &header);
+		uint64_t size = record_read_header(ring_view_at(&ring->place, at), rest, &header);
 		if (!size)
 			size = rest;
 		else if (record_type(header.tag) >= RECORD_FIRST_EVENT)

@@ -13,7 +13,7 @@ struct app_ring {
 	struct ring_cursor cursor; /* its `stream` is NULL if the ring has no memory */
 	struct recording *recording;
 	struct ring *shared; /* the ring's control words in the buffer */
-	struct ring_place place;
+	struct ring_view place;
 	const struct sigbus_guard *guard; /* the guard of the whole buffer */
 	struct app_transcoder *transcoder;
 	struct app_stream stream_state;

@@ -39,7 +39,7 @@ static struct buffer_iterator buffers_of(const struct source *source)
 
 static bool is_wanted(const struct recorder_options *options)
 {
-	return rules_reach_applications(&options->rules);
+	return rules_trace_applications(&options->rules);
 }
 
 static struct error *check_rules(const struct rules *rules)
@@ -60,7 +60,7 @@ static struct error *open_own_rundir(struct app_source *app, const struct record
 					     "cannot open the run directory '%s'", path),
 				    "set " RUNDIR_VARIABLE " to another, for applications too");
 	uint64_t room = info.f_blocks ? info.f_bavail * info.f_frsize : UINT64_MAX;
-	const struct geometry *geometry = &app->desc.geometry;
+	const struct buffer_geometry *geometry = &app->desc.geometry;
 	struct error *err = recorder_desc_init(&app->desc, recording, options,
 					       MIN(room, recording_ring_room(recording)));
 	if (err || (err = recording_check_rings_fit(recording, geometry)))
@@ -85,7 +85,7 @@ static void remove_old_manifests(struct app_source *app)
 	manifests_read(&manifests);
 	for (size_t i = 0, processes = 0; i < manifests.count; i++) {
 		const struct manifest *manifest = &manifests.items[i];
-		bool is_next = !i || !manifests_share_recorder(manifest, manifest - 1);
+		bool is_next = !i || !manifests_share_process(manifest, manifest - 1);
 		if ((processes += is_next) <= MANIFESTS_KEPT)
 			continue;
 		if (is_next)
@@ -137,15 +137,16 @@ static struct error *start(struct source *source)
 }
 
 static struct error *admit_command(struct source *source, pid_t command,
-				   UNUSED struct scope_gate *gate)
+				   UNUSED struct scope_bit *gate)
 {
 	// Where perf events are allowed, the sideband knows more mappings than applications report.
 	struct recording *recording = source->recording;
-	const struct geometry *geometry = &app_of(source)->desc.geometry;
+	const struct buffer_geometry *geometry = &app_of(source)->desc.geometry;
 	if (geometry->has_mappings && !recording->follows_mappings)
-		error_destroy(address_spaces_follow(&recording->state.symbolizer.spaces,
-						    &(struct numbers){ &(uint32_t){ command }, 1 },
-						    geometry->cpu_count, recording->poll_fd));
+		error_destroy(
+			address_spaces_follow(&recording->state.symbolizer.spaces,
+					      &(struct number_list){ &(uint32_t){ command }, 1 },
+					      geometry->cpu_count, recording->poll_fd));
 	return NULL;
 }
 
@@ -168,7 +169,7 @@ static bool can_change_rules(const struct source *source, const struct rules *ru
 	// Applications decide at their first event whether to look up their ids and namespaces.
 	const struct recorder_desc *desc = &app_of(source)->desc;
 	return (desc->contexts | desc->named_contexts) & CONTEXTS_OF_IDENTITY ||
-	       !(rules_contexts(rules) & CONTEXTS_OF_IDENTITY);
+	       !(rules_used_contexts(rules) & CONTEXTS_OF_IDENTITY);
 }
 
 static void change_rules(struct source *source)

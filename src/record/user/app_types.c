@@ -9,7 +9,7 @@
 /* A range that ran backwards would make the metadata invalid, so such an end is ignored. */
 static void set_range_end(struct field *field, int64_t end)
 {
-	struct label *label = &field->labels[field->label_count - 1];
+	struct enum_label *label = &field->labels[field->label_count - 1];
 	if (field->type.is_signed ? end > label->low : (uint64_t)end > (uint64_t)label->low)
 		label->high = end;
 }
@@ -23,7 +23,7 @@ static void read_labels(struct cursor *body, struct field *field)
 			set_range_end(field, value);
 		else if (name)
 			*array_push(field->labels, field->label_count) =
-				(struct label){ xstrdup(name), value, value };
+				(struct enum_label){ xstrdup(name), value, value };
 	}
 }
 
@@ -120,7 +120,7 @@ void app_types_load_all(struct app_types *types)
 {
 	for (uint32_t slot = RECORD_FIRST_EVENT; slot < REGISTRY_SLOTS; slot++)
 		app_types_get(types, slot);
-	ctf_writer_flush(types->writer);
+	ctf_writer_flush_metadata(types->writer);
 }
 
 void app_types_destroy(struct app_types *types)

@@ -16,7 +16,7 @@
 
 struct buffer_reader {
 	struct recording *recording;
-	const struct geometry *geometry;
+	const struct buffer_geometry *geometry;
 	int fd;
 	uid_t uid;
 	struct buffer buffer;
@@ -101,8 +101,8 @@ static void open_rings(struct buffer_reader *reader)
 {
 	struct recording *recording = reader->recording;
 	const struct buffer *buffer = &reader->buffer;
-	scoped_free struct ring_place *places = xcalloc(buffer->ring_count, sizeof(*places));
-	buffer_place_rings(buffer, reader->geometry->cpus, places);
+	scoped_free struct ring_view *places = xcalloc(buffer->ring_count, sizeof(*places));
+	buffer_locate_rings(buffer, reader->geometry->cpus, places);
 	bool is_per_cpu = buffer->mode == BUFFER_RSEQ;
 	scoped_free char *set = recording_name_streams(recording, reader->uid, is_per_cpu);
 	reader->rings = xcalloc(buffer->ring_count, sizeof(*reader->rings));
@@ -124,9 +124,9 @@ static void open_rings(struct buffer_reader *reader)
 	}
 }
 
-struct error *buffer_reader_create(struct recording *recording, const struct geometry *geometry,
-				   int fd, uid_t uid, enum buffer_mode mode,
-				   struct buffer_reader **ret)
+struct error *buffer_reader_create(struct recording *recording,
+				   const struct buffer_geometry *geometry, int fd, uid_t uid,
+				   enum buffer_mode mode, struct buffer_reader **ret)
 {
 	struct buffer buffer;
 	buffer_measure(&buffer, geometry, mode);
@@ -183,7 +183,7 @@ static void save_counters(struct buffer_reader *reader, bool have_risen)
 	if (recording->is_snapshot || recording->rules->mode != RECORDER_RECORDS)
 		return;
 	if (have_risen)
-		output_settle(recording->output, 0);
+		output_flush(recording->output, 0);
 	for (int counter = 0; counter < BUFFER_COUNTERS; counter++)
 		store_relaxed(&header->saved_counters[counter], reader->counters[counter]);
 	store_relaxed(&header->saved_at, recording->timebase.now);
@@ -275,7 +275,7 @@ void buffer_reader_after_drain(struct buffer_reader *reader, bool is_thorough)
 {
 	if (takes_all(reader, is_thorough))
 		app_threads_complete(reader->transcoder.threads);
-	output_flush_sides(reader->recording->output);
+	output_flush_sidecars(reader->recording->output);
 	if (is_thorough) {
 		memcpy(reader->logs_abandoned, reader->logs_seen, sizeof(reader->logs_abandoned));
 		read_counters(reader);
@@ -355,7 +355,7 @@ bool buffer_reader_poll_names(struct buffer_reader *reader)
 	app_threads_poll(threads);
 	// Threads keep a copy of their name for the procname context. Renewing that takes a system
 	// call, so they do it only when told of a new name.
-	if ((recording->contexts.set | rules_contexts(recording->rules)) &
+	if ((recording->contexts.set | rules_used_contexts(recording->rules)) &
 	    CONTEXT_BIT(CONTEXT_PROCNAME))
 		for (int slot = 0; slot < RENAME_SLOTS; slot++)
 			store_relaxed(&reader->buffer.header->renamed_at[slot],
@@ -432,7 +432,7 @@ void buffer_reader_finish(struct buffer_reader *reader, bool has_awaited_writers
 	if (!is_quiet || !has_awaited_writers)
 		return;
 	// If we were killed before the events are on the disk, a recovery would need this memory.
-	output_settle(reader->recording->output, 0);
+	output_flush(reader->recording->output, 0);
 	buffer_reader_clear(reader);
 	fallocate(reader->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
 		  (off_t)buffer->header_size, (off_t)(buffer->size - buffer->header_size));

@@ -14,9 +14,9 @@ struct buffer_reader;
  * Maps a complete buffer file of the user `uid`, and adds streams for its rings to that user's
  * trace. It takes over `fd` even on failure. `geometry` must outlast the reader.
  */
-struct error *buffer_reader_create(struct recording *recording, const struct geometry *geometry,
-				   int fd, uid_t uid, enum buffer_mode mode,
-				   struct buffer_reader **ret);
+struct error *buffer_reader_create(struct recording *recording,
+				   const struct buffer_geometry *geometry, int fd, uid_t uid,
+				   enum buffer_mode mode, struct buffer_reader **ret);
 void buffer_reader_destroy(struct buffer_reader *reader);
 /* Returns whether the buffer's file has been deleted. */
 bool buffer_reader_is_removed(const struct buffer_reader *reader);

@@ -9,9 +9,9 @@
 
 struct count_reader {
 	const struct buffer *buffer;
-	const struct geometry *geometry;
+	const struct buffer_geometry *geometry;
 	struct app_types *types;
-	const struct counting *counting;
+	const struct count_spec *counting;
 	struct count_visitor *visitor;
 	struct map results; /* by type */
 	struct table_row *row;
@@ -26,7 +26,7 @@ static bool describe_type(struct count_reader *reader, uint32_t slot, struct cou
 	if (type && !results) {
 		map_put(&reader->results, slot,
 			results = xcalloc(COUNT_FORMULAS, sizeof(*results)));
-		counting_results(reader->counting, &type->declared, results);
+		count_spec_results(reader->counting, &type->declared, results);
 	}
 	*sample = (struct count_sample){ type ? &type->declared : NULL, results, .bin = -1 };
 	return type;
@@ -48,7 +48,7 @@ static bool describe_row(struct count_reader *reader, uint32_t index, struct cou
 					   .value.number = kind ? cursor_u64(&words) : 0 };
 		key->field.type.shape = kind == KEY_NUMBER ? SHAPE_NUMBER : SHAPE_STRING;
 		key->is_available &= kind != KEY_NUMBER ||
-				     sample->results[i].form == EXPR_GIVES_NUMBER;
+				     sample->results[i].form == EXPR_RESULT_NUMBER;
 		if (kind < KEY_TEXT)
 			continue;
 		size_t length = MIN(key->value.number, COUNT_TEXT_MAX);
@@ -84,8 +84,8 @@ static void visit_cpus(struct count_reader *reader, uint32_t cell, int bin, size
 	}
 }
 
-void buffer_read_counts(const struct buffer *buffer, const struct geometry *geometry,
-			struct app_types *types, const struct counting *counting,
+void buffer_read_counts(const struct buffer *buffer, const struct buffer_geometry *geometry,
+			struct app_types *types, const struct count_spec *counting,
 			struct count_visitor *visitor)
 {
 	const struct count_table *table = &buffer->table;
@@ -106,7 +106,7 @@ void buffer_read_counts(const struct buffer *buffer, const struct geometry *geom
 		uint32_t id = load_relaxed(&table_bin_ids(table)[i]);
 		if (id && id >> BIN_BITS < cell_count)
 			visit_cpus(&reader, id >> BIN_BITS, (int)(id % (1 << BIN_BITS)),
-				   table_bins_at(table) + i, 1);
+				   table_bins_offset(table) + i, 1);
 	}
 	map_destroy(&reader.results, free);
 	free(reader.row);

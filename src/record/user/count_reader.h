@@ -9,6 +9,6 @@
  * Passes the buffer's totals since the start of counting to `visitor`. Each registered event type
  * gets a sample, even if none of its events was counted.
  */
-void buffer_read_counts(const struct buffer *buffer, const struct geometry *geometry,
-			struct app_types *types, const struct counting *counting,
+void buffer_read_counts(const struct buffer *buffer, const struct buffer_geometry *geometry,
+			struct app_types *types, const struct count_spec *counting,
 			struct count_visitor *visitor);

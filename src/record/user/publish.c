@@ -40,7 +40,7 @@ static void add_rule(struct text *text, const struct rule *rule, unsigned formul
 		text_putc(text, '\0');
 }
 
-static struct table_shape shape_table(const struct counting *counting)
+static struct table_shape shape_table(const struct count_spec *counting)
 {
 	uint32_t max_rows = counting->key_count ? counting->max_rows : 0;
 	return (struct table_shape){
@@ -65,7 +65,7 @@ struct error *recorder_desc_set_rules(struct recorder_desc *desc, const struct r
 				   text.length, PUBLISHED_RULES_MAX);
 	memcpy(desc->rules, text_string(&text), text.length);
 	desc->rules_size = text.length;
-	desc->rules_edition++;
+	desc->rules_revision++;
 	return NULL;
 }
 
@@ -80,10 +80,10 @@ static struct error *set_counters(struct recorder_desc *desc, const struct extra
 					   counter->name);
 		struct perf_event_attr attributes = perf_event_spec_attributes(event);
 		attributes.exclude_kernel = geteuid() != 0;
-		bool is_accounted = counter_is_accounted(event->type, event->config[0]);
+		bool is_accounted = perf_counter_is_accounted(event->type, event->config[0]);
 		scoped_fd int fd = is_accounted ? -1 : perf_open(&attributes, 0, -1);
 		if (fd < 0 && !is_accounted)
-			return perf_explain(event, counter->name, errno);
+			return perf_open_error(event, counter->name, errno);
 		desc->counters[desc->counter_count++] =
 			(struct published_counter){ event->type, event->config[0] };
 	}
@@ -115,19 +115,19 @@ struct error *recorder_desc_init(struct recorder_desc *desc, const struct record
 	desc->lineage = config->lineage;
 	desc->scope = scopes[config->scope];
 	desc->delivery = config->overwrites ? DELIVERY_OVERWRITE : DELIVERY_STREAM;
-	desc->clock = recording->timebase.uses_counter ? RECORD_CLOCK_COUNTER :
+	desc->clock = recording->timebase.uses_counter ? RECORD_CLOCK_CYCLES :
 							 RECORD_CLOCK_MONOTONIC;
 	desc->block_ns = options->block_ns;
 	desc->replaces = options->replaces;
 	desc->contexts = options->contexts.set & CONTEXTS_OF_APPLICATIONS & ~CONTEXTS_DEFAULT;
-	desc->named_contexts = rules_contexts(&options->rules);
+	desc->named_contexts = rules_used_contexts(&options->rules);
 	// The command's processes all descend from us, even those that have cleared their
 	// environment.
 	struct process self;
 	if (options->scope.kind == SCOPE_COMMAND && process_read(getpid(), &self))
 		desc->processes[desc->process_count++] = self.published;
 
-	const struct extra_contexts *later = &options->contexts.later[DOMAIN_APPLICATIONS];
+	const struct extra_contexts *later = &options->contexts.extra[DOMAIN_APPLICATIONS];
 	struct error *err = recorder_desc_set_rules(desc, &options->rules);
 	if (!err)
 		err = set_counters(desc, later);
@@ -144,6 +144,6 @@ struct error *recorder_desc_init(struct recorder_desc *desc, const struct record
 		desc->geometry.table = shape_table(&options->rules.counting);
 	desc->geometry.has_stacks = later->stacks != 0;
 	desc->geometry.has_mappings = later->stacks ||
-				      options->scope.compat.preloads & 1 << PRELOAD_FUNCTIONS;
+				      options->scope.preload.preloads & 1 << PRELOAD_FUNCTIONS;
 	return err;
 }

@@ -16,7 +16,7 @@
 /* The processes of a large scope are alike enough for the first ones to speak for all. */
 enum { PROCESSES_SAMPLED = 256 };
 
-static void list_processes(const struct scope_options *scope, struct numbers *pids)
+static void list_processes(const struct scope_options *scope, struct number_list *pids)
 {
 	for (size_t i = 0; i < scope->pids.count; i++)
 		*array_push(pids->items, pids->count) = scope->pids.items[i];
@@ -32,7 +32,7 @@ static void list_processes(const struct scope_options *scope, struct numbers *pi
 
 uint64_t scope_measure_room(const struct scope_options *scope)
 {
-	struct numbers pids = { 0 };
+	struct number_list pids = { 0 };
 	list_processes(scope, &pids);
 	uint64_t room = UINT64_MAX;
 	for (size_t i = 0; i < pids.count; i++) {
@@ -48,7 +48,7 @@ uint64_t scope_measure_room(const struct scope_options *scope)
 	return MAX(room, FOREIGN_ROOM_MIN);
 }
 
-static uint32_t count_traced(const struct geometry *geometry, const struct cpu_set *among)
+static uint32_t count_traced(const struct buffer_geometry *geometry, const struct cpu_set *among)
 {
 	uint32_t count = 0;
 	for (uint32_t cpu = 0; cpu < geometry->cpu_count; cpu++)
@@ -59,9 +59,9 @@ static uint32_t count_traced(const struct geometry *geometry, const struct cpu_s
 /*
  * CPUs that are offline may come back. They get rings too, unless all rings would then be smaller.
  */
-static void add_offline_cpus(struct geometry *geometry, uint64_t room)
+static void add_offline_cpus(struct buffer_geometry *geometry, uint64_t room)
 {
-	struct numbers present = { 0 };
+	struct number_list present = { 0 };
 	read_cpu_list("present", &present);
 	if (default_ring_size(present.count, TOTAL_SIZE_DEFAULT_MAX, room) >= geometry->ring_size)
 		for (size_t i = 0; i < present.count; i++)
@@ -82,10 +82,10 @@ static void add_process_affinity(struct cpu_set *set, uint32_t pid)
  * Adds the CPUs that the scope is expected to run on to `expected`. Returns true if the scope is a
  * COMMAND that a cpuset confines to those CPUs.
  */
-static bool find_expected_cpus(const struct geometry *geometry, const struct scope_options *scope,
-			       struct cpu_set *expected)
+static bool find_expected_cpus(const struct buffer_geometry *geometry,
+			       const struct scope_options *scope, struct cpu_set *expected)
 {
-	struct numbers pids = { 0 };
+	struct number_list pids = { 0 };
 	list_processes(scope, &pids);
 	for (size_t i = 0; i < pids.count; i++)
 		add_process_affinity(expected, pids.items[i]);
@@ -147,7 +147,7 @@ static void split_given_size(struct split *split, uint64_t room)
 			    default_ring_size(split->small_count, TOTAL_SIZE_DEFAULT_MAX, room));
 }
 
-void geometry_fit_scope(struct geometry *geometry, const struct recorder_options *options,
+void geometry_fit_scope(struct buffer_geometry *geometry, const struct recorder_options *options,
 			uint64_t room)
 {
 	if (options->scope.cpus.count)

@@ -20,5 +20,5 @@ uint64_t scope_measure_room(const struct scope_options *scope);
  * Adjusts a geometry from geometry_plan() to the CPUs that the scope is expected to run on. `room`
  * is the free space that was passed to geometry_plan().
  */
-void geometry_fit_scope(struct geometry *geometry, const struct recorder_options *options,
+void geometry_fit_scope(struct buffer_geometry *geometry, const struct recorder_options *options,
 			uint64_t room);

@@ -16,7 +16,7 @@ enum { SCAN_ENTRIES = 512 };
 
 struct rundir {
 	struct recording *recording;
-	const struct geometry *geometry;
+	const struct buffer_geometry *geometry;
 	int run_fd;
 	struct id_map ids;
 	uid_t inner_uid; /* the user whose control page has the recorder's slot */
@@ -30,7 +30,7 @@ struct rundir {
 	bool is_published;
 	uint32_t published_rules; /* the edition of the rules, or 0 for none, as in a pause */
 	bool has_lost_control_page;
-	struct numbers processes;
+	struct number_list processes;
 	uint64_t used_at;
 };
 
@@ -43,7 +43,7 @@ static int create_directory(const struct rundir *rundir, uid_t inner_uid)
 {
 	uid_t owner = id_map_outside(&rundir->ids, inner_uid);
 	files_as_user(owner, rundir->run_fd);
-	int fd = rundir_open_directory(rundir->run_fd, inner_uid, owner, true);
+	int fd = rundir_open_user_dir(rundir->run_fd, inner_uid, owner, true);
 	files_as_self();
 	return fd;
 }
@@ -54,7 +54,7 @@ static int make_directory(const struct rundir *rundir, uid_t inner_uid)
 	int fd = create_directory(rundir, inner_uid);
 	if (fd != -EPERM || geteuid() != 0)
 		return fd;
-	struct rundir_name name = rundir_directory_name(inner_uid);
+	struct rundir_name name = rundir_user_dir_name(inner_uid);
 	scoped_free char *aside =
 		xasprintf("%s.squatter-%" PRIx64, name.text, rundir->recording->config.id);
 	renameat(rundir->run_fd, name.text, rundir->run_fd, aside);
@@ -64,7 +64,7 @@ static int make_directory(const struct rundir *rundir, uid_t inner_uid)
 static struct error *open_control_page(struct rundir *rundir)
 {
 	uid_t owner = id_map_outside(&rundir->ids, rundir->inner_uid);
-	struct rundir_name name = rundir_directory_name(rundir->inner_uid);
+	struct rundir_name name = rundir_user_dir_name(rundir->inner_uid);
 	scoped_fd int directory_fd = make_directory(rundir, rundir->inner_uid);
 	files_as_user(owner, rundir->run_fd);
 	int fd = rundir->control_page_fd =
@@ -104,7 +104,7 @@ static struct user_dir *find_user_dir(struct rundir *rundir, uid_t inner_uid)
 		if (rundir->user_dirs[i]->inner_uid == inner_uid)
 			return rundir->user_dirs[i];
 	uid_t uid = id_map_outside(&rundir->ids, inner_uid);
-	scoped_fd int directory_fd = rundir_open_directory(rundir->run_fd, inner_uid, uid, false);
+	scoped_fd int directory_fd = rundir_open_user_dir(rundir->run_fd, inner_uid, uid, false);
 	if (directory_fd < 0)
 		return NULL;
 	struct user_dir *user_dir = xcalloc(1, sizeof(*user_dir));
@@ -143,13 +143,13 @@ static void scan(struct rundir *rundir, size_t entries)
 		rundir->listing = dir_open(rundir->run_fd, ".");
 	for (; rundir->listing && entries; entries--) {
 		const struct dirent *entry = readdir(rundir->listing);
-		const size_t prefix = strlen(RUNDIR_DIRECTORY_PREFIX);
+		const size_t prefix = strlen(RUNDIR_USER_DIR_PREFIX);
 		if (!entry) {
 			rewinddir(rundir->listing);
 			break;
 		}
 		if ((entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN) &&
-		    strncmp(entry->d_name, RUNDIR_DIRECTORY_PREFIX, prefix) == 0)
+		    strncmp(entry->d_name, RUNDIR_USER_DIR_PREFIX, prefix) == 0)
 			find_user_dir(rundir, strtoul(entry->d_name + prefix, NULL, 10));
 	}
 	for (size_t i = 0; i < rundir->user_dir_count; i++)
@@ -182,12 +182,12 @@ static struct error *claim_slot(struct rundir *rundir)
 		slot_lease_start(rundir->page, rundir->recording->doorbell_fd, &rundir->lease);
 	if (err)
 		return err;
-	atomic_store(&rundir_slot(rundir)->holder, rundir->recording->config.id);
+	atomic_store(&rundir_slot(rundir)->owner_id, rundir->recording->config.id);
 	// The join errors are read now, before any application can count one for this recorder.
 	scan_whole(rundir);
 	scoped_fd int directory_fd =
-		rundir_open_directory(rundir->run_fd, rundir->inner_uid,
-				      id_map_outside(&rundir->ids, rundir->inner_uid), false);
+		rundir_open_user_dir(rundir->run_fd, rundir->inner_uid,
+				     id_map_outside(&rundir->ids, rundir->inner_uid), false);
 	for (unsigned i = 0; i < dead_count; i++) {
 		if (manifest_exists(directory_fd, dead[i]))
 			continue;
@@ -203,7 +203,7 @@ static struct error *claim_slot(struct rundir *rundir)
 			    NULL;
 }
 
-struct error *rundir_create(struct recording *recording, const struct geometry *geometry,
+struct error *rundir_create(struct recording *recording, const struct buffer_geometry *geometry,
 			    int run_fd, const struct id_map *ids, struct rundir **ret)
 {
 	struct rundir *rundir = xcalloc(1, sizeof(*rundir));
@@ -262,13 +262,13 @@ bool rundir_is_at(const struct rundir *rundir, int run_fd)
 
 void rundir_add_process(struct rundir *rundir, uint32_t pid)
 {
-	if (!numbers_have(&rundir->processes, pid))
+	if (!number_list_has(&rundir->processes, pid))
 		*array_push(rundir->processes.items, rundir->processes.count) = pid;
 }
 
 uint64_t rundir_time_unused(struct rundir *rundir, uint64_t now)
 {
-	struct numbers *processes = &rundir->processes;
+	struct number_list *processes = &rundir->processes;
 	rundir->used_at = processes->count ? now : rundir->used_at;
 	for (size_t i = processes->count; i-- > 0;)
 		if (!process_tracker_has(rundir->recording->tracker, processes->items[i]))
@@ -285,7 +285,7 @@ struct error *rundir_prepare_user(struct rundir *rundir, uid_t uid)
 	struct user_dir *user_dir = directory_fd < 0 ? NULL : find_user_dir(rundir, inner_uid);
 	if (!user_dir)
 		return error_os(directory_fd < 0 ? -directory_fd : EPERM, "cannot create '%s'",
-				rundir_directory_name(inner_uid).text);
+				rundir_user_dir_name(inner_uid).text);
 	struct error *err = user_dir_create_buffer(user_dir);
 	user_dir_scan(user_dir, rundir->is_published);
 	return err;
@@ -311,7 +311,7 @@ void rundir_publish(struct rundir *rundir, const struct recorder_desc *desc)
 	// These pair with the acquires in desc_view_read().
 	store_release(&slot->sequence, sequence);
 	store_release(&slot->recorder_id, desc->recorder_id);
-	uint32_t rules = desc->rules_size ? desc->rules_edition : 0;
+	uint32_t rules = desc->rules_size ? desc->rules_revision : 0;
 	bool has_new_rules = rules && rules != rundir->published_rules;
 	rundir->is_published = true;
 	rundir->published_rules = rules;

@@ -15,7 +15,7 @@ struct rundir;
  * Nothing is published yet. `geometry` is the layout of the recorder's buffers, and must outlast
  * the result. `ids` maps the user ids of the processes that use the directory.
  */
-struct error *rundir_create(struct recording *recording, const struct geometry *geometry,
+struct error *rundir_create(struct recording *recording, const struct buffer_geometry *geometry,
 			    int run_fd, const struct id_map *ids, struct rundir **ret);
 /* Removes the recorder's buffers from the run directory, and gives up its slot. */
 void rundir_destroy(struct rundir *rundir);

@@ -35,7 +35,7 @@ unsigned control_page_free_dead_slots(struct control_page *page,
 	for (struct control_slot *slot = page->slots; slot < page->slots + CONTROL_SLOTS; slot++) {
 		uint64_t claim = atomic_load(&slot->claim);
 		uint64_t recorder_id = atomic_load(&slot->recorder_id);
-		uint64_t holder = atomic_load(&slot->holder);
+		uint64_t owner_id = atomic_load(&slot->owner_id);
 		bool other_boot = boot && claim >> 32 && claim >> 32 != boot >> 32;
 		if (!claim || ((claim & FUTEX_TID_MASK) && !other_boot))
 			continue;
@@ -43,8 +43,8 @@ unsigned control_page_free_dead_slots(struct control_page *page,
 		if (atomic_load(&slot->claim) != claim)
 			continue;
 		atomic_compare_exchange_strong(&slot->recorder_id, &recorder_id, 0);
-		if (holder && atomic_compare_exchange_strong(&slot->holder, &holder, 0))
-			recorder_ids[count++] = holder;
+		if (owner_id && atomic_compare_exchange_strong(&slot->owner_id, &owner_id, 0))
+			recorder_ids[count++] = owner_id;
 		atomic_compare_exchange_strong(&slot->claim, &claim, 0);
 	}
 	return count;
@@ -86,7 +86,7 @@ static void *slot_lease_run(void *argument)
 		else if (result != -ETIMEDOUT)
 			usleep(1000);
 	}
-	atomic_store(&slot->holder, 0);
+	atomic_store(&slot->owner_id, 0);
 	atomic_store(&slot->claim, 0);
 	lease->robust.list_op_pending = NULL;
 	return NULL;

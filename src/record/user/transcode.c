@@ -26,7 +26,7 @@ void app_transcoder_set_contexts(struct app_transcoder *transcoder, const struct
 {
 	transcoder->contexts = contexts->set & CONTEXTS_OF_APPLICATIONS;
 	transcoder->carried_size = transcoder->counters_size =
-		contexts->later[DOMAIN_APPLICATIONS].counter_count * sizeof(uint64_t);
+		contexts->extra[DOMAIN_APPLICATIONS].counter_count * sizeof(uint64_t);
 	for (uint64_t carried = transcoder->contexts & ~CONTEXTS_DEFAULT; carried;)
 		transcoder->carried_size += carried_size(contexts_take(&carried));
 }
@@ -59,7 +59,7 @@ void app_stream_note_lost(struct app_stream *stream_state, uint64_t lost, uint64
 	uint64_t rise = counter_rise(&stream_state->lost, lost);
 	stream_state->stream->trailer.lost = stream_state->lost;
 	if (rise)
-		ctf_stream_lose(stream_state->stream, LOSS_BUFFER_FULL, rise, time);
+		ctf_stream_record_loss(stream_state->stream, LOSS_BUFFER_FULL, rise, time);
 }
 
 /*
@@ -149,15 +149,15 @@ static __attribute__((noinline)) size_t take_stack(struct app_transcoder *transc
 	size_t body_size = stack->words * sizeof(uint64_t);
 	if (stack->kind == STACK_ABSENT || sizeof(*stack) + body_size > size)
 		return stack->kind == STACK_ABSENT ? offsetof(struct record_stack, ip) : SIZE_MAX;
-	bool is_linked = stack->kind & STACK_LINKED;
+	bool by_frame_pointers = stack->kind & STACK_LINKED;
 	struct captured_stack captured = {
 		stack->ip,
 		true,
-		{ [FRAME_SP] = stack->sp, [FRAME_FP] = stack->fp },
-		UINT64_C(1) << FRAME_SP | UINT64_C(1) << FRAME_FP,
+		{ [COLUMN_SP] = stack->sp, [COLUMN_FP] = stack->fp },
+		UINT64_C(1) << COLUMN_SP | UINT64_C(1) << COLUMN_FP,
 		data + sizeof(*stack),
-		is_linked ? 0 : body_size,
-		is_linked,
+		by_frame_pointers ? 0 : body_size,
+		by_frame_pointers,
 		data + sizeof(*stack),
 		.link_count = body_size / sizeof(struct frame_link),
 	};
@@ -208,7 +208,7 @@ static __attribute__((noinline)) void change_writer(struct app_transcoder *trans
 {
 	struct ctf_stream *stream = stream_state->stream;
 	if (cpu != stream->packet.cpu_id || writer_pid_ns(writer) != stream->trailer.pid_ns)
-		ctf_stream_set_place(stream, cpu, writer_pid_ns(writer));
+		ctf_stream_set_cpu_and_ns(stream, cpu, writer_pid_ns(writer));
 	app_threads_use(transcoder->threads, stream_state->writer = writer);
 }
 
@@ -294,5 +294,5 @@ void app_transcode(struct app_transcoder *transcoder, struct app_stream *stream_
 	}
 	stream_state->stream->trailer.position = position + size;
 	if (corrupt)
-		ctf_stream_lose(stream_state->stream, LOSS_CORRUPT, corrupt, 0);
+		ctf_stream_record_loss(stream_state->stream, LOSS_CORRUPT, corrupt, 0);
 }

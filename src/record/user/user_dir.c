@@ -12,7 +12,7 @@ enum { RETRY_PAUSE_MAX = 64 };
 
 static int open_directory(const struct user_dir *user_dir)
 {
-	return rundir_open_directory(user_dir->run_fd, user_dir->inner_uid, user_dir->uid, false);
+	return rundir_open_user_dir(user_dir->run_fd, user_dir->inner_uid, user_dir->uid, false);
 }
 
 static struct join_errors *user_dir_join_errors(const struct user_dir *user_dir)
@@ -77,8 +77,8 @@ static void find_control_page(struct user_dir *user_dir, int directory_fd, bool 
 	if (!join_errors)
 		return;
 	user_dir->no_buffer = is_published ? 0 : load_relaxed(&join_errors->no_buffer);
-	user_dir->declined = is_published ? 0 : load_relaxed(&join_errors->declined);
-	user_dir->unsure = is_published ? 0 : load_relaxed(&join_errors->unsure);
+	user_dir->unknown_version = is_published ? 0 : load_relaxed(&join_errors->unknown_version);
+	user_dir->unknown_scope = is_published ? 0 : load_relaxed(&join_errors->unknown_scope);
 }
 
 /*
@@ -159,7 +159,7 @@ void user_dir_notify(struct user_dir *user_dir)
 	sys_futex_wake(&page->generation);
 }
 
-static void await_watcher(struct watcher *watcher, uint32_t mark, uint64_t deadline)
+static void await_watcher(struct rule_watcher *watcher, uint32_t mark, uint64_t deadline)
 {
 	// Pairs with the store in weft_compat_follow().
 	for (uint32_t seen; (atomic_load(&watcher->thread) & FUTEX_TID_MASK) &&
@@ -196,20 +196,21 @@ void user_dir_read_join_errors(struct user_dir *user_dir)
 	struct join_errors *join_errors = user_dir_join_errors(user_dir);
 	if (!join_errors)
 		return;
-	if (counter_rise(&user_dir->declined, load_relaxed(&join_errors->declined)))
+	if (counter_rise(&user_dir->unknown_version, load_relaxed(&join_errors->unknown_version)))
 		warn_once(user_dir, error_new("an application of user %u has a libweft that does "
 					      "not know this weft's layout, and is not traced",
 					      user_dir->uid));
-	bool unsure = counter_rise(&user_dir->unsure, load_relaxed(&join_errors->unsure)) &&
-		      may_be_in_scope(user_dir);
-	if (unsure)
+	bool unknown_scope =
+		counter_rise(&user_dir->unknown_scope, load_relaxed(&join_errors->unknown_scope)) &&
+		may_be_in_scope(user_dir);
+	if (unknown_scope)
 		warn_once(user_dir, error_new("an application of user %u could not tell whether it "
 					      "is in scope, and was not traced meanwhile; check "
 					      "its limits and its sandbox",
 					      user_dir->uid));
 	uint64_t lost = counter_rise(&user_dir->no_buffer, load_relaxed(&join_errors->no_buffer));
 	recording_lose(recording, user_dir->uid, LOSS_NO_BUFFER, lost);
-	if (!lost && !unsure)
+	if (!lost && !unknown_scope)
 		return;
 	unsigned readings = ++user_dir->failure_count;
 	if (powerof2(readings) || readings % RETRY_PAUSE_MAX == 0)

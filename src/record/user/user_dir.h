@@ -20,7 +20,7 @@ struct guarded_file {
 /* Set the members up to `slot`, and zero the rest. The struct must not be moved afterwards. */
 struct user_dir {
 	struct recording *recording;
-	const struct geometry *geometry;
+	const struct buffer_geometry *geometry;
 	int run_fd;
 	uid_t inner_uid; /* the user's id in its own namespace, which is in the directory's name */
 	uid_t uid;	 /* the user's id in the recorder's namespace */
@@ -31,8 +31,8 @@ struct user_dir {
 	struct guarded_file status_page;
 	/* The last readings of the counters in struct join_errors. */
 	uint64_t no_buffer;
-	uint64_t declined;
-	uint64_t unsure;
+	uint64_t unknown_version;
+	uint64_t unknown_scope;
 	unsigned failure_count; /* how many readings have shown failures that a retry might cure */
 	uint64_t generation;	/* the value that user_dir_notify() last gave the generation */
 

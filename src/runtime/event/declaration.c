@@ -35,31 +35,31 @@ static const struct {
 
 enum { TYPE_COUNT = sizeof(types) / sizeof(types[0]) };
 
-static struct word part_take(const char **at)
+static struct substring part_take(const char **at)
 {
-	struct word part = { *at, 0 };
+	struct substring part = { *at, 0 };
 	while (part.text[part.length] && part.text[part.length] != '.')
 		part.length++;
 	*at += part.length + (part.text[part.length] == '.');
 	return part;
 }
 
-static bool part_strip(struct word *part, const char *prefix)
+static bool part_strip(struct substring *part, const char *prefix)
 {
 	size_t length = strlen(prefix);
 	if (part->length < length || strncmp(part->text, prefix, length) != 0)
 		return false;
-	*part = (struct word){ part->text + length, part->length - length };
+	*part = (struct substring){ part->text + length, part->length - length };
 	return true;
 }
 
-static bool type_parse(struct word part, struct field_type *ret)
+static bool type_parse(struct substring part, struct field_type *ret)
 {
 	bool array = part_strip(&part, "array_");
 	if (!array && part_strip(&part, "enum_"))
-		part = (struct word){ "enum", 4 };
+		part = (struct substring){ "enum", 4 };
 	for (size_t i = 0; i < TYPE_COUNT; i++) {
-		if (!word_equals(part, types[i].name))
+		if (!substring_equals(part, types[i].name))
 			continue;
 		*ret = types[i].type;
 		if (array)
@@ -69,7 +69,7 @@ static bool type_parse(struct word part, struct field_type *ret)
 	return false;
 }
 
-static bool field_parse(struct word part, struct declaration *declaration)
+static bool field_parse(struct substring part, struct declaration *declaration)
 {
 	unsigned index = declaration->field_count, length = 0;
 	declaration->unwritten |= (uint32_t)part_strip(&part, "unwritten_") << index;
@@ -85,10 +85,10 @@ static bool field_parse(struct word part, struct declaration *declaration)
 			      type->shape != SHAPE_NUMBER && type->shape != SHAPE_STRING));
 }
 
-static bool level_take(struct word part, int *ret)
+static bool level_take(struct substring part, int *ret)
 {
 	*ret = LEVEL_ANY;
-	if (word_equals(part, "any"))
+	if (substring_equals(part, "any"))
 		return true;
 	*ret = 0;
 	for (size_t i = 0; i < part.length && *ret <= LEVEL_LAST; i++) {
@@ -101,11 +101,11 @@ static bool level_take(struct word part, int *ret)
 
 bool declaration_parse(const char *text, struct declaration *ret)
 {
-	struct word kind = part_take(&text);
-	ret->is_span = word_equals(kind, "span");
-	ret->is_refused = word_equals(kind, "refused");
+	struct substring kind = part_take(&text);
+	ret->is_span = substring_equals(kind, "span");
+	ret->is_refused = substring_equals(kind, "refused");
 	ret->unwritten = 0;
-	if ((!ret->is_span && !ret->is_refused && !word_equals(kind, "event")) ||
+	if ((!ret->is_span && !ret->is_refused && !substring_equals(kind, "event")) ||
 	    !level_take(part_take(&text), &ret->level))
 		return false;
 	ret->provider = part_take(&text);
@@ -119,7 +119,7 @@ bool declaration_parse(const char *text, struct declaration *ret)
 	return ret->provider.length && ret->name.length;
 }
 
-struct word declaration_next_field(const char **fields)
+struct substring declaration_next_field(const char **fields)
 {
 	part_take(fields);
 	return part_take(fields);

@@ -27,22 +27,22 @@ enum { DECLARED_FIELDS_MAX = 32, FIXED_BYTES_MAX = 1024 };
 #define LABEL_RANGE_END "\001"
 
 /* A part of a longer string. The text is borrowed, and need not end with a NUL. */
-struct word {
+struct substring {
 	const char *text;
 	size_t length;
 };
 
-static inline struct word word_of_string(const char *text)
+static inline struct substring substring_of(const char *text)
 {
-	return (struct word){ text, __builtin_strlen(text) };
+	return (struct substring){ text, __builtin_strlen(text) };
 }
 
-static inline bool word_equals(struct word word, const char *text)
+static inline bool substring_equals(struct substring substring, const char *text)
 {
 	size_t i = 0;
-	while (i < word.length && text[i] && word.text[i] == text[i])
+	while (i < substring.length && text[i] && substring.text[i] == text[i])
 		i++;
-	return i == word.length && !text[i];
+	return i == substring.length && !text[i];
 }
 
 /* A parsed declaration. It points into the text from which it was parsed. */
@@ -50,8 +50,8 @@ struct declaration {
 	bool is_span;
 	bool is_refused;
 	int level;
-	struct word provider;
-	struct word name;
+	struct substring provider;
+	struct substring name;
 	unsigned field_count;
 	struct field_type types[DECLARED_FIELDS_MAX];
 	/* Each field's length if it is fixed, or else 0. */
@@ -64,6 +64,6 @@ struct declaration {
 /* Returns false if `text` is malformed. */
 bool declaration_parse(const char *text, struct declaration *ret);
 /* Returns the name of the field at `*fields`, and advances `*fields` to the next field. */
-struct word declaration_next_field(const char **fields);
+struct substring declaration_next_field(const char **fields);
 /* Returns a declaration's name, such as "u32", for a number's type or an array's element type. */
 const char *declaration_number_name(struct field_type type);

@@ -10,4 +10,9 @@
 
 #define LISTING_NAME "weft-events"
 
-enum { LISTING_SIZE = 1 << 18, LISTING_MARKER_SIZE = 1 << 16, LISTED = '+', UNLISTED = '-' };
+enum {
+	LISTING_SIZE = 1 << 18,
+	LISTING_MARKER_SIZE = 1 << 16,
+	LISTING_SHOWN = '+',
+	LISTING_HIDDEN = '-'
+};

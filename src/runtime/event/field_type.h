@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 /* How a field's value is laid out. A counted field has its length stored beside it. */
-enum shape {
+enum field_shape {
 	SHAPE_NUMBER,
 	SHAPE_STRING,  /* characters that end at a NUL */
 	SHAPE_TEXT,    /* counted characters */
@@ -16,7 +16,7 @@ enum shape {
 };
 
 /* What a number, or each element of an array, means, and so how it is printed. */
-enum style {
+enum number_style {
 	STYLE_DECIMAL,
 	STYLE_HEX,
 	STYLE_POINTER,

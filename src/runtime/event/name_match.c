@@ -14,7 +14,7 @@ static char name_at(const struct event_name *name, const char *suffix, size_t in
 	return suffix[index - name->name.length];
 }
 
-bool pattern_matches(struct word pattern, const struct event_name *name, const char *suffix)
+bool pattern_matches(struct substring pattern, const struct event_name *name, const char *suffix)
 {
 	size_t p = 0, n = 0;
 	size_t after_star = 0, star_covers_to = 0;
@@ -37,12 +37,12 @@ bool pattern_matches(struct word pattern, const struct event_name *name, const c
 	return p == pattern.length;
 }
 
-static bool list_matches(struct word list, const struct event_name *name)
+static bool list_matches(struct substring list, const struct event_name *name)
 {
 	for (size_t start = 0, end = 0; end < list.length; end++) {
 		if (list.text[end] != '\n')
 			continue;
-		struct word pattern = { list.text + start, end - start };
+		struct substring pattern = { list.text + start, end - start };
 		if (pattern_matches(pattern, name, "") ||
 		    (name->phase && pattern_matches(pattern, name, phase_suffix(name->phase))))
 			return true;

@@ -12,8 +12,8 @@
  * each of which ends with a newline.
  */
 struct matcher {
-	struct word names;
-	struct word exclusions;
+	struct substring names;
+	struct substring exclusions;
 	int level_min;
 	int level_max;
 };
@@ -23,8 +23,8 @@ struct matcher {
  * event has an empty provider, and no colon.
  */
 struct event_name {
-	struct word provider;
-	struct word name;
+	struct substring provider;
+	struct substring name;
 	enum phase phase;
 };
 
@@ -32,10 +32,10 @@ struct event_name {
  * Returns whether `pattern` matches "provider:name" followed by `suffix`. In the pattern, * stands
  * for any text.
  */
-bool pattern_matches(struct word pattern, const struct event_name *name, const char *suffix);
+bool pattern_matches(struct substring pattern, const struct event_name *name, const char *suffix);
 
 /* Returns whether `pattern`, in which * stands for any text, matches all of `name`. */
-static inline bool pattern_matches_word(struct word pattern, struct word name)
+static inline bool pattern_matches_name(struct substring pattern, struct substring name)
 {
 	return pattern_matches(pattern, &(struct event_name){ .name = name }, "");
 }

@@ -23,10 +23,11 @@ struct node_position {
 /* Flags for what a subexpression contains. */
 enum trait { HAS_NAME = 1, HAS_BITWISE = 2, NEEDS_EXIT = 4, READS_TRUNCATED = 8 };
 
-static struct instruction operand_instruction(enum opcode opcode, unsigned reg,
-					      const struct operand *operand)
+static struct filter_instruction operand_instruction(enum opcode opcode, unsigned reg,
+						     const struct operand *operand)
 {
-	return (struct instruction){ opcode, reg, .word = operand->word * BANKS + operand->bank };
+	return (struct filter_instruction){ opcode, reg,
+					    .word = operand->word * BANKS + operand->bank };
 }
 
 static bool is_text(const struct operand *operand)
@@ -50,24 +51,24 @@ static unsigned put_value(struct binder *binder, struct node_position position,
 static void put_test(struct binder *binder, struct node_position position, bool when,
 		     struct jump_label *target);
 
-struct word expr_word(const struct expr *expr, struct expr_node node)
+struct substring expr_node_text(const struct expr *expr, struct expr_node node)
 {
 	bool fits = (size_t)node.left + node.right <= expr->text_size;
-	return (struct word){ expr->text + (fits ? node.left : 0), fits ? node.right : 0 };
+	return (struct substring){ expr->text + (fits ? node.left : 0), fits ? node.right : 0 };
 }
 
-bool expr_is_truth(const struct expr *expr, struct expr_node node)
+bool expr_is_boolean_name(const struct expr *expr, struct expr_node node)
 {
-	struct word name = expr_word(expr, node);
+	struct substring name = expr_node_text(expr, node);
 	return node.op == EXPR_NAME && node.detail == NAME_FIELD &&
-	       (word_equals(name, "true") || word_equals(name, "false"));
+	       (substring_equals(name, "true") || substring_equals(name, "false"));
 }
 
 /* Returns false if the node is not a name that the event has. */
 static bool find_operand(struct binder *binder, struct expr_node node, struct operand *ret)
 {
-	if (node.op != EXPR_NAME ||
-	    !binder->names->find(binder->names, node.detail, expr_word(binder->expr, node), ret))
+	if (node.op != EXPR_NAME || !binder->names->find(binder->names, node.detail,
+							 expr_node_text(binder->expr, node), ret))
 		return false;
 	binder->program.reads_extras |= ret->bank == BANK_EXTRAS;
 	binder->program.reads_varlen |= ret->bank == BANK_FIELDS && ret->type.shape != SHAPE_NUMBER;
@@ -90,19 +91,20 @@ static struct node_position descend(struct binder *binder, struct node_position 
 		binder->failed = true;
 	}
 	struct operand field;
-	if (expr_is_truth(binder->expr, position.node) &&
+	if (expr_is_boolean_name(binder->expr, position.node) &&
 	    !find_operand(binder, position.node, &field))
-		position.node = (struct expr_node){ EXPR_SIGNED, .place = position.node.place,
+		position.node = (struct expr_node){ EXPR_SIGNED,
+						    .text_offset = position.node.text_offset,
 						    .value = position.node.right == strlen("tru"
 											   "e") };
 	return position;
 }
 
 /* Appends an instruction. Returns it, or NULL while measuring. `target` may be NULL. */
-static struct instruction *put(struct binder *binder, struct instruction instruction,
-			       struct jump_label *target)
+static struct filter_instruction *put(struct binder *binder, struct filter_instruction instruction,
+				      struct jump_label *target)
 {
-	struct program *program = &binder->program;
+	struct filter_program *program = &binder->program;
 	binder->failed |= program->length + 1 >= JUMP_ACCEPT ||
 			  (program->code && program->length >= binder->capacity);
 	if (binder->failed)
@@ -121,7 +123,7 @@ static struct instruction *put(struct binder *binder, struct instruction instruc
 static void resolve(struct binder *binder, struct jump_label *label, uint16_t destination)
 {
 	while (binder->program.code && label->last) {
-		struct instruction *jump = &binder->program.code[label->last - 1];
+		struct filter_instruction *jump = &binder->program.code[label->last - 1];
 		label->last = jump->jump;
 		jump->jump = destination;
 	}
@@ -141,11 +143,11 @@ static unsigned put_absent(struct binder *binder, struct node_position position,
 			   struct jump_label *unavailable)
 {
 	binder->absent_count++;
-	if (why && !binder->clash) {
-		binder->clash = why;
-		binder->clash_place = position.node.place;
+	if (why && !binder->type_error) {
+		binder->type_error = why;
+		binder->type_error_offset = position.node.text_offset;
 	}
-	put(binder, (struct instruction){ .opcode = DO_JUMP }, unavailable);
+	put(binder, (struct filter_instruction){ .opcode = OP_JUMP }, unavailable);
 	return KIND_ABSENT;
 }
 
@@ -161,7 +163,7 @@ static unsigned collect_traits(struct binder *trial, struct node_position positi
 		return HAS_NAME | (operand.may_be_truncated ? READS_TRUNCATED : 0);
 	}
 	unsigned traits = collect_traits(trial, descend(trial, position, position.node.left, 0));
-	if (op >= EXPR_INDEX && op < EXPR_WHOLE)
+	if (op >= EXPR_INDEX && op < EXPR_STRICT)
 		traits |= collect_traits(trial, descend(trial, position, position.node.right, 0));
 	// What is negated is a number with a sign, even if it was a mask.
 	if (op == EXPR_NEGATE)
@@ -198,16 +200,16 @@ static __attribute__((noinline)) unsigned put_carried(struct binder *binder,
 	unsigned kind = put_value(entry, position, &missing);
 	entry->escape = NULL;
 
-	struct instruction result = { DO_CARRY,
-				      position.reg,
-				      .detail = true,
-				      .size = bits,
-				      .word = EXTRA_CARRIED * BANKS + BANK_EXTRAS,
-				      .constant = binder->carried_bits,
-				      .span = binder->carried_count++ };
+	struct filter_instruction result = { OP_STORE_CARRIED,
+					     position.reg,
+					     .detail = true,
+					     .size = bits,
+					     .word = EXTRA_CARRIED * BANKS + BANK_EXTRAS,
+					     .constant = binder->carried_bits,
+					     .constant2 = binder->carried_count++ };
 	binder->carried_bits += 1 + bits;
 	put(entry, result, NULL);
-	put(entry, (struct instruction){ .opcode = DO_JUMP }, &stored);
+	put(entry, (struct filter_instruction){ .opcode = OP_JUMP }, &stored);
 	place_label(entry, &missing);
 	result.detail = false;
 	put(entry, result, NULL);
@@ -215,7 +217,7 @@ static __attribute__((noinline)) unsigned put_carried(struct binder *binder,
 	binder->budget = entry->budget;
 	binder->failed |= entry->failed;
 
-	result.opcode = DO_CARRIED;
+	result.opcode = OP_LOAD_CARRIED;
 	put(binder, result, unavailable);
 	return kind;
 }
@@ -244,19 +246,21 @@ static unsigned put_field(struct binder *binder, struct node_position position,
 				  indexed ? "a number has no elements" : "an array needs an index",
 				  unavailable);
 
-	struct instruction load =
-		operand_instruction(indexed ? DO_ELEMENT : DO_LOAD, position.reg, &operand);
+	struct filter_instruction load = operand_instruction(
+		indexed ? OP_LOAD_ELEMENT : OP_LOAD_NUMBER, position.reg, &operand);
 	load.size = operand.type.size;
 	load.detail = operand.type.is_signed;
 	put(binder, load, indexed || operand.may_fail ? unavailable : NULL);
 	if (operand.type.style == STYLE_FLOAT && operand.type.size == sizeof(float))
-		put(binder, (struct instruction){ .opcode = DO_WIDEN, .reg = position.reg }, NULL);
+		put(binder,
+		    (struct filter_instruction){ .opcode = OP_WIDEN_FLOAT, .reg = position.reg },
+		    NULL);
 	return kind_of(operand.type);
 }
 
 static void put_constant(struct binder *binder, unsigned reg, uint64_t value)
 {
-	put(binder, (struct instruction){ DO_CONSTANT, reg, .constant = value }, NULL);
+	put(binder, (struct filter_instruction){ OP_LOAD_CONSTANT, reg, .constant = value }, NULL);
 }
 
 /* If one of two operands is a float, converts the other to a float too. */
@@ -266,8 +270,8 @@ static void put_conversions(struct binder *binder, unsigned reg, unsigned kinds[
 		if (kinds[i] == KIND_FLOAT || kinds[!i] != KIND_FLOAT)
 			continue;
 		put(binder,
-		    (struct instruction){
-			    .opcode = DO_TO_FLOAT, .reg = reg + i, .detail = kinds[i] },
+		    (struct filter_instruction){
+			    .opcode = OP_TO_FLOAT, .reg = reg + i, .detail = kinds[i] },
 		    NULL);
 		kinds[i] = KIND_FLOAT;
 	}
@@ -298,8 +302,8 @@ static unsigned put_operation(struct binder *binder, struct node_position positi
 	bool is_shift = op == EXPR_SHIFT_LEFT || op == EXPR_SHIFT_RIGHT;
 	unsigned kind = is_shift || kinds[0] > kinds[1] ? kinds[0] : kinds[1];
 	put(binder,
-	    (struct instruction){
-		    .opcode = DO_OPERATE, .reg = position.reg, .detail = kind, .size = op },
+	    (struct filter_instruction){
+		    .opcode = OP_ARITHMETIC, .reg = position.reg, .detail = kind, .size = op },
 	    unavailable);
 	return position.node.op == EXPR_NEGATE && kind == KIND_UNSIGNED ? KIND_SIGNED : kind;
 }
@@ -334,7 +338,7 @@ static unsigned put_value(struct binder *binder, struct node_position position,
 	struct jump_label is_false = { 0 }, done = { 0 };
 	put_test(binder, position, false, &is_false);
 	put_constant(binder, position.reg, 1);
-	put(binder, (struct instruction){ .opcode = DO_JUMP }, &done);
+	put(binder, (struct filter_instruction){ .opcode = OP_JUMP }, &done);
 	place_label(binder, &is_false);
 	put_constant(binder, position.reg, 0);
 	place_label(binder, &done);
@@ -376,10 +380,10 @@ static void put_range(struct binder *binder, const struct comparison *comparison
 	from = from < least ? least : from;
 	to = to > most ? most : to;
 
-	struct instruction range = operand_instruction(DO_RANGE, 0, operand);
+	struct filter_instruction range = operand_instruction(OP_TEST_RANGE, 0, operand);
 	range.detail = inside == (from <= to);
 	range.constant = (uint64_t)from;
-	range.span = from <= to ? (uint64_t)(to - from) : UINT64_MAX;
+	range.constant2 = from <= to ? (uint64_t)(to - from) : UINT64_MAX;
 	put(binder, range, comparison->target);
 }
 
@@ -414,7 +418,7 @@ static __int128 threshold(const struct operand *operand, uint64_t bits, bool or_
 static void put_labels(struct binder *binder, const struct comparison *comparison,
 		       const struct operand *operand)
 {
-	struct word pattern = expr_word(binder->expr, comparison->sides[1].node);
+	struct substring pattern = expr_node_text(binder->expr, comparison->sides[1].node);
 	unsigned orders = jumping_orders(comparison);
 	bool is_order = is_ordering(comparison);
 	struct jump_label matched = { 0 };
@@ -441,7 +445,7 @@ static void put_labels(struct binder *binder, const struct comparison *compariso
 			   operand->labels ? "the enum has no such label" : NULL,
 			   comparison->unavailable);
 	else if (!is_order && !(orders & EQUAL))
-		put(binder, (struct instruction){ .opcode = DO_JUMP }, comparison->target);
+		put(binder, (struct filter_instruction){ .opcode = OP_JUMP }, comparison->target);
 	place_label(binder, &matched);
 }
 
@@ -449,18 +453,19 @@ static void put_text(struct binder *binder, struct node_position position,
 		     const struct operand *operand, unsigned reg, struct jump_label *unavailable)
 {
 	if (position.node.op != EXPR_STRING) {
-		struct instruction load = operand_instruction(DO_TEXT, reg, operand);
+		struct filter_instruction load = operand_instruction(OP_LOAD_TEXT, reg, operand);
 		load.detail = operand->type.shape == SHAPE_TEXT;
 		put(binder, load, operand->may_fail ? unavailable : NULL);
 		return;
 	}
-	struct word text = expr_word(binder->expr, position.node);
+	struct substring text = expr_node_text(binder->expr, position.node);
 	struct jump_label after = { 0 };
-	put(binder, (struct instruction){ DO_LITERAL, reg, .constant = text.length }, &after);
-	for (size_t at = 0; at < text.length; at += sizeof(struct instruction)) {
-		char *bytes = (char *)put(binder, (struct instruction){ 0 }, NULL);
-		for (size_t i = 0; bytes && i < sizeof(struct instruction) && at + i < text.length;
-		     i++)
+	put(binder, (struct filter_instruction){ OP_LOAD_LITERAL, reg, .constant = text.length },
+	    &after);
+	for (size_t at = 0; at < text.length; at += sizeof(struct filter_instruction)) {
+		char *bytes = (char *)put(binder, (struct filter_instruction){ 0 }, NULL);
+		for (size_t i = 0;
+		     bytes && i < sizeof(struct filter_instruction) && at + i < text.length; i++)
 			bytes[i] = text.text[at + i];
 	}
 	place_label(binder, &after);
@@ -483,7 +488,8 @@ static bool put_field_comparison(struct binder *binder, const struct comparison 
 		return false;
 	// A range test has only one jump, so a field that may be unreadable is loaded first.
 	if (a_is_integer && a.may_fail && right->node.op <= EXPR_STRING)
-		put(binder, operand_instruction(DO_LOAD, left->reg, &a), comparison->unavailable);
+		put(binder, operand_instruction(OP_LOAD_NUMBER, left->reg, &a),
+		    comparison->unavailable);
 
 	if (a_is_integer && right->node.op == EXPR_FLOAT) {
 		put_range(binder, comparison, &a, threshold(&a, right->node.value, false),
@@ -503,8 +509,8 @@ static bool put_field_comparison(struct binder *binder, const struct comparison 
 		put_text(binder, *left, &a, left->reg, comparison->unavailable);
 		put_text(binder, *right, &b, left->reg + 2, comparison->unavailable);
 		put(binder,
-		    (struct instruction){ DO_MATCH, left->reg, is_string,
-					  .constant = jumping_orders(comparison) },
+		    (struct filter_instruction){ OP_COMPARE_TEXT, left->reg, is_string,
+						 .constant = jumping_orders(comparison) },
 		    comparison->target);
 	} else {
 		return false;
@@ -568,8 +574,9 @@ static __attribute__((noinline)) void put_comparison(struct binder *binder,
 		choose_signedness(binder, &comparison, kinds);
 		put_conversions(binder, position.reg, kinds);
 		put(binder,
-		    (struct instruction){ DO_COMPARE, position.reg, kinds[0], kinds[1],
-					  .constant = jumping_orders(&comparison) },
+		    (struct filter_instruction){ OP_COMPARE_NUMBERS, position.reg, kinds[0],
+						 kinds[1],
+						 .constant = jumping_orders(&comparison) },
 		    target);
 	}
 	place_label(binder, &is_false);
@@ -587,7 +594,7 @@ static void put_strict(struct binder *binder, struct node_position position, boo
 	put_test(&trial, inner, when, &unused);
 	binder->escape = when ? &is_false : target;
 	if (trial.absent_count)
-		put(binder, (struct instruction){ .opcode = DO_JUMP }, binder->escape);
+		put(binder, (struct filter_instruction){ .opcode = OP_JUMP }, binder->escape);
 	put_test(binder, inner, when, target);
 	binder->escape = NULL;
 	place_label(binder, &is_false);
@@ -598,15 +605,17 @@ static void put_test(struct binder *binder, struct node_position position, bool 
 		     struct jump_label *target)
 {
 	enum expr_op op = position.node.op;
-	if (op > EXPR_WHOLE || (op == EXPR_WHOLE && binder->escape)) {
+	if (op > EXPR_STRICT || (op == EXPR_STRICT && binder->escape)) {
 		binder->failed = true;
 	} else if (is_test(op) && is_carried(binder, position)) {
-		// A test can be unavailable only inside EXPR_WHOLE.
+		// A test can be unavailable only inside EXPR_STRICT.
 		put_carried(binder, position, 1, binder->escape);
 		put_constant(binder, position.reg + 1, when);
-		put(binder, (struct instruction){ DO_COMPARE, position.reg, .constant = EQUAL },
+		put(binder,
+		    (struct filter_instruction){ OP_COMPARE_NUMBERS, position.reg,
+						 .constant = EQUAL },
 		    target);
-	} else if (op == EXPR_WHOLE) {
+	} else if (op == EXPR_STRICT) {
 		put_strict(binder, position, when, target);
 	} else if (op == EXPR_NOT) {
 		put_test(binder, descend(binder, position, position.node.left, 0), !when, target);
@@ -632,7 +641,7 @@ void binder_add(struct binder *binder, const struct expr *expr)
 			 descend(binder, (struct node_position){ 0 }, expr->node_count - 1, 0),
 			 true, &accept);
 	else
-		put(binder, (struct instruction){ .opcode = DO_JUMP }, &accept);
+		put(binder, (struct filter_instruction){ .opcode = OP_JUMP }, &accept);
 	resolve(binder, &accept, JUMP_ACCEPT);
 }
 
@@ -642,7 +651,7 @@ struct expr_result binder_bind_value(struct binder *binder, const struct expr *e
 	binder->budget = EXPR_TERMS_MAX;
 	struct node_position root =
 		descend(binder, (struct node_position){ 0 }, expr->node_count - 1, 0);
-	struct expr_result result = { EXPR_GIVES_SEQUENCE, .is_name = false };
+	struct expr_result result = { EXPR_RESULT_VARLEN, .is_name = false };
 	result.is_name = find_operand(binder, root.node, &result.operand);
 	result.type = result.operand.type;
 	if (result.is_name && result.type.shape != SHAPE_NUMBER)
@@ -650,10 +659,10 @@ struct expr_result binder_bind_value(struct binder *binder, const struct expr *e
 
 	struct jump_label unavailable = { 0 }, accept = { 0 };
 	unsigned kind = put_value(binder, root, &unavailable);
-	put(binder, (struct instruction){ .opcode = DO_JUMP }, &accept);
+	put(binder, (struct filter_instruction){ .opcode = OP_JUMP }, &accept);
 	place_label(binder, &unavailable);
 	resolve(binder, &accept, JUMP_ACCEPT);
-	result.form = kind == KIND_ABSENT ? EXPR_GIVES_NOTHING : EXPR_GIVES_NUMBER;
+	result.form = kind == KIND_ABSENT ? EXPR_RESULT_NONE : EXPR_RESULT_NUMBER;
 	if (!result.is_name || kind == KIND_FLOAT)
 		result.type = (struct field_type){ SHAPE_NUMBER,
 						   kind == KIND_FLOAT	 ? STYLE_FLOAT :
@@ -667,11 +676,11 @@ bool expr_needs_exit(const struct expr *expr)
 {
 	for (size_t i = 0; i < expr->node_count; i++) {
 		struct expr_node node = expr->nodes[i];
-		struct word name = expr_word(expr, node);
+		struct substring name = expr_node_text(expr, node);
 		if (node.op == EXPR_NAME &&
 		    (node.detail == NAME_EXIT ||
 		     (node.detail == NAME_FIELD &&
-		      (word_equals(name, "duration") || word_equals(name, "ret")))))
+		      (substring_equals(name, "duration") || substring_equals(name, "ret")))))
 			return true;
 	}
 	return false;

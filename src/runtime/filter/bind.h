@@ -31,8 +31,8 @@ struct operand {
 /* The callbacks through which the binder looks up the names of one event type. */
 struct name_resolver {
 	/* Fills in `ret` for `name`. Returns false if the event type has no such name. */
-	bool (*find)(const struct name_resolver *names, enum expr_scope scope, struct word name,
-		     struct operand *ret);
+	bool (*find)(const struct name_resolver *names, enum expr_scope scope,
+		     struct substring name, struct operand *ret);
 	/*
 	 * Returns the name of an enum's label and stores the range of its values, or returns NULL
 	 * after the last label. The binder asks for the indexes in order.
@@ -48,7 +48,7 @@ struct name_resolver {
  */
 struct binder {
 	const struct name_resolver *names;
-	struct program program;
+	struct filter_program program;
 	uint32_t capacity; /* how many instructions `program.code` has room for */
 
 	/* To split the filter of a pair's exit, set this to a binder with the entry's names. */
@@ -57,8 +57,8 @@ struct binder {
 	uint32_t carried_count;
 	uint32_t carried_bits; /* how many bits those results take when packed */
 
-	const char *clash;    /* a message about the first type error, or NULL */
-	unsigned clash_place; /* where that error is in the expression's text */
+	const char *type_error;	    /* a message about the first type error, or NULL */
+	unsigned type_error_offset; /* where that error is in the expression's text */
 	bool failed; /* the program is unusable: it is too long, or the tree is malformed */
 
 	const struct expr *expr;
@@ -75,10 +75,10 @@ struct binder {
 void binder_add(struct binder *binder, const struct expr *expr);
 /* How to get the value of an expression that binder_bind_value() has compiled. */
 enum result_form {
-	EXPR_GIVES_NOTHING, /* the expression has no value for this event type */
+	EXPR_RESULT_NONE, /* the expression has no value for this event type */
 	/* The program computes a number, or rejects the event if there is none. */
-	EXPR_GIVES_NUMBER,
-	EXPR_GIVES_SEQUENCE, /* the value is the operand itself, which is text or an array */
+	EXPR_RESULT_NUMBER,
+	EXPR_RESULT_VARLEN, /* the value is the operand itself, which is text or an array */
 };
 
 struct expr_result {
@@ -94,10 +94,10 @@ struct expr_result binder_bind_value(struct binder *binder, const struct expr *e
 /* Returns whether `expr` names something that only the exit of a pair has, such as duration. */
 bool expr_needs_exit(const struct expr *expr);
 /* Returns the text of a name or string node. It is empty if the node points outside the text. */
-struct word expr_word(const struct expr *expr, struct expr_node node);
+struct substring expr_node_text(const struct expr *expr, struct expr_node node);
 
 /*
  * Returns whether a node is the name true or false. These are constants, unless the event has a
  * field of that name.
  */
-bool expr_is_truth(const struct expr *expr, struct expr_node node);
+bool expr_is_boolean_name(const struct expr *expr, struct expr_node node);

@@ -7,10 +7,10 @@ static const struct context_info span_fields[EXTRA_CARRIED] = {
 };
 
 static bool find_in(const struct context_info *table, unsigned count, unsigned first_word,
-		    struct word name, struct operand *ret)
+		    struct substring name, struct operand *ret)
 {
 	for (unsigned i = 0; i < count; i++) {
-		if (word_equals(name, table[i].name)) {
+		if (substring_equals(name, table[i].name)) {
 			*ret = (struct operand){ .type = table[i].type,
 						 .bank = BANK_EXTRAS,
 						 .word = first_word + i };
@@ -20,13 +20,13 @@ static bool find_in(const struct context_info *table, unsigned count, unsigned f
 	return false;
 }
 
-bool extra_find_context(struct word name, uint64_t contexts, struct operand *ret)
+bool extra_find_context(struct substring name, uint64_t contexts, struct operand *ret)
 {
 	return find_in(context_table, CONTEXT_COUNT, EXTRA_CONTEXTS, name, ret) &&
 	       contexts & CONTEXT_BIT(ret->word - EXTRA_CONTEXTS);
 }
 
-bool extra_find_span_field(enum expr_scope scope, struct word name, enum phase phase,
+bool extra_find_span_field(enum expr_scope scope, struct substring name, enum phase phase,
 			   struct operand *ret)
 {
 	bool at_entry = scope == NAME_ENTRY || phase == PHASE_ENTRY;

@@ -20,11 +20,11 @@ enum extra {
 };
 
 /* Looks up the context called `name`. Returns false unless it is in the set `contexts`. */
-bool extra_find_context(struct word name, uint64_t contexts, struct operand *ret);
+bool extra_find_context(struct substring name, uint64_t contexts, struct operand *ret);
 
 /*
  * Looks up `name` among the fields that every span has in this `phase`: span_id at the entry, and
  * also duration and ret at the exit. Returns false if `name` is not one of them.
  */
-bool extra_find_span_field(enum expr_scope scope, struct word name, enum phase phase,
+bool extra_find_span_field(enum expr_scope scope, struct substring name, enum phase phase,
 			   struct operand *ret);

@@ -14,8 +14,8 @@ union number {
 
 #define ORDER_OF(a, b) ((a) < (b) ? LESS : (a) > (b) ? GREATER : (a) == (b) ? EQUAL : UNORDERED)
 
-static enum ordering compare_integers(union number a, enum kind a_kind, union number b,
-				      enum kind b_kind)
+static enum ordering compare_integers(union number a, enum register_kind a_kind, union number b,
+				      enum register_kind b_kind)
 {
 	__int128 x = a_kind == KIND_SIGNED ? (__int128)a.integer : (__int128)a.bits;
 	__int128 y = b_kind == KIND_SIGNED ? (__int128)b.integer : (__int128)b.bits;
@@ -57,7 +57,8 @@ bool text_matches(const char *text, size_t length, const char *pattern, size_t p
 	return p == pattern_length;
 }
 
-static enum ordering order_texts(const struct instruction *instruction, const union number *r)
+static enum ordering order_texts(const struct filter_instruction *instruction,
+				 const union number *r)
 {
 	bool only_equality = !(instruction->constant & LESS) == !(instruction->constant & GREATER);
 	if (instruction->detail && only_equality)
@@ -66,17 +67,17 @@ static enum ordering order_texts(const struct instruction *instruction, const un
 }
 
 /* Executes an instruction that computes with floats, and returns whether to jump. */
-static __attribute__((noinline)) bool execute_on_floats(const struct instruction *instruction,
-							volatile union number *r)
+static __attribute__((noinline)) bool execute_on_floats(
+	const struct filter_instruction *instruction, volatile union number *r)
 {
 	scoped_floats;
 	enum expr_op op = instruction->size;
 	volatile bool jumps = false;
-	if (instruction->opcode == DO_WIDEN)
+	if (instruction->opcode == OP_WIDEN_FLOAT)
 		r->real = r->narrow;
-	else if (instruction->opcode == DO_TO_FLOAT)
+	else if (instruction->opcode == OP_TO_FLOAT)
 		r->real = instruction->detail == KIND_SIGNED ? (double)r->integer : (double)r->bits;
-	else if (instruction->opcode == DO_COMPARE)
+	else if (instruction->opcode == OP_COMPARE_NUMBERS)
 		jumps = ORDER_OF(r[0].real, r[1].real) & instruction->constant;
 	else if (op == EXPR_DIVIDE && r[1].real == 0)
 		jumps = true;
@@ -88,7 +89,7 @@ static __attribute__((noinline)) bool execute_on_floats(const struct instruction
 	return jumps;
 }
 
-static bool divide(enum expr_op op, enum kind kind, union number *a, union number b)
+static bool divide(enum expr_op op, enum register_kind kind, union number *a, union number b)
 {
 	if (!b.bits)
 		return false;
@@ -102,7 +103,7 @@ static bool divide(enum expr_op op, enum kind kind, union number *a, union numbe
 	return true;
 }
 
-static inline __attribute__((always_inline)) bool operate(enum expr_op op, enum kind kind,
+static inline __attribute__((always_inline)) bool operate(enum expr_op op, enum register_kind kind,
 							  union number *a, union number b)
 {
 	switch (op) {
@@ -128,7 +129,7 @@ static inline __attribute__((always_inline)) bool operate(enum expr_op op, enum 
 	}
 }
 
-static bool load_element(const struct instruction *instruction, const uint64_t *word,
+static bool load_element(const struct filter_instruction *instruction, const uint64_t *word,
 			 union number *r)
 {
 	if (!word[0] || r->bits >= word[1])
@@ -140,7 +141,8 @@ static bool load_element(const struct instruction *instruction, const uint64_t *
 	return true;
 }
 
-static void load_text(const struct instruction *instruction, const uint64_t *word, union number *r)
+static void load_text(const struct filter_instruction *instruction, const uint64_t *word,
+		      union number *r)
 {
 	r[0].text = word[0] ? (const char *)word[0] : instruction->detail ? "" : "(null)";
 	r[1].bits = instruction->detail ? strnlen(r[0].text, word[1]) : strlen(r[0].text);
@@ -162,11 +164,11 @@ static uint64_t load_bits(const unsigned char *bytes, size_t at, unsigned count)
 	return value;
 }
 
-/* Executes DO_CARRY or DO_CARRIED, and returns whether to jump. */
-static __attribute__((noinline)) bool execute_carrying(const struct instruction *instruction,
+/* Executes OP_STORE_CARRIED or OP_LOAD_CARRIED, and returns whether to jump. */
+static __attribute__((noinline)) bool execute_carrying(const struct filter_instruction *instruction,
 						       unsigned char *results, union number *r)
 {
-	if (instruction->opcode == DO_CARRIED) {
+	if (instruction->opcode == OP_LOAD_CARRIED) {
 		r->bits = load_bits(results, instruction->constant + 1, instruction->size);
 		return !load_bits(results, instruction->constant, 1);
 	}
@@ -176,77 +178,78 @@ static __attribute__((noinline)) bool execute_carrying(const struct instruction 
 }
 
 /* Executes one instruction, and returns whether to jump. */
-static bool execute(const struct instruction *instruction, const uint64_t *const *banks,
+static bool execute(const struct filter_instruction *instruction, const uint64_t *const *banks,
 		    union number *r)
 {
 	const uint64_t *bank = banks[instruction->word % BANKS];
 	size_t word = instruction->word / BANKS;
 	switch (instruction->opcode) {
-	case DO_RANGE:
+	case OP_TEST_RANGE:
 		return range_jumps(instruction, bank[word]);
-	case DO_COMPARE:
+	case OP_COMPARE_NUMBERS:
 		if (instruction->detail == KIND_FLOAT)
 			return execute_on_floats(instruction, r);
 		return compare_integers(r[0], instruction->detail, r[1], instruction->size) &
 		       instruction->constant;
-	case DO_MATCH:
+	case OP_COMPARE_TEXT:
 		return order_texts(instruction, r) & instruction->constant;
-	case DO_ELEMENT:
+	case OP_LOAD_ELEMENT:
 		return !load_element(instruction, &bank[word], r);
-	case DO_OPERATE:
+	case OP_ARITHMETIC:
 		if (instruction->detail == KIND_FLOAT)
 			return execute_on_floats(instruction, r);
 		return !operate(instruction->size, instruction->detail, r, r[1]);
-	case DO_CONSTANT:
+	case OP_LOAD_CONSTANT:
 		r->bits = instruction->constant;
 		return false;
-	case DO_LOAD:
+	case OP_LOAD_NUMBER:
 		r->bits = bank[word];
 		return false;
-	case DO_TEXT:
+	case OP_LOAD_TEXT:
 		load_text(instruction, &bank[word], r);
 		return false;
-	case DO_LITERAL:
+	case OP_LOAD_LITERAL:
 		r[0].text = (const char *)(instruction + 1);
 		r[1].bits = instruction->constant;
 		return true;
-	case DO_WIDEN:
-	case DO_TO_FLOAT:
+	case OP_WIDEN_FLOAT:
+	case OP_TO_FLOAT:
 		return execute_on_floats(instruction, r);
-	case DO_CARRY:
-	case DO_CARRIED:
+	case OP_STORE_CARRIED:
+	case OP_LOAD_CARRIED:
 		return execute_carrying(instruction, (unsigned char *)bank[word], r);
 	default:
 		return true;
 	}
 }
 
-static bool run(const struct program *program, uint32_t at, const uint64_t *fields,
+static bool run(const struct filter_program *program, uint32_t at, const uint64_t *fields,
 		const uint64_t *extras, uint64_t *ret)
 {
 	const uint64_t *const banks[BANKS] = { fields, extras };
 	union number registers[REGISTERS] = { { 0 } };
 	while (at < program->length) {
-		const struct instruction *next = &program->code[at];
+		const struct filter_instruction *next = &program->code[at];
 		at = execute(next, banks, &registers[next->reg]) ? next->jump : at + 1;
 	}
 	*ret = registers->bits;
 	return at == JUMP_ACCEPT;
 }
 
-bool program_run_from(const struct program *program, uint32_t at, const uint64_t *fields,
+bool program_run_from(const struct filter_program *program, uint32_t at, const uint64_t *fields,
 		      const uint64_t *extras)
 {
 	return run(program, at, fields, extras, &(uint64_t){ 0 });
 }
 
-bool program_compute_general(const struct program *program, const uint64_t *fields,
+bool program_compute_general(const struct filter_program *program, const uint64_t *fields,
 			     const uint64_t *extras, uint64_t *ret)
 {
 	// The next most common program is one operation on a field and a constant.
-	const struct instruction *code = program->code;
-	if (program->length != 4 || code[0].opcode != DO_LOAD || code[1].opcode != DO_CONSTANT ||
-	    code[2].opcode != DO_OPERATE || code[2].detail == KIND_FLOAT)
+	const struct filter_instruction *code = program->code;
+	if (program->length != 4 || code[0].opcode != OP_LOAD_NUMBER ||
+	    code[1].opcode != OP_LOAD_CONSTANT || code[2].opcode != OP_ARITHMETIC ||
+	    code[2].detail == KIND_FLOAT)
 		return run(program, 0, fields, extras, ret);
 	union number value = { (code->word % BANKS == BANK_FIELDS ? fields :
 								    extras)[code->word / BANKS] };

@@ -21,7 +21,7 @@
 enum bank { BANK_FIELDS, BANK_EXTRAS, BANKS };
 
 /* How an instruction interprets the 64 bits of a register. A float is a double. */
-enum kind { KIND_SIGNED, KIND_UNSIGNED, KIND_FLOAT };
+enum register_kind { KIND_SIGNED, KIND_UNSIGNED, KIND_FLOAT };
 
 /*
  * The instruction set. Below, r[0] is the register that an instruction's `reg` selects, r[1] to
@@ -34,54 +34,54 @@ enum opcode {
 	 * `constant2`, as unsigned numbers. If `detail` is 1 it jumps when w is inside, and if
 	 * `detail` is 0 when w is outside.
 	 */
-	DO_RANGE,
+	OP_TEST_RANGE,
 	/* Always jumps. */
-	DO_JUMP,
+	OP_JUMP,
 	/*
 	 * Compares r[0], of the register kind in `detail`, with r[1], of the kind in `size`. Jumps
 	 * if the outcome is in `constant`, a set of enum ordering.
 	 */
-	DO_COMPARE,
+	OP_COMPARE_NUMBERS,
 	/*
 	 * Compares the text whose address and length are r[0] and r[1] with the text in r[2] and
 	 * r[3]. Jumps if the outcome is in `constant`, a set of enum ordering. If `detail` is set,
 	 * the second text is a literal: it has escapes and, in a test for equality, wildcards.
 	 */
-	DO_MATCH,
+	OP_COMPARE_TEXT,
 	/* Sets r[0] to `constant`. */
-	DO_CONSTANT,
+	OP_LOAD_CONSTANT,
 	/* Sets r[0] to w. In the kernel, it jumps if the field cannot be read. */
-	DO_LOAD,
+	OP_LOAD_NUMBER,
 	/*
 	 * Replaces the index in r[0] with that element of the array w. An element has `size` bytes,
 	 * and is signed if `detail` is set. Jumps if the array has no such element.
 	 */
-	DO_ELEMENT,
+	OP_LOAD_ELEMENT,
 	/*
 	 * Sets r[0] and r[1] to the address and length of the text w. The text is counted if
 	 * `detail` is set, and otherwise ends at a NUL. In the kernel, it jumps if the field cannot
 	 * be read.
 	 */
-	DO_TEXT,
+	OP_LOAD_TEXT,
 	/*
 	 * Sets r[0] and r[1] to the address and length of a literal of `constant` bytes. The bytes
 	 * take the place of the next instructions, so it always jumps over them.
 	 */
-	DO_LITERAL,
+	OP_LOAD_LITERAL,
 	/* Converts r[0] from a 32-bit float to a double. */
-	DO_WIDEN,
+	OP_WIDEN_FLOAT,
 	/* Converts r[0] to a double, from an integer of the register kind in `detail`. */
-	DO_TO_FLOAT,
+	OP_TO_FLOAT,
 	/*
 	 * Sets r[0] to r[0] OP r[1], where OP is the enum expr_op in `size`, and `detail` is the
 	 * register kind. Jumps if there is no result, as after a division by 0 or a shift by 64 or
 	 * more.
 	 */
-	DO_OPERATE,
+	OP_ARITHMETIC,
 	/* Stores r[0] as a carried result. If `detail` is 0, marks the result unavailable. */
-	DO_CARRY,
+	OP_STORE_CARRIED,
 	/* Sets r[0] to a carried result. Jumps if the result is unavailable. */
-	DO_CARRIED,
+	OP_LOAD_CARRIED,
 };
 
 /*
@@ -94,7 +94,7 @@ enum opcode {
 enum { JUMP_ACCEPT = UINT16_MAX, REGISTERS = EXPR_DEPTH_MAX + 4 };
 
 /* enum opcode says what `detail`, `size` and the constants mean to each instruction. */
-struct instruction {
+struct filter_instruction {
 	uint8_t opcode;
 	uint8_t reg;
 	uint8_t detail;
@@ -102,11 +102,11 @@ struct instruction {
 	uint16_t jump;
 	uint16_t word; /* the input word's index times BANKS, plus its bank */
 	uint64_t constant;
-	uint64_t span;
+	uint64_t constant2;
 };
 
-struct program {
-	struct instruction *code;
+struct filter_program {
+	struct filter_instruction *code;
 	uint32_t length;
 	/*
 	 * Whether the program reads any extra, and whether it reads any field that is not a number.
@@ -117,36 +117,36 @@ struct program {
 };
 
 /* Runs a program from the instruction `at`. Returns whether the program accepts the event. */
-bool program_run_from(const struct program *program, uint32_t at, const uint64_t *fields,
+bool program_run_from(const struct filter_program *program, uint32_t at, const uint64_t *fields,
 		      const uint64_t *extras);
 
 /* The slow path of program_compute(). Call program_compute() instead of this function. */
-bool program_compute_general(const struct program *program, const uint64_t *fields,
+bool program_compute_general(const struct filter_program *program, const uint64_t *fields,
 			     const uint64_t *extras, uint64_t *ret);
 
 /*
  * Runs a program that binder_bind_value() made, and stores the number that it computes in `ret`.
  * Returns false if that number is unavailable for this event.
  */
-static inline bool program_compute(const struct program *program, const uint64_t *fields,
+static inline bool program_compute(const struct filter_program *program, const uint64_t *fields,
 				   const uint64_t *extras, uint64_t *ret)
 {
 	// Most programs only load one field.
-	const struct instruction *first = program->code;
-	if (program->length != 2 || first->opcode != DO_LOAD)
+	const struct filter_instruction *first = program->code;
+	if (program->length != 2 || first->opcode != OP_LOAD_NUMBER)
 		return program_compute_general(program, fields, extras, ret);
 	*ret = (first->word % BANKS == BANK_FIELDS ? fields : extras)[first->word / BANKS];
 	return true;
 }
 
-static inline bool program_accepts_all(const struct program *program)
+static inline bool program_accepts_all(const struct filter_program *program)
 {
-	return program->length && program->code->opcode == DO_JUMP &&
+	return program->length && program->code->opcode == OP_JUMP &&
 	       program->code->jump == JUMP_ACCEPT;
 }
 
 /* Returns whether the program has a test to run: it is not empty, and does not accept at once. */
-static inline bool program_is_conditional(const struct program *program)
+static inline bool program_is_conditional(const struct filter_program *program)
 {
 	return program->length && !program_accepts_all(program);
 }
@@ -158,22 +158,22 @@ static inline bool program_is_conditional(const struct program *program)
 bool text_matches(const char *text, size_t length, const char *pattern, size_t pattern_length);
 
 /* Returns whether an OP_TEST_RANGE instruction jumps for the input `word`. */
-static inline bool range_jumps(const struct instruction *instruction, uint64_t word)
+static inline bool range_jumps(const struct filter_instruction *instruction, uint64_t word)
 {
-	return (word - instruction->constant <= instruction->span) == instruction->detail;
+	return (word - instruction->constant <= instruction->constant2) == instruction->detail;
 }
 
 /*
  * Returns whether the program accepts the event whose words are in `fields` and `extras`. Most
  * filters only compare fields with constants, which is done here without a call.
  */
-static inline bool program_run(const struct program *program, const uint64_t *fields,
+static inline bool program_run(const struct filter_program *program, const uint64_t *fields,
 			       const uint64_t *extras)
 {
 	uint32_t at = 0;
 	while (at < program->length) {
-		const struct instruction *next = &program->code[at];
-		if (next->opcode != DO_RANGE || next->word % BANKS != BANK_FIELDS)
+		const struct filter_instruction *next = &program->code[at];
+		if (next->opcode != OP_TEST_RANGE || next->word % BANKS != BANK_FIELDS)
 			return program_run_from(program, at, fields, extras);
 		at = range_jumps(next, fields[next->word / BANKS]) ? next->jump : at + 1;
 	}

@@ -51,7 +51,7 @@ enum expr_op {
 	 * A unary operator: the result is its operand's, but false if any value inside the operand
 	 * is unavailable. This is how LTTng evaluates a whole filter.
 	 */
-	EXPR_WHOLE,
+	EXPR_STRICT,
 };
 
 /*
@@ -67,9 +67,9 @@ enum ordering { LESS = 1, EQUAL = 2, GREATER = 4, UNORDERED = 8, ANY_ORDER = 15 
 enum expr_scope { NAME_FIELD, NAME_CONTEXT, NAME_ENTRY, NAME_EXIT };
 
 struct expr_node {
-	uint8_t op;	/* an enum expr_op */
-	uint8_t detail; /* a comparison's set of enum ordering, or a name's enum expr_scope */
-	uint16_t place; /* where the node begins in the expression's text, for messages */
+	uint8_t op;	      /* an enum expr_op */
+	uint8_t detail;	      /* a comparison's set of enum ordering, or a name's enum expr_scope */
+	uint16_t text_offset; /* where the node begins in the expression's text, for messages */
 	/*
 	 * For an operator, `left` and `right` are the indexes of its operands, which are earlier
 	 * nodes. For a name or a string, they are its offset and its length in the text.

@@ -70,7 +70,7 @@ static bool map_buffer(const struct desc_view *view, struct buffer *buffer)
 	scoped_sys_fd int run_fd = startup_open_rundir(startup);
 	scoped_sys_fd int directory =
 		run_fd < 0 ? run_fd :
-			     rundir_open_directory(run_fd, user_dir_uid, uid, user_dir_uid == uid);
+			     rundir_open_user_dir(run_fd, user_dir_uid, uid, user_dir_uid == uid);
 	if (directory < 0)
 		return false;
 
@@ -108,16 +108,16 @@ static struct attachment *attachment_create(const struct desc_view *view,
 	uint32_t cpu_count = MIN(desc->geometry.cpu_count, CPU_LIMIT);
 	size_t views_offset =
 		align_up(sizeof(struct attachment) + MAX(cpu_count, buffer->ring_count),
-			 sizeof(struct ring_place));
+			 sizeof(struct ring_view));
 	struct attachment *attachment =
-		arena_allocate(views_offset + buffer->ring_count * sizeof(struct ring_place));
+		arena_allocate(views_offset + buffer->ring_count * sizeof(struct ring_view));
 	if (!attachment)
 		return NULL;
 	attachment->rseq_offset = rseq_offset();
 	if (buffer->header && buffer->mode == BUFFER_RSEQ)
 		attachment->rseq_rings = buffer->ring_count;
-	attachment->clock = desc->clock == RECORD_CLOCK_COUNTER ? RECORD_CLOCK_COUNTER :
-								  RECORD_CLOCK_MONOTONIC;
+	attachment->clock = desc->clock == RECORD_CLOCK_CYCLES ? RECORD_CLOCK_CYCLES :
+								 RECORD_CLOCK_MONOTONIC;
 	attachment->buffer = *buffer;
 	attachment->recorder_id = view->recorder_id;
 	attachment->replaces = desc->replaces;
@@ -140,9 +140,9 @@ static struct attachment *attachment_create(const struct desc_view *view,
 	attachment->cpu_count = cpu_count;
 	for (uint32_t cpu = 0; cpu < cpu_count; cpu++)
 		attachment->cpus[cpu] = desc->geometry.cpus[cpu];
-	attachment->ring_views = (struct ring_place *)((char *)attachment + views_offset);
+	attachment->ring_views = (struct ring_view *)((char *)attachment + views_offset);
 	if (buffer->header)
-		buffer_place_rings(buffer, attachment->cpus, attachment->ring_views);
+		buffer_locate_rings(buffer, attachment->cpus, attachment->ring_views);
 	return attachment;
 }
 
@@ -191,7 +191,7 @@ static enum join_result attach(const struct desc_view *view, struct membership *
 static bool is_admitted(const struct desc_view *view, bool was_member)
 {
 	if (!recorder_desc_is_known(view->desc)) {
-		add_relaxed(&desc_view_join_errors(view)->declined, 1);
+		add_relaxed(&desc_view_join_errors(view)->unknown_version, 1);
 		return false;
 	}
 	// A process can leave a cgroup, but not its ancestry.
@@ -199,7 +199,7 @@ static bool is_admitted(const struct desc_view *view, bool was_member)
 		return true;
 	enum scope_verdict verdict = scope_check_self(view->desc);
 	if (verdict == SCOPE_UNKNOWN && !was_member)
-		add_relaxed(&desc_view_join_errors(view)->unsure, 1);
+		add_relaxed(&desc_view_join_errors(view)->unknown_scope, 1);
 	return verdict == IN_SCOPE || (verdict == SCOPE_UNKNOWN && was_member);
 }
 

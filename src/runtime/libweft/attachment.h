@@ -23,8 +23,8 @@ struct attachment {
 	 * each.
 	 */
 	bool needs_general_path;
-	struct ring_place *ring_views; /* one for each ring of the buffer */
-	struct buffer buffer;	       /* its `header` is NULL if the buffer could not be mapped */
+	struct ring_view *ring_views; /* one for each ring of the buffer */
+	struct buffer buffer;	      /* its `header` is NULL if the buffer could not be mapped */
 
 	uint64_t recorder_id;
 	uint64_t replaces;

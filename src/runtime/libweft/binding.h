@@ -65,7 +65,7 @@ enum { FIELD_CODES_MAX = 16 };
  */
 struct emit_plan {
 	/* The only target's filter on a fast path; without one, its `code` is NULL. */
-	struct program filter;
+	struct filter_program filter;
 	uint64_t declaration_hash;
 	/*
 	 * `shapes` and `sizes` again, as field codes that fit in one register. The first field's

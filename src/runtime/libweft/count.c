@@ -35,7 +35,7 @@ static __attribute__((noinline)) enum key_kind add_text_key(const struct bound_f
 static always_inline bool compute(const struct bound_formula *formula, const uint64_t *fields,
 				  const uint64_t *extras, uint64_t *ret)
 {
-	return formula->form == EXPR_GIVES_NUMBER &&
+	return formula->form == EXPR_RESULT_NUMBER &&
 	       program_compute(&formula->program, fields, extras, ret);
 }
 
@@ -53,7 +53,7 @@ static always_inline size_t make_key(struct key *key, uint32_t type, unsigned co
 	for (unsigned i = 0; i < count; i++) {
 		const struct bound_formula *formula = &formulas[i];
 		enum key_kind kind = KEY_MISSING;
-		if (formula->form == EXPR_GIVES_SEQUENCE) {
+		if (formula->form == EXPR_RESULT_VARLEN) {
 			kind = add_text_key(formula,
 					    (formula->bank == BANK_FIELDS ? fields : extras) +
 						    formula->word,
@@ -173,7 +173,7 @@ static bool add_to_bin(const struct count_table *table, uint64_t *cells, uint32_
 		    (!held &&
 		     (atomic_compare_exchange_strong(&table_bin_ids(table)[index], &held, id) ||
 		      held == id))) {
-			add_word(&cells[table_bins_at(table) + index], 1);
+			add_word(&cells[table_bins_offset(table) + index], 1);
 			return true;
 		}
 	}

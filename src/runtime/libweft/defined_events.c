@@ -42,7 +42,7 @@ static const char *listing_add(const char *declaration)
 	     atomic_store(&current_listing, listing)) {
 		size_t at = listing ? add_relaxed(&listing->used, size) : SIZE_MAX;
 		if (at <= sizeof(listing->text) - size) {
-			listing->text[at] = UNLISTED;
+			listing->text[at] = LISTING_HIDDEN;
 			str_append(listing->text + at + 1, declaration);
 			return listing->text + at + 1;
 		}
@@ -53,8 +53,8 @@ static const char *listing_add(const char *declaration)
 
 void defined_set_listed(struct weft_defined *defined, bool is_listed)
 {
-	__atomic_store_n((char *)defined->event.declaration - 1, is_listed ? LISTED : UNLISTED,
-			 __ATOMIC_RELEASE);
+	__atomic_store_n((char *)defined->event.declaration - 1,
+			 is_listed ? LISTING_SHOWN : LISTING_HIDDEN, __ATOMIC_RELEASE);
 }
 
 static void *fail(int code)

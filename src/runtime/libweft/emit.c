@@ -130,7 +130,7 @@ target_set emit_filter_targets(const struct binding *binding, enum filter_stage 
 	target_set targets = 0;
 	for (unsigned i = 0; i < binding->plan.target_count; i++) {
 		const struct binding_target *target = &binding->targets[i];
-		const struct program *filter =
+		const struct filter_program *filter =
 			target->event_filter ? &target->event_filter->programs[stage] : NULL;
 		if (filter && filter->reads_extras)
 			contexts_read(target->attachment, extras + EXTRA_CONTEXTS);

@@ -88,8 +88,8 @@ struct event_resolver {
 	enum phase phase;
 };
 
-static bool find_field(const struct name_resolver *names, enum expr_scope scope, struct word name,
-		       struct operand *ret)
+static bool find_field(const struct name_resolver *names, enum expr_scope scope,
+		       struct substring name, struct operand *ret)
 {
 	const struct event_resolver *declared = (const struct event_resolver *)names;
 	if (scope == NAME_CONTEXT)
@@ -110,7 +110,7 @@ static bool find_field(const struct name_resolver *names, enum expr_scope scope,
 		// A span saves its strings without their NULs.
 		if (ret->type.shape == SHAPE_STRING && declared->phase == PHASE_COMPLETE)
 			ret->type.shape = SHAPE_TEXT;
-		struct word field_name = declaration_next_field(&fields);
+		struct substring field_name = declaration_next_field(&fields);
 		if (field_name.length == name.length &&
 		    same_bytes(field_name.text, name.text, name.length))
 			return true;
@@ -149,7 +149,7 @@ static bool allocate_program(struct binder *binder)
 
 /* Measures the program, and then writes it. */
 static bool compile(const struct recorder_desc *desc, const struct event_resolver *names,
-		    enum filter_stage stage, struct program *program)
+		    enum filter_stage stage, struct filter_program *program)
 {
 	struct binder binder = { .names = &names->names };
 	for (;;) {
@@ -195,8 +195,8 @@ static bool compile_formula(const struct expr *expr, const struct event_resolver
 	struct expr_result result = binder_bind_value(&binder, expr);
 	bool is_text = result.type.shape == SHAPE_STRING || result.type.shape == SHAPE_TEXT;
 	*ret = (struct bound_formula){ binder.program,
-				       result.form == EXPR_GIVES_SEQUENCE && !is_text ?
-					       EXPR_GIVES_NOTHING :
+				       result.form == EXPR_RESULT_VARLEN && !is_text ?
+					       EXPR_RESULT_NONE :
 					       result.form,
 				       result.type, result.operand.bank, result.operand.word };
 	return !binder.failed;
@@ -222,7 +222,7 @@ static bool compile_formulas(const struct recorder_desc *desc, struct event_reso
 				return false;
 			formulas[of_pair].reads_extras |= bound->program.reads_extras;
 			formulas[of_pair].reads_varlen |= bound->program.reads_varlen ||
-							  bound->form == EXPR_GIVES_SEQUENCE;
+							  bound->form == EXPR_RESULT_VARLEN;
 		}
 	}
 	return true;
@@ -236,13 +236,13 @@ const struct event_filter *event_filter_get(const struct desc_view *view,
 	// The hash stands for the event, since the filter must not point into a module that may be
 	// unloaded, and a copy of each declaration and its labels could never be freed.
 	uint64_t hash = registry_hash(event, declaration);
-	uint32_t edition = view->desc->rules_edition;
+	uint32_t edition = view->desc->rules_revision;
 	struct event_filter *_Atomic *bucket =
 		&buckets[((hash ^ attachment->recorder_id) >> 24) % BUCKETS];
 	struct event_filter *first = atomic_load(bucket);
 	for (const struct event_filter *known = first; known; known = known->next)
 		if (known->attachment == attachment && known->event_hash == hash &&
-		    known->rules_edition == edition)
+		    known->rules_revision == edition)
 			return known->has_failed ? NULL : known;
 
 	struct event_filter *event_filter = arena_allocate(sizeof(*event_filter));
@@ -265,7 +265,7 @@ const struct event_filter *event_filter_get(const struct desc_view *view,
 		return NULL;
 	event_filter->attachment = attachment;
 	event_filter->event_hash = hash;
-	event_filter->rules_edition = edition;
+	event_filter->rules_revision = edition;
 	do
 		event_filter->next = first;
 	while (!atomic_compare_exchange_weak(bucket, &first, event_filter));

@@ -25,7 +25,7 @@ enum filter_stage {
 
 /* One formula of a counting recorder (a key, the sum or the histogram), compiled for an event. */
 struct bound_formula {
-	struct program program;
+	struct filter_program program;
 	enum result_form form;
 	struct field_type type;
 	uint8_t bank; /* with `word`, where the value is if it is text */
@@ -44,8 +44,8 @@ struct bound_formulas {
  * runtime/filter/bind.h describes the split.
  */
 struct split_filter {
-	struct program at_entry;
-	struct program at_exit;
+	struct filter_program at_entry;
+	struct filter_program at_exit;
 	/* The bytes of carried results, or 0 if there is nothing to carry. */
 	uint32_t carried_size;
 };
@@ -55,7 +55,7 @@ struct split_filter {
  * other threads can see it.
  */
 struct event_filter {
-	struct program programs[FILTER_STAGES];
+	struct filter_program programs[FILTER_STAGES];
 	struct split_filter split;
 	/*
 	 * NULL if the recorder has no formulas. Otherwise element 0 is for a plain event or a
@@ -65,7 +65,7 @@ struct event_filter {
 	/* These three are the key by which the filter is cached. */
 	const struct attachment *attachment;
 	uint64_t event_hash;
-	uint32_t rules_edition;
+	uint32_t rules_revision;
 	/*
 	 * Compiling failed. The failure is cached too, since each new attempt would take more
 	 * memory.

@@ -123,7 +123,7 @@ static uint64_t read_accounted(uint64_t config)
 uint64_t perf_counter_read(const struct published_counter *counter)
 {
 	int saved = errno;
-	bool is_accounted = counter_is_accounted(counter->type, counter->config);
+	bool is_accounted = perf_counter_is_accounted(counter->type, counter->config);
 	const volatile struct perf_event_mmap_page *page = is_accounted ? NULL : find_page(counter);
 	uint64_t count = is_accounted ? read_accounted(counter->config) :
 			 page	      ? read_page(page) :

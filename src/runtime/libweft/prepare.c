@@ -26,7 +26,7 @@ static void touch_buffer(const struct attachment *attachment, const void *unused
 	for (uint32_t ring = 0; ring < buffer->ring_count; ring++)
 		if (buffer_has_ring(buffer, attachment->cpus, ring))
 			touch(attachment->ring_views[ring].data,
-			      ring_place_size(&attachment->ring_views[ring]));
+			      ring_view_size(&attachment->ring_views[ring]));
 }
 
 static bool join_all(uint64_t generation)

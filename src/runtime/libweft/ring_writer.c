@@ -71,7 +71,7 @@ static bool append(struct attempt *attempt, uint64_t head, uint32_t type, uint32
 		.ring = attempt_ring(attempt),
 		.head = head,
 		.new_head = head + size,
-		.into = ring_place_at(&attachment->ring_views[attempt->index], head),
+		.into = ring_view_at(&attachment->ring_views[attempt->index], head),
 		.tag = record_tag(type, size),
 		.time = attempt->time,
 		.writer = writer,
@@ -90,7 +90,7 @@ static bool fits_packet(const struct attempt *attempt, uint32_t packet_size)
 /* Takes one step: ends a packet, begins one, or writes the event. */
 static enum outcome ring_step(struct attempt *attempt)
 {
-	const struct ring_place *view = &attempt->attachment->ring_views[attempt->index];
+	const struct ring_view *view = &attempt->attachment->ring_views[attempt->index];
 	struct ring *ring = attempt_ring(attempt);
 	// For a locked ring this pairs with buffer_reader_close(), which stores closed and then
 	// loads owner.
@@ -108,7 +108,7 @@ static enum outcome ring_step(struct attempt *attempt)
 		// Pairs with the release in release_room(): the recorder is done with these bytes.
 		attempt->tail = load_acquire(&ring->tail);
 		if (!overwrites &&
-		    (int64_t)(head + left - attempt->tail) > (int64_t)ring_place_size(view))
+		    (int64_t)(head + left - attempt->tail) > (int64_t)ring_view_size(view))
 			return FULL;
 		// A recorder that is copying the old packet must see head move on before it sees
 		// any byte of the new packet.
@@ -119,7 +119,7 @@ static enum outcome ring_step(struct attempt *attempt)
 		return AGAIN;
 	}
 	if (attempt->size + PACKET_SLACK > left) {
-		uint64_t stride = ring_wake_stride(ring_place_size(view), view->packet_size);
+		uint64_t stride = ring_wake_stride(ring_view_size(view), view->packet_size);
 		if (append(attempt, head, RECORD_PAD, left, 0) && (head + left) % stride == 0 &&
 		    !overwrites)
 			sys_futex_wake(&attempt->attachment->slot->doorbell);

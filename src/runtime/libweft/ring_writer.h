@@ -68,14 +68,14 @@ static always_inline bool ring_prepare_commit(const struct attachment *attachmen
 
 	// At offset 0 the subtraction wraps, so one test also finds a packet not yet begun.
 	uint32_t whole = (sizeof(struct record_header) + size + 3) & ~3U;
-	const struct ring_place *view = &attachment->ring_views[commit.cpu];
+	const struct ring_view *view = &attachment->ring_views[commit.cpu];
 	uint32_t offset = commit.head & (view->packet_size - 1);
 	if (unlikely(offset - 1 >= view->packet_size - PACKET_SLACK - whole))
 		return false;
 	commit.area = rseq_area(attachment->rseq_offset);
 	commit.ring = &buffer->header->rings[commit.cpu];
 	commit.new_head = commit.head + whole;
-	commit.into = ring_place_at(view, commit.head);
+	commit.into = ring_view_at(view, commit.head);
 	commit.tag = record_tag(type, whole);
 	commit.writer = this_thread.writer;
 	// These cache lines were last read by the recorder, a lap ago, and the processor will not

@@ -52,10 +52,10 @@ static int open_own_directory(struct startup *startup, int run_fd)
 	for (const char *digit = hint ? hint + 1 : ""; *digit >= '0' && *digit <= '9'; digit++)
 		outside = outside * 10 + (*digit - '0');
 	int directory = hint && outside != startup->uid ?
-				rundir_open_directory(run_fd, outside, startup->uid, false) :
+				rundir_open_user_dir(run_fd, outside, startup->uid, false) :
 				-1;
 	startup->user_dir_uid = directory < 0 ? startup->uid : outside;
-	return directory < 0 ? rundir_open_directory(run_fd, startup->uid, startup->uid, true) :
+	return directory < 0 ? rundir_open_user_dir(run_fd, startup->uid, startup->uid, true) :
 			       directory;
 }
 
@@ -100,13 +100,13 @@ static const struct control_page *map_root_control_page(const struct startup *st
 {
 	scoped_sys_fd int run_fd = startup_open_rundir(startup);
 	scoped_sys_fd int directory = run_fd < 0 ? run_fd :
-						   rundir_open_directory(run_fd, 0, 0, false);
+						   rundir_open_user_dir(run_fd, 0, 0, false);
 	const struct control_page *page = map_control_page(
 		directory < 0 ? directory : rundir_open_control_page(directory, O_RDONLY, 0));
 	// Root may have published what we cannot read. Its recorder will warn of that, and make us
 	// try again.
 	for (int slot = 0; !page && errno != ENOENT && slot < CONTROL_SLOTS; slot++)
-		add_relaxed(&startup->status_page->slots[CONTROL_PAGE_ROOT][slot].unsure, 1);
+		add_relaxed(&startup->status_page->slots[CONTROL_PAGE_ROOT][slot].unknown_scope, 1);
 	return page;
 }
 

@@ -126,7 +126,7 @@ static always_inline void thread_restore_caller(const struct caller *outer)
  */
 static always_inline uint64_t thread_now(enum record_clock clock)
 {
-	if (clock == RECORD_CLOCK_COUNTER)
+	if (clock == RECORD_CLOCK_CYCLES)
 		return cycle_counter_read();
 	struct timespec now;
 	this_thread.clock(CLOCK_MONOTONIC, &now);

@@ -16,7 +16,7 @@ _Static_assert(REGISTRY_SECTION % SECTION_ALIGN == 0 && NAMES_SECTION % SECTION_
 		       MAPPINGS_SECTION % SECTION_ALIGN == 0,
 	       "sections must stay aligned");
 
-uint64_t geometry_total_size(const struct geometry *geometry)
+uint64_t geometry_total_size(const struct buffer_geometry *geometry)
 {
 	uint64_t total = 0;
 	for (uint32_t cpu = 0; cpu < MIN(geometry->cpu_count, CPU_LIMIT); cpu++)
@@ -31,7 +31,7 @@ uint64_t geometry_total_size(const struct geometry *geometry)
  * Returns the size of a locked ring. Together the locked rings take about as much memory as the
  * per-CPU rings, and each accepts equally large events.
  */
-static uint64_t locked_ring_size(const struct geometry *geometry, uint64_t per_cpu)
+static uint64_t locked_ring_size(const struct buffer_geometry *geometry, uint64_t per_cpu)
 {
 	uint64_t total = geometry_total_size(geometry);
 	uint64_t size = MIN(per_cpu, RING_SIZE_FOR_ANY_EVENT);
@@ -58,7 +58,8 @@ static uint32_t packet_size_of(uint64_t ring_size)
 	return MIN(ring_size / 4, PACKET_SIZE_MAX);
 }
 
-bool buffer_measure(struct buffer *buffer, const struct geometry *geometry, enum buffer_mode mode)
+bool buffer_measure(struct buffer *buffer, const struct buffer_geometry *geometry,
+		    enum buffer_mode mode)
 {
 	uint64_t size = geometry->ring_size;
 	uint32_t cpus = geometry->cpu_count;
@@ -79,7 +80,7 @@ bool buffer_measure(struct buffer *buffer, const struct geometry *geometry, enum
 			0;
 	if (buffer->table_size) {
 		buffer->ring_size =
-			align_up(8 * (table_bins_at(&buffer->table) + buffer->table.bin_count),
+			align_up(8 * (table_bins_offset(&buffer->table) + buffer->table.bin_count),
 				 SECTION_ALIGN);
 		buffer->ring_count = cpus;
 	} else if (geometry->table.cell_words) {
@@ -97,7 +98,7 @@ bool buffer_measure(struct buffer *buffer, const struct geometry *geometry, enum
 	return true;
 }
 
-int buffer_allocate(const struct buffer *buffer, const struct geometry *geometry, int fd)
+int buffer_allocate(const struct buffer *buffer, const struct buffer_geometry *geometry, int fd)
 {
 	// Adjacent rings are allocated in one call, since tmpfs undoes a call that fails, but not
 	// the earlier ones.
@@ -134,8 +135,8 @@ int buffer_map(struct buffer *buffer, int fd)
 	return 0;
 }
 
-void buffer_place_rings(const struct buffer *buffer, const uint8_t *cpus,
-			struct ring_place *ring_views)
+void buffer_locate_rings(const struct buffer *buffer, const uint8_t *cpus,
+			 struct ring_view *ring_views)
 {
 	uint64_t at = 0, room = buffer->size - rings_offset(buffer);
 	for (uint32_t ring = 0; ring < buffer->ring_count; ring++) {
@@ -146,7 +147,7 @@ void buffer_place_rings(const struct buffer *buffer, const uint8_t *cpus,
 			size = buffer->small_ring_size;
 		}
 		ring_views[ring] =
-			(struct ring_place){ buffer->data + at, size - 1, packet_size_of(size) };
+			(struct ring_view){ buffer->data + at, size - 1, packet_size_of(size) };
 		at += size;
 	}
 }

@@ -38,7 +38,7 @@ static inline bool cpu_has_ring(enum cpu_role role)
  * The sizes and optional sections of a buffer. A recorder publishes them, so that applications can
  * create their own buffers.
  */
-struct geometry {
+struct buffer_geometry {
 	uint64_t ring_size; /* in bytes; a power of two */
 	uint32_t cpu_count;
 	uint16_t has_stacks;  /* whether each record has a struct record_stack */
@@ -50,7 +50,7 @@ struct geometry {
 };
 
 /* Returns the bytes of memory that the per-CPU rings take together. */
-uint64_t geometry_total_size(const struct geometry *geometry);
+uint64_t geometry_total_size(const struct buffer_geometry *geometry);
 
 /* How the writers of a buffer keep out of each other's way. Each mode has its own file. */
 enum buffer_mode {
@@ -175,19 +175,20 @@ struct buffer {
 };
 
 /* Computes the sizes in `buffer` from `geometry`. Returns false if the geometry is not valid. */
-bool buffer_measure(struct buffer *buffer, const struct geometry *geometry, enum buffer_mode mode);
+bool buffer_measure(struct buffer *buffer, const struct buffer_geometry *geometry,
+		    enum buffer_mode mode);
 /*
  * Allocates the pages of a measured buffer's file, and then gives the file its full size. Returns 0
  * or a negative errno.
  */
-int buffer_allocate(const struct buffer *buffer, const struct geometry *geometry, int fd);
+int buffer_allocate(const struct buffer *buffer, const struct buffer_geometry *geometry, int fd);
 /* Maps the file of a measured buffer, and sets its pointers. Returns 0 or a negative errno. */
 int buffer_map(struct buffer *buffer, int fd);
 /* Stores the ring count, ring size, clock and version in a mapped buffer's header. */
 void buffer_write_header(const struct buffer *buffer, uint32_t clock);
 
 /* Where one ring of a mapped buffer is in memory, and the size of its packets. */
-struct ring_place {
+struct ring_view {
 	char *data;
 	uint32_t mask; /* the ring's size less 1 */
 	uint32_t packet_size;
@@ -197,16 +198,16 @@ struct ring_place {
  * Fills in one element of `ring_views` for each ring of a mapped buffer. `cpus` is the array of
  * roles in the geometry from which the buffer was measured.
  */
-void buffer_place_rings(const struct buffer *buffer, const uint8_t *cpus,
-			struct ring_place *ring_views);
+void buffer_locate_rings(const struct buffer *buffer, const uint8_t *cpus,
+			 struct ring_view *ring_views);
 
-static inline uint64_t ring_place_size(const struct ring_place *view)
+static inline uint64_t ring_view_size(const struct ring_view *view)
 {
 	return (uint64_t)view->mask + 1;
 }
 
 /* Returns the address of a position in the ring, such as its head or its tail. */
-static inline char *ring_place_at(const struct ring_place *view, uint64_t position)
+static inline char *ring_view_at(const struct ring_view *view, uint64_t position)
 {
 	return view->data + (position & view->mask);
 }

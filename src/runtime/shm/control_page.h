@@ -38,12 +38,13 @@ enum control_page_role { CONTROL_PAGE_OWN, CONTROL_PAGE_ROOT, CONTROL_PAGE_ROLES
 struct join_errors {
 	/* Events that were lost for want of a buffer or of memory. */
 	_Atomic uint64_t no_buffer;
-	_Atomic uint64_t declined; /* processes that did not know the description's version */
+	_Atomic uint64_t
+		unknown_version; /* processes that did not know the description's version */
 	/*
 	 * Processes that could not read the description, or could not tell whether they are in the
 	 * recorder's scope.
 	 */
-	_Atomic uint64_t unsure;
+	_Atomic uint64_t unknown_scope;
 };
 
 /*
@@ -51,7 +52,7 @@ struct join_errors {
  * change (compat/watcher_thread.h). Until the watcher has done so, those tracepoints stay off, so a
  * recorder waits for the watchers after it publishes new rules.
  */
-struct watcher {
+struct rule_watcher {
 	/* The watcher's thread id, as a robust futex that the kernel clears if it dies. */
 	_Atomic uint32_t thread;
 	/*
@@ -78,7 +79,7 @@ static inline uint32_t watcher_mark(uint64_t generation)
 struct status_page {
 	struct join_errors slots[CONTROL_PAGE_ROLES][CONTROL_SLOTS];
 	_Atomic uint64_t span_blocks; /* how many blocks of span ids threads have taken */
-	struct watcher watchers[WATCHERS_MAX];
+	struct rule_watcher watchers[WATCHERS_MAX];
 };
 
 _Static_assert(sizeof(struct status_page) <= STATUS_PAGE_SIZE, "the layout is fixed");
@@ -103,7 +104,7 @@ struct control_slot {
 	 * The recorder's id, from before the recorder has any buffer until it has none again. If
 	 * the recorder dies, this id leads to the buffers that it left behind.
 	 */
-	_Atomic uint64_t holder;
+	_Atomic uint64_t owner_id;
 	char spare[32];
 };
 
@@ -132,7 +133,7 @@ enum delivery_mode {
 };
 
 /* The clock that stamps records: CLOCK_MONOTONIC, or the processor's cycle counter. */
-enum record_clock { RECORD_CLOCK_MONOTONIC, RECORD_CLOCK_COUNTER, RECORD_CLOCKS };
+enum record_clock { RECORD_CLOCK_MONOTONIC, RECORD_CLOCK_CYCLES, RECORD_CLOCKS };
 
 /*
  * The environment variable that names the recorders from whose COMMAND this process descends. It is
@@ -199,7 +200,7 @@ struct recorder_desc {
 	uint32_t counter_count;
 	uint32_t delivery; /* an enum delivery_mode */
 	struct published_counter counters[PUBLISHED_COUNTERS_MAX];
-	struct geometry geometry;
+	struct buffer_geometry geometry;
 	struct published_process processes[PUBLISHED_PROCESSES_MAX];
 	char cgroup[PUBLISHED_CGROUP_MAX]; /* as in /proc/PID/cgroup: "0::/system.slice" */
 	char rules[PUBLISHED_RULES_MAX];   /* each begins with a struct published_rule */
@@ -210,7 +211,7 @@ struct recorder_desc {
 	uint64_t replaces;
 	/* The id of the first in a chain of recorders that have replaced each other. */
 	uint64_t lineage;
-	uint32_t rules_edition; /* rises when `rules` changes */
+	uint32_t rules_revision; /* rises when `rules` changes */
 	char more_spare[844];
 };
 

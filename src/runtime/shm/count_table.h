@@ -112,7 +112,7 @@ static inline struct table_row *table_row(const struct count_table *table, uint3
 }
 
 /* Returns where the bins begin after the start of a CPU's cells, in words. */
-static inline size_t table_bins_at(const struct count_table *table)
+static inline size_t table_bins_offset(const struct count_table *table)
 {
 	return ((size_t)REGISTRY_SLOTS + table->row_count) * table->shape.cell_words;
 }

@@ -9,7 +9,7 @@
  * The kernel's name for the cycle counter. The counter is known to agree across CPUs only while the
  * kernel uses it as its clock source.
  */
-#define COUNTER_CLOCK_SOURCE "tsc"
+#define CYCLE_COUNTER_CLOCK_SOURCE "tsc"
 
 static inline uint64_t cycle_counter_read(void)
 {
@@ -17,7 +17,7 @@ static inline uint64_t cycle_counter_read(void)
 }
 
 /* Reads the counter only after all earlier instructions, as the kernel's clock does. */
-static inline uint64_t counter_read_ordered(void)
+static inline uint64_t cycle_counter_read_ordered(void)
 {
 	__asm__ volatile("lfence" ::: "memory");
 	return cycle_counter_read();
@@ -25,7 +25,7 @@ static inline uint64_t counter_read_ordered(void)
 
 #elif defined(__aarch64__)
 
-#define COUNTER_CLOCK_SOURCE "arch_sys_counter"
+#define CYCLE_COUNTER_CLOCK_SOURCE "arch_sys_counter"
 
 static inline uint64_t cycle_counter_read(void)
 {
@@ -34,7 +34,7 @@ static inline uint64_t cycle_counter_read(void)
 	return count;
 }
 
-static inline uint64_t counter_read_ordered(void)
+static inline uint64_t cycle_counter_read_ordered(void)
 {
 	__asm__ volatile("isb" ::: "memory");
 	return cycle_counter_read();

@@ -59,7 +59,7 @@ bool proc_stat_read(uint32_t pid, struct proc_stat *ret)
 		if (field == 4)
 			ret->parent = (uint32_t)number;
 		else if (field == 9)
-			ret->is_kernels = number & FLAG_KERNEL_THREAD;
+			ret->is_kernel_thread = number & FLAG_KERNEL_THREAD;
 		else if (field == 20)
 			ret->ended = (state == 'Z' || state == 'X') && number <= 1;
 		else if (field == 22)

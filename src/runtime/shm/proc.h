@@ -17,7 +17,7 @@ struct proc_stat {
 	uint32_t parent;
 	uint64_t start; /* in ticks since boot, in the caller's time namespace */
 	bool ended;	/* the process is a zombie with no thread left */
-	bool is_kernels;
+	bool is_kernel_thread;
 };
 
 /* Reads /proc/PID/stat. Returns false if the process is gone or the file cannot be read. */

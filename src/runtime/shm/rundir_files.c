@@ -5,10 +5,10 @@
 
 #include "runtime/shm/raw_syscalls.h"
 
-struct rundir_name rundir_directory_name(uid_t uid)
+struct rundir_name rundir_user_dir_name(uid_t uid)
 {
 	struct rundir_name name;
-	str_append_number(str_append(name.text, RUNDIR_DIRECTORY_PREFIX), uid, 10);
+	str_append_number(str_append(name.text, RUNDIR_USER_DIR_PREFIX), uid, 10);
 	return name;
 }
 
@@ -52,10 +52,10 @@ static int checked(int fd, uid_t owner, mode_t kind, struct stat *info)
 	return -EPERM;
 }
 
-int rundir_open_directory(int run_fd, uid_t dir_uid, uid_t owner, bool create)
+int rundir_open_user_dir(int run_fd, uid_t dir_uid, uid_t owner, bool create)
 {
 	const int flags = O_PATH | O_DIRECTORY | O_NOFOLLOW;
-	struct rundir_name name = rundir_directory_name(dir_uid);
+	struct rundir_name name = rundir_user_dir_name(dir_uid);
 	int fd = sys_open(run_fd, name.text, flags, 0);
 	if (fd == -ENOENT && create) {
 		int made = sys_result(syscall(SYS_mkdirat, run_fd, name.text, 0700));

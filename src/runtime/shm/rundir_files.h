@@ -26,7 +26,7 @@ static inline const char *rundir_path(const char *value)
 {
 	return value && *value ? value : RUNDIR_DEFAULT;
 }
-#define RUNDIR_DIRECTORY_PREFIX "weft-"
+#define RUNDIR_USER_DIR_PREFIX "weft-"
 #define RUNDIR_CONTROL_PAGE "board"
 #define RUNDIR_STATUS_PAGE "tally"
 
@@ -34,7 +34,7 @@ struct rundir_name {
 	char text[48];
 };
 
-struct rundir_name rundir_directory_name(uid_t uid);
+struct rundir_name rundir_user_dir_name(uid_t uid);
 struct rundir_name rundir_buffer_name(uint64_t recorder_id, enum buffer_mode mode);
 
 /* Opens the run directory. With `create`, makes the last component of `path` if it is missing. */
@@ -44,7 +44,7 @@ int rundir_open(const char *path, bool create);
  * user namespaces: for a container, the name has the user's id inside, and the owner is the id
  * outside.
  */
-int rundir_open_directory(int run_fd, uid_t dir_uid, uid_t owner, bool create);
+int rundir_open_user_dir(int run_fd, uid_t dir_uid, uid_t owner, bool create);
 /*
  * Opens a regular file that belongs to `owner` and that nobody else can write, and stores its size.
  * `flags` has the access mode, and may have O_CREAT.

@@ -104,9 +104,9 @@ static void put_beginning(struct perfetto *perfetto, const struct pair_instance 
 	perfetto->saved_entries_size -= open->user_data.length;
 	if (instance->is_unfinished) {
 		packets_annotation(&perfetto->packets, annotations, "unfinished", &flag_field,
-				   &(struct value){ .number = true });
+				   &(struct field_value){ .number = true });
 		packets_annotation(&perfetto->packets, annotations, "duration_so_far", &count_field,
-				   &(struct value){ .number = instance->duration });
+				   &(struct field_value){ .number = instance->duration });
 	}
 	packets_slice(&perfetto->packets, SLICE_BEGIN, track, perfetto_time(perfetto, open->time),
 		      open->type->name, annotations->data + sizeof(char *),
@@ -179,11 +179,11 @@ static void put_loss(struct perfetto *perfetto, const struct event *event)
 	struct text *annotations = &perfetto->annotations;
 	annotations->length = 0;
 	packets_annotation(&perfetto->packets, annotations, "count", &count_field,
-			   &(struct value){ .number = event->lost });
+			   &(struct field_value){ .number = event->lost });
 	packets_text_annotation(&perfetto->packets, annotations, "cause",
 				loss_cause(event->loss_cause)->name);
 	packets_annotation(&perfetto->packets, annotations, "within_ns", &count_field,
-			   &(struct value){ .number = event->loss_duration });
+			   &(struct field_value){ .number = event->loss_duration });
 	packets_slice(&perfetto->packets, SLICE_INSTANT, LOSS_TRACK,
 		      perfetto_time(perfetto, event->wall_time), LOSS_EVENT, annotations->data,
 		      annotations->length);
@@ -194,8 +194,8 @@ static void put_pauses(struct perfetto *perfetto)
 	const struct trace_state *first_pass = &perfetto->first_pass;
 	uint64_t track = 0;
 	for (struct pause pause = { .end = first_pass->first };
-	     pauses_within(reader_pauses(perfetto->first_pass_reader), pause.end, first_pass->last,
-			   &pause);) {
+	     pauses_find_overlap(reader_pauses(perfetto->first_pass_reader), pause.end,
+				 first_pass->last, &pause);) {
 		if (!track)
 			packets_track(&perfetto->packets, track = tracks_new(&perfetto->tracks), 0,
 				      "Pauses");
@@ -322,7 +322,7 @@ void perfetto_end(struct perfetto *perfetto)
 		put_end(perfetto);
 }
 
-struct error *perfetto_create(struct query *query, const struct chosen_pairs *chosen,
+struct error *perfetto_create(struct query *query, const struct custom_pairs *custom_pairs,
 			      bool keeps_mangling, struct perfetto **ret)
 {
 	struct perfetto *perfetto = *ret = xcalloc(1, sizeof(*perfetto));
@@ -330,11 +330,11 @@ struct error *perfetto_create(struct query *query, const struct chosen_pairs *ch
 		(struct tracks){ &perfetto->packets, .first_pass = &perfetto->first_pass };
 	perfetto->options = query->options;
 	perfetto->stacks = (struct stack_reader){ query->reader, .keeps_mangling = keeps_mangling };
-	perfetto->first_pass_reader = reader_again(query->reader);
+	perfetto->first_pass_reader = reader_reopen(query->reader);
 	struct error *err =
-		trace_state_init(&perfetto->state, query->reader, chosen, keeps_mangling);
+		trace_state_init(&perfetto->state, query->reader, custom_pairs, keeps_mangling);
 	if (err || (err = trace_state_init(&perfetto->first_pass, perfetto->first_pass_reader,
-					   chosen, keeps_mangling)))
+					   custom_pairs, keeps_mangling)))
 		return err;
 	trace_state_follow_query(&perfetto->state, query);
 	perfetto->state.pairs.on_abandoned = put_abandoned;

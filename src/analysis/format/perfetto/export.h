@@ -14,7 +14,7 @@ struct perfetto;
  * Prepares an export, and reads the traces once to learn their threads. It borrows the query and
  * the custom pairs. The caller destroys `*ret` even after a failure.
  */
-struct error *perfetto_create(struct query *query, const struct chosen_pairs *chosen,
+struct error *perfetto_create(struct query *query, const struct custom_pairs *custom_pairs,
 			      bool keeps_mangling, struct perfetto **ret);
 void perfetto_destroy(struct perfetto *perfetto);
 

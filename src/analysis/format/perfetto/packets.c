@@ -215,7 +215,7 @@ void packets_track(struct packets *packets, uint64_t uuid, uint64_t parent, cons
 }
 
 void packets_annotation(struct packets *packets, struct text *annotations, const char *name,
-			const struct field *field, const struct value *value)
+			const struct field *field, const struct field_value *value)
 {
 	struct field_type type = field->type;
 	uint64_t id = intern_name(packets, INTERNED_ANNOTATION, name);
@@ -245,7 +245,7 @@ void packets_text_annotation(struct packets *packets, struct text *annotations, 
 {
 	static const struct field field = { .type = TYPE_STRING };
 	packets_annotation(packets, annotations, name, &field,
-			   &(struct value){ .count = strlen(text), .data = text });
+			   &(struct field_value){ .count = strlen(text), .data = text });
 }
 
 void packets_slice(struct packets *packets, enum slice_part part, uint64_t track, uint64_t time,

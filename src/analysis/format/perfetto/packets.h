@@ -44,7 +44,7 @@ void packets_track(struct packets *packets, uint64_t uuid, uint64_t parent, cons
  * export.
  */
 void packets_annotation(struct packets *packets, struct text *annotations, const char *name,
-			const struct field *field, const struct value *value);
+			const struct field *field, const struct field_value *value);
 /* Calls packets_annotation() with the string `text` as the value. */
 void packets_text_annotation(struct packets *packets, struct text *annotations, const char *name,
 			     const char *text);

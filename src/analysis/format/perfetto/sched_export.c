@@ -113,7 +113,7 @@ static struct exported_task *export_task(struct sched_export *sched, const struc
 			info->recording :
 			NULL
 	};
-	struct value comm = sched_field_text(info, event, first + SCHED_FIELD_COMM);
+	struct field_value comm = sched_field_text(info, event, first + SCHED_FIELD_COMM);
 	memcpy(shown->task.comm, comm.data, MIN(comm.count, THREAD_NAME_SIZE));
 	return shown;
 }

@@ -20,7 +20,8 @@ const struct field_member *variant_find_option(const struct field_class *variant
 }
 
 const struct field_member *variant_select_option(const struct field_class *variant, uint64_t tag,
-						 const struct label *labels, size_t label_count)
+						 const struct enum_label *labels,
+						 size_t label_count)
 {
 	// Labels may overlap, and not every label has an option.
 	const struct field_member *option = NULL;

@@ -91,11 +91,11 @@ struct field_class {
 	unsigned exponent_bits; /* 0 unless it is a float */
 	const char *clock;	/* the name of the clock whose value it holds, or NULL */
 	enum byte_order order;
-	enum style style;
+	enum number_style style;
 	bool is_signed;
-	bool is_character;    /* an array of this class is text */
-	bool is_byte;	      /* an array of this class is binary data */
-	struct label *labels; /* of an enumeration */
+	bool is_character;	   /* an array of this class is text */
+	bool is_byte;		   /* an array of this class is binary data */
+	struct enum_label *labels; /* of an enumeration */
 	size_t label_count;
 
 	/* For a string: it takes the place of a field that the tracer could not read. */
@@ -122,8 +122,8 @@ static inline const char *name_without_underscore(const char *name)
 }
 
 /*
- * Returns whether a class is a number that fits a `struct value`: an integer of up to 64 bits, a
- * float or a double.
+ * Returns whether a class is a number that fits a `struct field_value`: an integer of up to 64
+ * bits, a float or a double.
  */
 static inline bool field_class_fits_word(const struct field_class *class)
 {
@@ -142,4 +142,5 @@ const struct field_member *variant_find_option(const struct field_class *variant
 					       const char *label);
 /* Returns the option of a variant that a tag with this value and these labels selects, or NULL. */
 const struct field_member *variant_select_option(const struct field_class *variant, uint64_t tag,
-						 const struct label *labels, size_t label_count);
+						 const struct enum_label *labels,
+						 size_t label_count);

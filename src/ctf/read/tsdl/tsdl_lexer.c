@@ -13,7 +13,7 @@ void lexer_fail(struct lexer *lexer, const char *format, ...)
 	va_start(args, format);
 	text_vprintf(&message, format, args);
 	va_end(args);
-	error_keep(&lexer->err, error_new("line %u: %s", lexer->line, text_string(&message)));
+	error_keep_first(&lexer->err, error_new("line %u: %s", lexer->line, text_string(&message)));
 	lexer->kind = TOKEN_END;
 }
 

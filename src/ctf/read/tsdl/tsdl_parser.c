@@ -349,7 +349,7 @@ static struct field_class *parse_labels(struct parser *parser)
 		uint64_t low = lexer_accept(lexer, "=") ? take_number(parser) : next;
 		uint64_t high = lexer_accept(lexer, "...") ? take_number(parser) : low;
 		*array_push(type->labels, type->label_count) =
-			(struct label){ name, (int64_t)low, (int64_t)high };
+			(struct enum_label){ name, (int64_t)low, (int64_t)high };
 		next = high + 1;
 		if (!lexer_at(lexer, "}"))
 			lexer_expect(lexer, ",");

@@ -20,7 +20,7 @@ void emit_unless_taken(struct assembly *code, uint32_t condition, label target)
 	};
 	static const int tests[] = { OVERFLOW, CARRY,  ZERO,	  CARRY | ZERO,
 				     SIGN,     PARITY, LESS_THAN, LESS_THAN | ZERO };
-	asm_load(code, 8, R0, BASE, register_find((struct word){ "flags", strlen("flags") }));
+	asm_load(code, 8, R0, BASE, register_find((struct substring){ "flags", strlen("flags") }));
 	asm_op(code, BPF_AND, R0, LESS_THAN - 1);
 	asm_move(code, R1, R0);
 	asm_op(code, BPF_LSH, R1, 4);
@@ -50,7 +50,7 @@ void emit_unless_taken(struct assembly *code, uint32_t condition, label target)
 	enum { ON_FLAGS = 1 << 30, ON_A_BIT = 1 << 25, IF_SET = 1 << 24, ZERO_REGISTER = 31 };
 	if (condition & ON_FLAGS) {
 		asm_load(code, 4, R1, BASE,
-			 register_find((struct word){ "pstate", strlen("pstate") }));
+			 register_find((struct substring){ "pstate", strlen("pstate") }));
 		asm_op(code, BPF_RSH, R1, 28);
 		asm_move(code, R0, flags_that_pass(condition & 15));
 		asm_op(code, BPF_RSH, R0, R1);

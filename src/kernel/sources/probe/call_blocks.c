@@ -15,8 +15,9 @@
 #define CALL(member) offsetof(struct saved_call, member)
 
 _Static_assert(FRAME_KEY + (int)sizeof(struct call_key) <= FRAME_STATE, "the key must fit");
-_Static_assert(CALL(marks) == offsetof(struct kernel_record, marks), "fields are kept as in a "
-								     "record");
+_Static_assert(CALL(unread_bits) == offsetof(struct kernel_record, unread_bits), "fields are kept "
+										 "as in a "
+										 "record");
 
 /*
  * Replaces the goroutine in R0 with the top of its stack. The goroutine's page can be absent for a
@@ -29,7 +30,7 @@ static void emit_go_stack_top(struct generator *gen)
 	struct assembly *code = &gen->code;
 	label failed = asm_label(code), after = asm_label(code);
 	// A program that may sleep cannot read perf counters.
-	gen->reads_may_fault = !gen->environment->counter_count;
+	gen->reads_may_fault = !gen->config->counter_count;
 	gen->is_sleepable |= gen->reads_may_fault;
 	emit_deref(gen, (struct deref){ GO_STACK_TOP, 8, ACCESS_USER }, failed);
 	gen->reads_may_fault = false;
@@ -45,7 +46,7 @@ static void emit_key(const struct probe_block *block)
 {
 	struct generator *gen = block->gen;
 	struct assembly *code = &gen->code;
-	const struct kernel_offsets *offsets = gen->environment->offsets;
+	const struct kernel_offsets *offsets = gen->config->offsets;
 	bool is_go = probe_is_of_go(block->probe);
 	asm_load(code, 4, R0, TASK, block->probe->object ? offsets->task_tgid : offsets->task_pid);
 	asm_store(code, 4, FRAME, KEY(task), R0);
@@ -80,7 +81,7 @@ static void emit_table_call(const struct probe_block *block, enum bpf_func_id he
 /* Adds a row of zeros under the key at FRAME_KEY. */
 static void emit_add_row(const struct probe_block *block)
 {
-	asm_map_value(&block->gen->code, R3, block->gen->environment->memory->globals_fd,
+	asm_map_value(&block->gen->code, R3, block->gen->config->memory->globals_fd,
 		      offsetof(struct globals, zeros));
 	asm_move(&block->gen->code, R4, BPF_ANY);
 	emit_table_call(block, BPF_FUNC_map_update_elem);
@@ -167,7 +168,7 @@ static void emit_loop_key(const struct probe_block *block)
 void emit_probe_back_edge(const struct probe_block *block)
 {
 	struct generator *gen = block->gen;
-	if (block->condition != CONDITION_NONE)
+	if (block->condition != BRANCH_NO_CONDITION)
 		emit_unless_taken(&gen->code, block->condition, gen->done);
 	emit_loop_key(block);
 	emit_add_row(block);
@@ -216,7 +217,7 @@ void emit_probe_entry(const struct probe_block *block)
 
 	emit_filter(gen, entry, &filters->entry, rejected);
 	emit_record(gen, entry);
-	if (probe_needs_exit(block) && !gen->environment->counts) {
+	if (probe_needs_exit(block) && !gen->config->counts) {
 		// Readers match an exit to its entry by the duration, so that must count from the
 		// record's own time.
 		frame_load(code, R0, FRAME_TIME);
@@ -280,7 +281,7 @@ void emit_probe_exit(const struct probe_block *block)
 	asm_store(code, 4, R1, CALL(flags), 0);
 	asm_if(code, R0, BPF_JSET, CALL_UNDECIDED, not_chosen);
 	asm_if(code, R0, BPF_JEQ, 0, ended);
-	if (gen->environment->counts)
+	if (gen->config->counts)
 		emit_duration(code);
 	if (block->filters.exit_at_entry.length)
 		emit_record_at_exit(block,

@@ -28,7 +28,7 @@ static void emit_pointers(struct generator *gen, const int32_t *offsets, size_t 
 static void finish_caller(struct generator *gen, const struct fetch *fetch, label failed UNUSED)
 {
 	struct assembly *code = &gen->code;
-	const struct kernel_offsets *offsets = gen->environment->offsets;
+	const struct kernel_offsets *offsets = gen->config->offsets;
 	bool is_kernels = fetch->finish_args[0];
 #ifdef __x86_64__
 	asm_load(code, 8, R0, BASE, REGISTER_SP);

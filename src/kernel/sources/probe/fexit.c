@@ -44,7 +44,7 @@ static const char *const locking_functions[] = {
 
 static bool is_among(const char *const *patterns, const char *name)
 {
-	while (*patterns && !pattern_matches_word(word_of_string(*patterns), word_of_string(name)))
+	while (*patterns && !pattern_matches_name(substring_of(*patterns), substring_of(name)))
 		patterns++;
 	return *patterns;
 }
@@ -118,8 +118,9 @@ bool fexit_target_find(const struct running_kernel *kernel, const struct probe *
 		return false;
 	if (probe->symbol->version)
 		return find_in_module(kernel, probe->symbol, ret);
-	ret->btf_id = probe->btf_name ? types_find(&kernel->types, BTF_KIND_FUNC, probe->btf_name) :
-					0;
+	ret->btf_id = probe->btf_name ?
+			      kernel_types_find(&kernel->types, BTF_KIND_FUNC, probe->btf_name) :
+			      0;
 	return ret->btf_id && count_arguments(kernel->types.btf, ret->btf_id, &ret->argument_count);
 }
 

@@ -31,7 +31,7 @@ static void open_program(struct builder *builder)
 {
 	struct generator *gen = &builder->gen;
 	struct assembly *code = &gen->code;
-	generator_init(gen, &builder->hooks->environment);
+	generator_init(gen, &builder->hooks->config);
 	gen->interruptible = gen->preemptible = builder->block.probe->object ? true : FLAG_UNKNOWN;
 	gen->must_not_wake = !builder->block.probe->object;
 	scope_emit_prologue(&builder->hooks->scope, gen);
@@ -86,7 +86,7 @@ static void add_attach_point(struct builder *builder, uint16_t type,
 						       function << COOKIE_FUNCTION_SHIFT,
 					       builder->block.is_after_return,
 					       emit == emit_probe_entry,
-					       &builder->block.site->refusal };
+					       &builder->block.site->why_untraceable };
 	if (probe->object)
 		object_offset_of(probe->object, address, 0, &attach_point->location);
 }
@@ -127,7 +127,7 @@ static bool attach_fexit(const struct builder *builder, uint16_t type)
 	    !fexit_target_find(hooks->kernel, block.probe, &target))
 		return false;
 	scoped(generator_destroy) struct generator gen;
-	generator_init(&gen, &hooks->environment);
+	generator_init(&gen, &hooks->config);
 	gen.must_not_wake = true;
 	block.gen = &gen;
 	block.is_after_return = block.is_fexit = true;
@@ -142,7 +142,7 @@ static bool attach_fexit(const struct builder *builder, uint16_t type)
 	if (fd >= 0)
 		*array_push(hooks->links.items, hooks->links.count) =
 			(struct link){ fd, .is_slow_to_close = true,
-				       .refusal = &block.site->refusal };
+				       .why_untraceable = &block.site->why_untraceable };
 	return fd >= 0;
 }
 
@@ -154,12 +154,12 @@ static void add_site(struct builder *builder)
 	uint16_t type = hooks_add_event_type(builder->hooks, &events[probe->form == PROBE_PAIR]);
 	for (int phase = PHASE_EXIT; probe->form == PROBE_PAIR && phase <= PHASE_COMPLETE; phase++)
 		hooks_add_event_type(builder->hooks, &events[phase]);
-	events[PHASE_ENTRY].awaits_exit =
+	events[PHASE_ENTRY].exit_always_recorded =
 		program_accepts_all(&block->filters.exit_at_entry) ||
 		(block->filters.exit_at_entry.length == block->filters.entry.length &&
 		 block->filters.entry.length &&
 		 memcmp(block->filters.exit_at_entry.code, block->filters.entry.code,
-			block->filters.entry.length * sizeof(struct instruction)) == 0);
+			block->filters.entry.length * sizeof(struct filter_instruction)) == 0);
 
 	block->is_after_return = builder->gen.lacks_result = false;
 	add_attach_point(builder, type, emit_probe_entry, probe->probe_address);
@@ -170,7 +170,7 @@ static void add_site(struct builder *builder)
 	}
 	if (!probe_needs_exit(block) || attach_fexit(builder, type))
 		return;
-	block->is_after_return = probe->exit_points.may_replace;
+	block->is_after_return = probe->exit_points.uses_return_probe;
 	if (block->is_after_return)
 		add_attach_point(builder, type, emit_probe_exit, probe->probe_address);
 	for (size_t i = 0; i < probe->exit_points.count; i++) {
@@ -192,11 +192,11 @@ static struct error *create_table(struct hooks *hooks, const struct event_site *
 		int at = sizeof(struct saved_call);
 		struct field_fetch last = { 0 };
 		if (entry->type.field_count &&
-		    (rules_have_filters(hooks->rules) || hooks->environment.counts))
+		    (rules_have_filters(hooks->rules) || hooks->config.counts))
 			last = saved_call_field(entry, entry->type.field_count - 1, &at,
 						&(uint32_t){ 0 });
-		size = MAX(size,
-			   at + field_fetch_room(&last) + filter_carried_size_max(hooks->rules));
+		size = MAX(size, at + field_fetch_slot_size(&last) +
+					 filter_carried_size_max(hooks->rules));
 	}
 	if (size > KERNEL_RECORD_MAX / 2)
 		return error_usage("a probe's fields are too large to keep until its exit; fetch "
@@ -226,7 +226,7 @@ struct error *probes_attach(struct hooks *hooks, struct event_site *sites, size_
 		}
 		struct error *closing = close_program(&builder);
 		if (closing)
-			error_keep(&err, closing);
+			error_keep_first(&err, closing);
 	}
 	return err;
 }

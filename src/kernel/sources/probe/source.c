@@ -43,7 +43,7 @@ static const char *plan_uprobes(struct kernel_catalog *catalog, struct probe *pr
 	if (probe->is_start)
 		probe->probe_address = code_entry_probe_address(reader, probe->address);
 	const char *reason = code_check_probe_address(
-		reader, probe->probe_address, probe->is_start || probe->target == PROBE_MARKER);
+		reader, probe->probe_address, probe->is_start || probe->target == PROBE_USDT);
 	if (!reason && code_is_call(reader, probe->probe_address) && !uprobes_on_calls_are_safe())
 		reason = "the instruction there is a call, and on this kernel a probe on a call "
 			 "kills a process that has a shadow stack";
@@ -53,11 +53,11 @@ static const char *plan_uprobes(struct kernel_catalog *catalog, struct probe *pr
 	if (reason || probe->form == PROBE_HIT)
 		return reason;
 	// The function that one of the C library's resolvers chooses is the library's own code.
-	probe->exit_points.may_replace =
-		((probe->is_resolver && code_is_harmless(reader, probe->symbol->name)) ||
-		 code_allows_replacing(reader, probe->address)) &&
+	probe->exit_points.uses_return_probe =
+		((probe->is_resolver && code_is_self_contained(reader, probe->symbol->name)) ||
+		 code_allows_uretprobe(reader, probe->address)) &&
 		uretprobes_are_safe();
-	return probe->exit_points.may_replace ?
+	return probe->exit_points.uses_return_probe ?
 		       NULL :
 		       code_find_exit_points(reader, probe->address, &probe->exit_points);
 }
@@ -76,9 +76,9 @@ static char *describe_failure(const struct probe *probe, const char *reason)
 static void describe(struct kernel_catalog *catalog, struct event_site *site)
 {
 	struct probe *probe = probe_of(site);
-	if (site->refusal || catalog->request.depth == DEPTH_NAMES)
+	if (site->why_untraceable || catalog->request.depth == DEPTH_NAMES)
 		return;
-	probe->exit_points.may_replace = !probe->object;
+	probe->exit_points.uses_return_probe = !probe->object;
 	const char *reason = probe->object && catalog->request.depth == DEPTH_ADDRESSES ?
 				     plan_uprobes(catalog, probe) :
 				     NULL;
@@ -87,7 +87,7 @@ static void describe(struct kernel_catalog *catalog, struct event_site *site)
 	struct entry_addresses addresses = probe_entry_addresses(probe);
 	struct error *err = reason ? NULL : probe_describe_fields(catalog, site, &addresses);
 	if (reason || err)
-		site->refusal = describe_failure(probe, reason ? reason : err->message);
+		site->why_untraceable = describe_failure(probe, reason ? reason : err->message);
 	else
 		probe_warn_of_untyped_result(catalog, site);
 	// A mistake that would affect every function is an error even under a wildcard.

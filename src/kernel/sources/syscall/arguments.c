@@ -28,7 +28,7 @@ static void emit_unless_replaced(struct generator *gen, int flag, label in_old_m
 	frame_load(&gen->code, R1, FRAME_STATE);
 	asm_load(&gen->code, 8, R1, R1, STATE(flags));
 	asm_if(&gen->code, R1, BPF_JSET, flag, failed);
-	asm_load(&gen->code, 8, R0, TASK, gen->environment->offsets->task_mm);
+	asm_load(&gen->code, 8, R0, TASK, gen->config->offsets->task_mm);
 }
 
 static void finish_program_name(struct generator *gen, const struct fetch *fetch UNUSED,
@@ -72,7 +72,7 @@ void syscall_refine_argument(const struct event_site *site, const char *type, st
 		field_fetch->size = site->flags & SYSCALL_IS_COMPAT ? 4 : 8;
 		field_fetch->fetch.finish = finish_program_arguments;
 	} else if (field->type.shape == SHAPE_STRING && is_string(site, type, field->name)) {
-		field_fetch->storage = HOLD_STRING;
+		field_fetch->storage = STORE_STRING;
 		field_fetch->fetch.finish = is_exec ? finish_program_name : NULL;
 	} else if (field->type.shape == SHAPE_STRING) {
 		field->type = (struct field_type)TYPE_POINTER;
@@ -82,7 +82,7 @@ void syscall_refine_argument(const struct event_site *site, const char *type, st
 									       "start brk ")) {
 		field->type.style = field->type.size == 8 ? STYLE_POINTER : STYLE_HEX;
 	}
-	if (field_fetch->storage != HOLD_NUMBER) {
+	if (field_fetch->storage != STORE_NUMBER) {
 		field_fetch->access = ACCESS_USER;
 		field_fetch->may_fail = true;
 	}
@@ -231,7 +231,7 @@ static const struct {
 
 static void add_address(struct event_site *site, int pointer, int form)
 {
-	static const struct label families[] = {
+	static const struct enum_label families[] = {
 		{ "AF_UNSPEC", AF_UNSPEC, AF_UNSPEC },
 		{ "AF_UNIX", AF_UNIX, AF_UNIX },
 		{ "AF_INET", AF_INET, AF_INET },
@@ -256,7 +256,7 @@ static void add_address(struct event_site *site, int pointer, int form)
 	kernel_event_add(event,
 			 &(struct field){ "family",
 					  { SHAPE_NUMBER, STYLE_ENUM, 2, false },
-					  .labels = (struct label *)families,
+					  .labels = (struct enum_label *)families,
 					  .label_count = COUNT_OF(families) },
 			 &field_fetch);
 	static const struct fetch capacities[] = {

@@ -139,20 +139,20 @@ static void emit_send_entry(struct syscall_builder *builder)
 	struct assembly *code = &gen->code;
 	label whole = asm_label(code);
 	emit_contexts(gen);
-	asm_load(code, 4, R1, RECORD, offsetof(struct kernel_record, marks));
+	asm_load(code, 4, R1, RECORD, offsetof(struct kernel_record, unread_bits));
 	frame_load(code, R2, FRAME_UNREAD_BITS);
 	asm_op(code, BPF_OR, R1, R2);
 	frame_store(code, FRAME_UNREAD_BITS, R1);
 	asm_if(code, R1, BPF_JEQ, 0, whole);
-	asm_op(code, BPF_OR, R1, MARK_PENDING);
-	asm_store(code, 4, RECORD, offsetof(struct kernel_record, marks), R1);
+	asm_op(code, BPF_OR, R1, RECORD_HAS_LATE_FIELDS);
+	asm_store(code, 4, RECORD, offsetof(struct kernel_record, unread_bits), R1);
 	asm_place(code, whole);
 	emit_send_staged(gen, gen->done);
 
 	frame_load(code, R1, FRAME_UNREAD_BITS);
 	asm_if(code, R1, BPF_JEQ, 0, gen->done);
 	frame_load(code, R1, FRAME_STATE);
-	asm_store(code, 8, R1, STATE(ticket), R0);
+	asm_store(code, 8, R1, STATE(record_id), R0);
 	emit_change_state_flags(code, BPF_OR, STATE_ENTRY_PENDING);
 }
 
@@ -181,8 +181,7 @@ static void emit_count_or_defer(struct syscall_builder *builder, const struct ke
  */
 static bool is_staged_by_choice(const struct syscall_builder *builder)
 {
-	return builder->call->site->flags & SYSCALL_IS_REARRANGED &&
-	       !builder->gen.environment->counts;
+	return builder->call->site->flags & SYSCALL_IS_REARRANGED && !builder->gen.config->counts;
 }
 
 static void emit_write_entry(struct syscall_builder *builder)
@@ -202,7 +201,7 @@ static void emit_write_entry(struct syscall_builder *builder)
 	}
 	// In the state, a 32-bit task's arguments are like any other's.
 	use_saved_arguments(builder);
-	if (builder->gen.environment->counts) {
+	if (builder->gen.config->counts) {
 		emit_count_or_defer(builder, entry);
 		return;
 	}
@@ -216,8 +215,7 @@ static void emit_write_at_exit(struct syscall_builder *builder, enum phase phase
 	struct generator *gen = &builder->gen;
 	emit_advance_type(&gen->code, phase);
 	bool is_staged = phase == PHASE_COMPLETE && is_staged_by_choice(builder);
-	if (gen->environment->counts ||
-	    (!is_staged && record_is_fixed(gen, phase_of(builder, phase)))) {
+	if (gen->config->counts || (!is_staged && record_is_fixed(gen, phase_of(builder, phase)))) {
 		emit_record(gen, phase_of(builder, phase));
 		return;
 	}
@@ -297,7 +295,7 @@ static void emit_entry_block(struct syscall_builder *builder)
 	if (!call->may_reread)
 		asm_goto(code, gen->done);
 	emit_unless_unread(code, gen->done);
-	frame_store(code, FRAME_UNREAD_BITS, MARK_UNDECIDED);
+	frame_store(code, FRAME_UNREAD_BITS, RECORD_IS_UNDECIDED);
 	asm_place(code, accepted);
 	if (call->may_reread && program_is_conditional(&call->filters.entry))
 		emit_note_unread(code, STATE_ENTRY_UNSURE);
@@ -324,19 +322,19 @@ void emit_reread_entry(struct syscall_builder *builder)
 		emit_filter(gen, phase_of(builder, PHASE_ENTRY), &filters->entry, rejected);
 	}
 	asm_place(code, wanted);
-	if (gen->environment->counts) {
+	if (gen->config->counts) {
 		emit_count(gen, phase_of(builder, PHASE_ENTRY), 0);
 	} else {
 		emit_claim_scratch(gen);
 		emit_stage_record(gen, phase_of(builder, PHASE_ENTRY), false);
-		asm_load(code, 8, R0, BASE, STATE(ticket));
+		asm_load(code, 8, R0, BASE, STATE(record_id));
 		emit_late_fields(gen, true);
 	}
 	asm_goto(code, after);
 
 	asm_place(code, rejected);
-	if (!gen->environment->counts) {
-		asm_load(code, 8, R0, BASE, STATE(ticket));
+	if (!gen->config->counts) {
+		asm_load(code, 8, R0, BASE, STATE(record_id));
 		emit_late_fields(gen, false);
 	}
 	asm_place(code, unwritten);
@@ -449,7 +447,8 @@ uint16_t add_call_blocks(struct syscall_builder *builder, uint8_t *ret_writer)
 {
 	const struct traced_call *call = builder->call;
 	bool at_exit = builder->gen.is_at_exit;
-	const struct program *filter = at_exit ? &call->exit_without_entry : &call->filters.entry;
+	const struct filter_program *filter = at_exit ? &call->exit_without_entry :
+							&call->filters.entry;
 	if (!filter->length && !call->has_state)
 		return BLOCK_NONE;
 	label start = builder->write =

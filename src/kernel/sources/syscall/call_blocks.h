@@ -20,7 +20,8 @@ struct traced_call {
 	const struct event_site *site;
 	uint16_t type; /* the entry's type id; those of the exit and the complete event follow */
 	struct pair_filters filters;
-	struct program exit_without_entry; /* the filter for an exit whose entry was not seen */
+	struct filter_program
+		exit_without_entry; /* the filter for an exit whose entry was not seen */
 	/* A field of the entry may be unreadable, and is then read again at the exit. */
 	bool may_reread;
 	bool saves_fields; /* the entry saves its fields, as saved_fields.h describes */

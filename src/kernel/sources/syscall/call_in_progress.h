@@ -10,10 +10,10 @@
 enum { SAVED_INLINE_SIZE = 512 };
 
 struct syscall_state {
-	uint64_t row;	 /* the call's syscall_row() plus 1, or 0 between calls */
-	uint64_t flags;	 /* STATE_* flags */
-	uint64_t time;	 /* when the call began, if the exit needs that */
-	uint64_t ticket; /* the id of the entry's record, with STATE_ENTRY_PENDING */
+	uint64_t row;	    /* the call's syscall_row() plus 1, or 0 between calls */
+	uint64_t flags;	    /* STATE_* flags */
+	uint64_t time;	    /* when the call began, if the exit needs that */
+	uint64_t record_id; /* the id of the entry's record, with STATE_ENTRY_PENDING */
 	/* The size of the caller's buffer for a returned socket address. */
 	uint64_t address_capacity;
 	uint64_t arguments[SYSCALL_ARGUMENTS];

@@ -57,13 +57,13 @@ static void emit_note_replacements(struct syscall_builder *builder)
 	label has_own_path = asm_label(code);
 	emit_argument(gen, BASE, BINPRM_ARGUMENT);
 	// For a path that is relative to a descriptor, the kernel makes up one in /dev/fd.
-	asm_load(code, 8, R1, BASE, types_offset(types, "linux_binprm.fdpath"));
+	asm_load(code, 8, R1, BASE, kernel_types_offset(types, "linux_binprm.fdpath"));
 	asm_if(code, R1, BPF_JEQ, 0, has_own_path);
 	emit_change_state_flags(code, BPF_OR, STATE_PATH_REPLACED);
 	asm_place(code, has_own_path);
 	// For a script, the kernel replaces the first argument with the interpreter's.
-	asm_load(code, 8, R1, BASE, types_offset(types, "linux_binprm.filename"));
-	asm_load(code, 8, R2, BASE, types_offset(types, "linux_binprm.interp"));
+	asm_load(code, 8, R1, BASE, kernel_types_offset(types, "linux_binprm.filename"));
+	asm_load(code, 8, R2, BASE, kernel_types_offset(types, "linux_binprm.interp"));
 	asm_if(code, R1, BPF_JEQ, R2, gen->done);
 	emit_change_state_flags(code, BPF_OR, STATE_ARGUMENTS_REPLACED);
 }
@@ -79,7 +79,7 @@ struct error *exec_program_attach(struct syscall_builder *builder, const struct 
 
 	struct generator *gen = &builder->gen;
 	bool can_read_early = raw_tracepoint_find(builder->hooks->kernel, "sched_prepare_exec");
-	generator_init(gen, &builder->hooks->environment);
+	generator_init(gen, &builder->hooks->config);
 	gen->interruptible = gen->preemptible = true;
 	emit_enter_state(builder);
 	if (!can_read_early)

@@ -36,7 +36,7 @@ static void emit_row(struct syscall_builder *builder, uint64_t operations)
 {
 	struct assembly *code = &builder->gen.code;
 	label known = asm_label(code), native = asm_label(code);
-	int32_t member = types_offset(&builder->hooks->kernel->types, COMPAT_MEMBER);
+	int32_t member = kernel_types_offset(&builder->hooks->kernel->types, COMPAT_MEMBER);
 	asm_extend(code, R0, 4, false);
 	frame_store(code, FRAME_NUMBER, R0);
 	asm_if(code, R0, BPF_JLT, SYSCALL_FIRST_MULTIPLEXED, known);
@@ -191,10 +191,10 @@ static bool names_saved_field(const struct filter *filter, const struct kernel_e
 	struct expr expr = filter_expr(filter);
 	for (const struct expr_node *node = expr.nodes; node < expr.nodes + expr.node_count;
 	     node++) {
-		ptrdiff_t index =
-			node->op == EXPR_NAME && node->detail != NAME_CONTEXT ?
-				typed_find(&pair->type, node->detail, expr_word(&expr, *node)) :
-				-1;
+		ptrdiff_t index = node->op == EXPR_NAME && node->detail != NAME_CONTEXT ?
+					  typed_find_field(&pair->type, node->detail,
+							   expr_node_text(&expr, *node)) :
+					  -1;
 		if (index >= 0 && pair->field_fetches[index].fetch.fallback)
 			return true;
 	}
@@ -210,7 +210,7 @@ static bool must_save_fields(const struct hooks *hooks, const struct traced_call
 	const struct kernel_event *events = call->site->events;
 	if (!pair_needs_entry(&call->filters) || !saved_size_max(&events[PHASE_ENTRY]))
 		return false;
-	bool is_needed = !hooks->environment.counts;
+	bool is_needed = !hooks->config.counts;
 	for (size_t i = 0; i < hooks->rules->count; i++)
 		is_needed |=
 			names_saved_field(&hooks->rules->items[i].filter, &events[PHASE_COMPLETE]);
@@ -281,7 +281,7 @@ static struct error *attach_program(struct syscall_builder *builder,
 				    const struct traced_call *calls, size_t count, bool at_exit)
 {
 	struct generator *gen = &builder->gen;
-	generator_init(gen, &builder->hooks->environment);
+	generator_init(gen, &builder->hooks->config);
 	gen->interruptible = gen->preemptible = true;
 	gen->is_at_exit = at_exit;
 	emit_program(builder, calls, count);

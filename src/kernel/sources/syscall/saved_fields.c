@@ -58,10 +58,10 @@ static void finish_saved(struct generator *gen, const struct fetch *fetch, label
 {
 	struct assembly *code = &gen->code;
 	int position = fetch->finish_args[ARG_POSITION];
-	bool is_number = fetch->finish_args[ARG_STORAGE] == HOLD_NUMBER;
+	bool is_number = fetch->finish_args[ARG_STORAGE] == STORE_NUMBER;
 	label was_unread = asm_label(code), after = asm_label(code);
 	asm_load(code, 8, R1, BASE, STATE(saved_unread_bits));
-	asm_if(code, R1, BPF_JSET, field_fetch_mark(position), was_unread);
+	asm_if(code, R1, BPF_JSET, field_unread_bit(position), was_unread);
 	asm_load(code, 8, R0, BASE, word_offset(position));
 	if (!is_number)
 		emit_locate_bytes(code, fetch->finish_args, failed);
@@ -89,7 +89,7 @@ struct field_fetch saved_field_fetch(const struct kernel_event *entry, size_t in
 		if (!entry->field_fetches[i].may_fail)
 			continue;
 		finish_args[ARG_POSITION] += i < index;
-		finish_args[ARG_VARYING] |= field_fetch_varies(&entry->field_fetches[i])
+		finish_args[ARG_VARYING] |= field_fetch_is_variable(&entry->field_fetches[i])
 					    << finish_args[ARG_COUNT];
 		finish_args[ARG_COUNT]++;
 	}
@@ -99,7 +99,7 @@ struct field_fetch saved_field_fetch(const struct kernel_event *entry, size_t in
 size_t saved_size_max(const struct kernel_event *entry)
 {
 	static const size_t sizes[] = {
-		[HOLD_STRING] = STRING_BUFFER_SIZE,
+		[STORE_STRING] = STRING_BUFFER_SIZE,
 		[STORE_SIZED_BYTES] = sizeof(struct sockaddr_storage),
 		[STORE_STRING_LIST] = STRINGS_SIZE_MAX + STRING_BUFFER_SIZE,
 	};
@@ -132,7 +132,7 @@ static void emit_overflow_call(struct assembly *code, int overflow_fd, enum bpf_
 static void emit_overflow(struct generator *gen, size_t count, int overflow_fd)
 {
 	struct assembly *code = &gen->code;
-	int fields_at = (int)environment_fields_at(gen->environment);
+	int fields_at = (int)kernel_record_fields_at(gen->config);
 	label is_stored = asm_label(code), after = asm_label(code);
 	frame_load(code, R2, FRAME_STATE);
 	for (int position = 0; position < (int)count; position++) {
@@ -166,10 +166,10 @@ void emit_save_fields(struct generator *gen, const struct kernel_event *entry, i
 						  .field_fetches = field_fetches },
 			  false);
 
-	int fields_at = (int)environment_fields_at(gen->environment);
+	int fields_at = (int)kernel_record_fields_at(gen->config);
 	label is_large = asm_label(code), copied = asm_label(code);
 	frame_load(code, R1, FRAME_STATE);
-	asm_load(code, 4, R2, RECORD, offsetof(struct kernel_record, marks));
+	asm_load(code, 4, R2, RECORD, offsetof(struct kernel_record, unread_bits));
 	asm_store(code, 8, R1, STATE(saved_unread_bits), R2);
 	frame_load(code, R2, FRAME_SIZE);
 	asm_op(code, BPF_SUB, R2, fields_at);

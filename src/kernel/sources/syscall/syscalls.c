@@ -81,17 +81,17 @@ static struct event_site *add_call(struct event_sites *sites, struct numbered_ca
 	const struct compat_form *form = is_compat ? compat_form_find(name) : NULL;
 	const char *native = form ? form->native_name : call.name;
 	scoped_free char *entry = xasprintf("%ssyscall_entry_%s", is_compat ? "compat_" : "", name);
-	scoped_text struct text spellings = { 0 };
-	text_printf(&spellings, "syscall:%s\n", name);
+	scoped_text struct text selectors = { 0 };
+	text_printf(&selectors, "syscall:%s\n", name);
 	if (strcmp(native, name) != 0)
-		text_printf(&spellings, "syscall:%s\n", native);
+		text_printf(&selectors, "syscall:%s\n", native);
 	if (kernel_name(native) != native && strcmp(kernel_name(native), name) != 0)
-		text_printf(&spellings, "syscall:%s\n", kernel_name(native));
+		text_printf(&selectors, "syscall:%s\n", kernel_name(native));
 	if (alias)
-		text_printf(&spellings, "syscall:%s\n", alias);
+		text_printf(&selectors, "syscall:%s\n", alias);
 
 	struct event_site *site = event_sites_add(sites, &syscall_source, PHASE_ENTRY, entry,
-						  text_string(&spellings));
+						  text_string(&selectors));
 	site->name = xstrdup(kernel_name(native));
 	site->number = call.number;
 	site->flags = (is_compat ? SYSCALL_IS_COMPAT : 0) |
@@ -130,9 +130,10 @@ static bool is_singled_out(const struct rules *rules, const char *name, const ch
 	scoped_free char *specific = xasprintf("syscall:%s\n", name);
 	scoped_free char *general = xasprintf("syscall:%s\n", multiplexer);
 	for (size_t i = 0; rules && i < rules->count; i++)
-		for (struct word pattern = { 0 };
+		for (struct substring pattern = { 0 };
 		     pattern_next(&rules->items[i].names.kernel, &pattern);)
-			if (selector_fits(pattern, specific) && !selector_fits(pattern, general))
+			if (kernel_pattern_matches(pattern, specific) &&
+			    !kernel_pattern_matches(pattern, general))
 				return true;
 	return false;
 }
@@ -191,7 +192,7 @@ static void describe_unknown(struct event_site *site)
 			 &(struct field){ .name = "args",
 					  .type = { SHAPE_ARRAY, STYLE_HEX, 8, false } },
 			 &(struct field_fetch){ .fetch.finish = finish_arguments,
-						.storage = HOLD_FIXED,
+						.storage = STORE_FIXED_BYTES,
 						.access = ACCESS_KERNEL,
 						.size = 8 * SYSCALL_ARGUMENTS });
 }

@@ -1,4 +1,4 @@
-#include "binary/dwarf_functions.h"
+#include "binary/dwarf_prototypes.h"
 
 #include <dwarf.h>
 
@@ -44,10 +44,10 @@ static bool place_by_convention(struct convention *convention, struct passing pa
 		return false;
 	if (passing.kind == PASSED_IN_WORDS &&
 	    convention->words + passing.words <= ARGUMENT_REGISTERS) {
-		*ret = parameter_place(convention->words);
+		*ret = argument_location(convention->words);
 		convention->words += passing.words;
 	} else {
-		*ret = parameter_place(ARGUMENT_REGISTERS + convention->stack_words);
+		*ret = argument_location(ARGUMENT_REGISTERS + convention->stack_words);
 		convention->stack_words += passing.words;
 #ifdef __aarch64__
 		// Once a parameter has not fitted the registers, no later one uses them.
@@ -65,7 +65,7 @@ static void describe_result(Dwarf_Die *function, struct prototype *prototype,
 	if (!dwarf_type_of(function, &type))
 		return;
 	struct passing passing = dwarf_passing(&type);
-	prototype->result = passing.kind == PASSED_AS_FLOAT ? RESULT_ELSEWHERE : RESULT_TYPED;
+	prototype->result = passing.kind == PASSED_AS_FLOAT ? RESULT_FLOAT : RESULT_TYPED;
 	prototype->result_type = (uintptr_t)type.addr;
 	convention->is_certain &= passing.kind != PASSED_UNKNOWN;
 #ifdef __x86_64__
@@ -77,7 +77,7 @@ static void describe_result(Dwarf_Die *function, struct prototype *prototype,
  * Returns whether the function follows the C calling convention. Go, Rust and a compiler's clones,
  * whose names have a dot, may pass parameters in any way.
  */
-static bool keeps_convention(const struct object *object, Dwarf_Die *function, uint64_t address)
+static bool keeps_convention(const struct elf_object *object, Dwarf_Die *function, uint64_t address)
 {
 	Dwarf_Die unit;
 	Dwarf_Attribute attribute;
@@ -120,10 +120,10 @@ static bool is_assembly(Dwarf_Die *function)
 	       dwarf_srclang(&unit) == DW_LANG_Mips_Assembler;
 }
 
-bool debug_info_prototype(struct object *object, uint64_t address, struct prototype *ret)
+bool dwarf_function_prototype(struct elf_object *object, uint64_t address, struct prototype *ret)
 {
 	Dwarf_Die function, child, type;
-	if (!debug_info_function(object, address, &function) || is_assembly(&function))
+	if (!object_function_entry(object, address, &function) || is_assembly(&function))
 		return false;
 
 	*ret = (struct prototype){ .types = debug_info_types(object_debug_info(object)) };
@@ -143,9 +143,8 @@ bool debug_info_prototype(struct object *object, uint64_t address, struct protot
 		dwarf_formflag(dwarf_attr_integrate(&child, DW_AT_variable_parameter, &attribute),
 			       &is_result);
 		if (is_result && !ret->result) {
-			ret->result = dwarf_passing(&type).kind == PASSED_AS_FLOAT ?
-					      RESULT_ELSEWHERE :
-					      RESULT_TYPED;
+			ret->result = dwarf_passing(&type).kind == PASSED_AS_FLOAT ? RESULT_FLOAT :
+										     RESULT_TYPED;
 			ret->result_type = (uintptr_t)type.addr;
 		}
 		if (is_result)
@@ -175,8 +174,8 @@ static bool find_copied_parameter(Dwarf_Die *copy, const Dwarf_Die *original, Dw
 	return false;
 }
 
-void debug_info_copy_prototype(struct object *object, Dwarf_Die *copy, uint64_t address,
-			       bool is_described, struct prototype *ret)
+void dwarf_copy_prototype(struct elf_object *object, Dwarf_Die *copy, uint64_t address,
+			  bool is_described, struct prototype *ret)
 {
 	Dwarf_Die origin = debug_info_origin(copy), child, type, copied;
 	*ret = (struct prototype){ .types = debug_info_types(object_debug_info(object)) };
@@ -202,7 +201,7 @@ void debug_info_copy_prototype(struct object *object, Dwarf_Die *copy, uint64_t 
 		*parameter = (struct parameter){
 			dwarf_formstring(dwarf_attr_integrate(&child, DW_AT_name, &attribute)),
 			(uintptr_t)type.addr,
-			.form = PARAMETER_GONE,
+			.form = PARAMETER_UNAVAILABLE,
 			.argument = has_register ? word + 1 : 0,
 		};
 		if (is_described && find_copied_parameter(copy, &child, &copied))

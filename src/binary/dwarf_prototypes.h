@@ -12,7 +12,7 @@
  * location is uncertain is left out. Returns false if DWARF does not describe the function, or
  * leaves all its parameters uncertain. The caller frees `ret->parameters`.
  */
-bool debug_info_prototype(struct object *object, uint64_t address, struct prototype *ret);
+bool dwarf_function_prototype(struct elf_object *object, uint64_t address, struct prototype *ret);
 
 /*
  * Describes the parameters of `copy`, a compiler's clone or inlined copy of a function, at
@@ -20,5 +20,5 @@ bool debug_info_prototype(struct object *object, uint64_t address, struct protot
  * that cannot be read there are PARAMETER_UNAVAILABLE, as all are unless `is_described`. The caller
  * frees `ret->parameters`.
  */
-void debug_info_copy_prototype(struct object *object, Dwarf_Die *copy, uint64_t address,
-			       bool is_described, struct prototype *ret);
+void dwarf_copy_prototype(struct elf_object *object, Dwarf_Die *copy, uint64_t address,
+			  bool is_described, struct prototype *ret);
