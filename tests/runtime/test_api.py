@@ -185,6 +185,12 @@ def test_libraries_export_the_public_names_alone(prefix):
     assert {name for name in needed if not name.startswith("ld-linux")} == {"libc.so.6]"}
 
 
+def test_the_library_never_asks_the_loader_for_its_thread_variables(prefix):
+    """__tls_get_addr() may call malloc."""
+    imports = subprocess.check_output(["nm", "-u", prefix / "lib/libweft.a"], text=True)
+    assert "syscall" in imports and "__tls_get_addr" not in imports
+
+
 def test_events_that_are_defined_at_run_time(weft, program):
     trace = weft.record("--", program("defined"))
     common = {"real": 0.5, "name": "tea", "pair": [4, 5]}

@@ -25,7 +25,9 @@ static clock_function *_Atomic clock_source;
  * No process ever has the epoch UINT64_MAX, so a new thread's cache is invalid. 0 would not do,
  * since that is a forked child's epoch.
  */
-__thread struct thread this_thread = { .current_epoch = UINT64_MAX, .epoch = UINT64_MAX };
+__thread struct thread this_thread
+	__attribute__((tls_model("initial-exec"))) = { .current_epoch = UINT64_MAX,
+						       .epoch = UINT64_MAX };
 _Atomic uint64_t *_Atomic process_epoch = &early_epoch;
 
 static void forget_epoch(void)
