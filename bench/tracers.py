@@ -69,10 +69,10 @@ class Tracer(Protocol):
     def pids(self) -> list[int]: ...
 
 
-def take_trace(folder: Path) -> int:
+def take_trace(directory: Path) -> int:
     """Removes a trace, and gives the size of its streams."""
-    size = sum(path.stat().st_size for path in folder.rglob("channel0*") if path.suffix != ".idx")
-    shutil.rmtree(folder)
+    size = sum(path.stat().st_size for path in directory.rglob("channel0*") if path.suffix != ".idx")
+    shutil.rmtree(directory)
     return size
 
 

@@ -21,12 +21,14 @@ from manual import PAGES, ROOT, Block, anchors, blocks, differences, links
 
 REFERENCE = "docs/reference/README.md"
 LIVE_PORT = "5344"
+DIAGRAM = re.compile("[►├]")
 
 # By page and first line, with the reason.
 NOT_RUN = {
     ("README.md", "./dev demo"): "installs packages, and rebuilds the build that is under test",
     ("README.md", "sudo meson install -C build"): "writes to /usr/local; conftest.py stages it",
-    ("docs/architecture.md", "application run folder weft record"): "is a diagram",
+    ("CONTRIBUTING.md", "./dev test --fast -k plugin"): "rebuilds the build that is under test",
+    ("CONTRIBUTING.md", "./dev test --fast tests/record/test_loss.py"): "does so too",
     ("docs/trace-format.md", "DIR/ust/uid/UID/64-bit/metadata a CTF trace for each user"):
         "is a list of files",
 }
@@ -168,7 +170,7 @@ def test_every_block_is_run_or_listed():
             if block.file_name():
                 assert any(block.file_name() in command.text.split() for command in later), \
                     f"no command of {page} uses {block.file_name()}"
-            elif not block.commands():
+            elif not block.commands() and not DIAGRAM.search(block.text):
                 assert key(page, block.text) in NOT_RUN, "this block is neither run nor listed"
             later += commands(page, block)
             met |= {key(page, part.text) for part in [block, *block.commands()]}

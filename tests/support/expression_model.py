@@ -1,4 +1,4 @@
-"""Random expressions, and what docs/reference/filters.md says they mean, without weft's code."""
+"""Random expressions, and what man/weft-filters.7.md says they mean, without weft's code."""
 
 import fnmatch
 import operator

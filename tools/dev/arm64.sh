@@ -29,15 +29,15 @@ use_arm64_apt() {
 
 # The packages are unpacked, and never installed. The guest has this /usr in place of the host's.
 prepare_sysroot() {
-	local root=$1/sysroot archives=$1/apt/archives folder package link
+	local root=$1/sysroot archives=$1/apt/archives directory package link
 	[[ -f $root/packages && $(<"$root/packages") == "${SYSROOT_PACKAGES[*]}" ]] && return
 	echo "dev: fetching arm64 packages into $root" >&2
 	rm -rf "$root" "$archives"/*.deb
 	quietly apt-get update
 	quietly apt-get install -y --download-only --no-install-recommends "${SYSROOT_PACKAGES[@]}"
-	for folder in bin lib sbin; do
-		mkdir -p "$root/usr/$folder"
-		ln -s "usr/$folder" "$root/$folder"
+	for directory in bin lib sbin; do
+		mkdir -p "$root/usr/$directory"
+		ln -s "usr/$directory" "$root/$directory"
 	done
 	for package in "$archives"/*.deb; do
 		dpkg-deb --fsys-tarfile "$package" | tar -x --keep-directory-symlink -C "$root"
@@ -74,20 +74,20 @@ write_cross_file() {
 }
 
 test_arm64() {
-	local folder=$PWD/build/arm64
+	local directory=$PWD/build/arm64
 	if ((EUID)); then
 		echo "dev: the guest needs root, to give the files that it makes their owners" >&2
 		return 1
 	fi
 	need "${CROSS_PACKAGES[@]}"
 	(
-		use_arm64_apt "$folder/apt"
-		prepare_sysroot "$folder"
-		BUSYBOX=$folder/sysroot/bin/busybox tests/guest/prepare "$folder" guest linux-image-arm64
+		use_arm64_apt "$directory/apt"
+		prepare_sysroot "$directory"
+		BUSYBOX=$directory/sysroot/bin/busybox tests/guest/prepare "$directory" guest linux-image-arm64
 	)
-	write_cross_file "$folder"
-	[[ -f $folder/build/build.ninja ]] ||
-		configure "$folder/build" --cross-file "$folder/cross.ini" -Dtests=true
-	quietly ninja -C "$folder/build"
-	"$PYTHON" -B -m pytest -q --build="$folder/build" tests/on_arm64.py "$@"
+	write_cross_file "$directory"
+	[[ -f $directory/build/build.ninja ]] ||
+		configure "$directory/build" --cross-file "$directory/cross.ini" -Dtests=true
+	quietly ninja -C "$directory/build"
+	"$PYTHON" -B -m pytest -q --build="$directory/build" tests/on_arm64.py "$@"
 }

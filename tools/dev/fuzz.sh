@@ -5,22 +5,22 @@ FUZZ_BUILD=build/fuzz
 
 # The corpus stays, so that a run goes on from the last.
 fuzz_one() {
-	local target=$1 seconds=$2 folder=$FUZZ_BUILD/runs/$1 scratch status=0
-	PYTHONPATH=tests:tests/support "$PYTHON" -B tests/fuzz/seeds.py build "$target" "$folder" ||
+	local target=$1 seconds=$2 directory=$FUZZ_BUILD/runs/$1 scratch status=0
+	PYTHONPATH=tests:tests/support "$PYTHON" -B tests/fuzz/seeds.py build "$target" "$directory" ||
 		return
 	# A target that crashes leaves its files behind.
 	scratch=$(mktemp -d -p /dev/shm)
 	TMPDIR=$scratch UBSAN_OPTIONS=print_stacktrace=1 "$FUZZ_BUILD/tests/fuzz/$target" \
 		-max_total_time="$seconds" -timeout=10 -malloc_limit_mb=512 \
-		-dict="$folder/dictionary" -artifact_prefix="$folder/" "$folder/corpus" \
-		>"$folder/log" 2>&1 || status=$?
+		-dict="$directory/dictionary" -artifact_prefix="$directory/" "$directory/corpus" \
+		>"$directory/log" 2>&1 || status=$?
 	rm -rf "$scratch"
 	if ((status)); then
-		tail -n 60 "$folder/log"
+		tail -n 60 "$directory/log"
 		echo "fuzz failed: $target; fix it, and keep the input in tests/fuzz/findings/$target"
 		return 1
 	fi
-	echo "fuzz passed: $target: $(grep -E '^#[0-9]+\s+DONE' "$folder/log")"
+	echo "fuzz passed: $target: $(grep -E '^#[0-9]+\s+DONE' "$directory/log")"
 }
 
 dev_fuzz() {
