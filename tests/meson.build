@@ -17,6 +17,7 @@ foreach name : [
   'ring_copy',
   'spool',
   'string_map',
+  'thread_names',
   'time_bound',
   'timebase',
   'units',

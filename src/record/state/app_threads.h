@@ -40,8 +40,9 @@ void app_threads_add(struct app_threads *threads, const struct name_entry *entry
 /* Call this before writing a thread's event. It puts the thread's names into the open part. */
 void app_threads_use(struct app_threads *threads, uint64_t writer);
 /*
- * Call this when the buffer's rings have been read to their ends. It looks in /proc for the names
- * that are still missing, and counts the threads that remain unnamed.
+ * Looks in /proc for the names that the open part still lacks, and counts the threads that remain
+ * unnamed. Call this only when all the buffer's records up to the part's last event have been read,
+ * since a thread's name may be in another ring than its event.
  */
 void app_threads_complete(struct app_threads *threads);
 /* Notes that a new part has begun, which has no thread's names yet. */

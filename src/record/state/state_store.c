@@ -67,6 +67,8 @@ void state_store_begin_part(struct state_store *store)
 
 void state_store_complete_part(struct state_store *store)
 {
+	for (size_t i = 0; i < store->app_threads_count; i++)
+		app_threads_complete(store->app_threads[i]);
 	symbolizer_complete(&store->symbolizer);
 }
 

@@ -71,7 +71,10 @@ void state_store_remove_threads(struct state_store *store, struct app_threads *t
 
 /* Call this when a new chunk or snapshot begins. Each name is then written again at first use. */
 void state_store_begin_part(struct state_store *store);
-/* Call this before a chunk or snapshot is closed. It writes the names that were deferred. */
+/*
+ * Call this before a chunk or snapshot is closed. It writes the names of code and of threads that
+ * the part still lacks, and counts the threads whose names cannot be found.
+ */
 void state_store_complete_part(struct state_store *store);
 /* Begins a new part, and also drops the state dump, since the earlier events are gone. */
 void state_store_clear(struct state_store *store);
