@@ -322,17 +322,12 @@ static void drain_sources(struct recorder *recorder, bool scans, bool is_thoroug
 	uint64_t now = recording->timebase.now;
 	if (scans)
 		find_rings(recorder);
-	for (struct source *source = recorder->first; source; source = source->next)
-		if (source->ops->before_drain)
-			source->ops->before_drain(source);
 
 	scoped(drain_destroy) struct drain drain = { recording, is_thorough, .watermark = now };
 	list_rings(recorder, &drain);
 	drain_merge(&drain);
-	for (struct source *source = recorder->first; source; source = source->next) {
+	for (struct source *source = recorder->first; source; source = source->next)
 		source->ops->drain(source, &drain);
-		source->ops->after_drain(source, is_thorough);
-	}
 
 	recorder->watermark = drain.watermark;
 	recorder->next_repeat =

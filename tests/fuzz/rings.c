@@ -30,7 +30,6 @@ static void drain(struct recording *recording, const struct buffer_geometry *geo
 	if (slices)
 		take_slices(&pass);
 	buffer_reader_drain(reader, &pass);
-	buffer_reader_after_drain(reader, false);
 	if (recording->is_snapshot) {
 		buffer_reader_copy_rings(reader, UINT64_MAX);
 		buffer_reader_write_copies(reader);

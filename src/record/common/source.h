@@ -61,21 +61,20 @@ struct source_ops {
 	/* Adopts `recording->rules`, which take effect at the next call of `pause`. */
 	void (*change_rules)(struct source *source);
 
-	/* Draining. These two operations only move records. */
+	/* Draining. */
 
 	/* Fixes how far each ring is to be read, and passes the ring to drain_add_ring(). */
 	void (*list_rings)(struct source *source, struct drain *drain);
-	/* Writes the listed rings' records to the trace, with drain_ring(). */
+	/*
+	 * Writes the listed rings' records to the trace with drain_ring(), and then the names that
+	 * they need. A thorough drain also reads the counters of lost events.
+	 */
 	void (*drain)(struct source *source, struct drain *drain);
 
 	/* Work that can be slow, since it uses /proc, the file system or the bpf() system call. */
 
 	/* Optional. Looks for rings that writers have created. */
 	void (*find_rings)(struct source *source);
-	/* Optional. Handles whatever besides records may have woken the recorder. */
-	void (*before_drain)(struct source *source);
-	/* Writes the names that the drained events need. A thorough drain also counts losses. */
-	void (*after_drain)(struct source *source, bool is_thorough);
 	/*
 	 * Optional. Does periodic work, and returns the CLOCK_MONOTONIC time at which more is due.
 	 * `has_scanned` says that `find_rings` has just been called.

@@ -196,18 +196,6 @@ static void take_over(struct source *source, struct source *old_source)
 	kernel_memory_set_enabled(&tracer->memory, geometry, true);
 }
 
-static void list_rings(struct source *source, struct drain *drain)
-{
-	if (source->recording->wants_wake)
-		atomic_store(&bpf_of(source)->tracer.memory.globals->wants_wake, 1);
-	kernel_reader_list_rings(bpf_of(source)->reader, drain);
-}
-
-static void drain_rings(struct source *source, struct drain *drain)
-{
-	kernel_reader_drain(bpf_of(source)->reader, drain);
-}
-
 /* With -p, attaches the probes in files to the processes that have started since the last call. */
 static void probe_new_processes(struct bpf_source *bpf)
 {
@@ -231,15 +219,23 @@ static void probe_new_processes(struct bpf_source *bpf)
 	*has_warned = true;
 }
 
-static void before_drain(struct source *source)
+static void read_side_ring(struct bpf_source *bpf)
 {
-	struct bpf_source *bpf = bpf_of(source);
 	if (!bpf->has_begun)
 		return;
 	// This clears the wake-up for a new process, so it must come before looking for those.
 	kernel_reader_read_side_ring(bpf->reader);
 	if (!bpf->is_stopped)
 		probe_new_processes(bpf);
+}
+
+static void list_rings(struct source *source, struct drain *drain)
+{
+	struct bpf_source *bpf = bpf_of(source);
+	read_side_ring(bpf);
+	if (source->recording->wants_wake)
+		atomic_store(&bpf->tracer.memory.globals->wants_wake, 1);
+	kernel_reader_list_rings(bpf->reader, drain);
 }
 
 static void lose(struct bpf_source *bpf, enum loss cause, uint64_t count)
@@ -266,12 +262,10 @@ static void read_counters(struct bpf_source *bpf)
 	}
 }
 
-static void after_drain(struct source *source, bool is_thorough)
+static void drain_rings(struct source *source, struct drain *drain)
 {
-	if (is_thorough && source->recording->is_snapshot)
-		kernel_reader_sweep_late_fields(bpf_of(source)->reader);
-	output_flush_sidecars(source->recording->output);
-	if (is_thorough)
+	kernel_reader_drain(bpf_of(source)->reader, drain);
+	if (drain->is_thorough)
 		read_counters(bpf_of(source));
 }
 
@@ -312,8 +306,7 @@ static void copy_rings(struct source *source, uint64_t size)
 
 static void write_copies(struct source *source)
 {
-	before_drain(source);
-	after_drain(source, false);
+	read_side_ring(bpf_of(source));
 	kernel_reader_write_copies(bpf_of(source)->reader);
 }
 
@@ -375,8 +368,6 @@ const struct source_ops bpf_source_ops = {
 	.take_over = take_over,
 	.list_rings = list_rings,
 	.drain = drain_rings,
-	.before_drain = before_drain,
-	.after_drain = after_drain,
 	.keep_state = keep_state,
 	.dump_state = dump_state,
 	.flush = flush,

@@ -34,12 +34,12 @@ struct kernel_reader {
 	struct kernel_ring *rings;
 	uint32_t ring_count; /* 0 until kernel_reader_open() */
 	struct ring_buffer *side_ring;
-	struct map late_fields; /* by ticket */
+	struct map late_fields; /* by record_id_of() */
 	struct kernel_stream dump_stream;
 	bool is_flushing;
 };
 
-/* A ticket names a record by its ring and its position there. */
+/* Returns the id by which late fields refer to the record at `position` in the ring. */
 static uint64_t record_id_of(const struct kernel_ring *ring, uint64_t position)
 {
 	return (uint64_t)ring->index << RECORD_ID_RING_SHIFT | position;
@@ -89,8 +89,7 @@ void kernel_reader_read_side_ring(struct kernel_reader *reader)
 	ring_buffer__consume(reader->side_ring);
 }
 
-/* Writes a record that has RECORD_HAS_LATE_FIELDS. `late_fields` is NULL if they have not arrived.
- */
+/* Writes a record that has RECORD_HAS_LATE_FIELDS. `late_fields` is NULL if none has come. */
 static void write_pending(struct kernel_ring *ring, const struct kernel_record *record,
 			  const struct kernel_record *late_fields)
 {
@@ -283,6 +282,23 @@ void kernel_reader_list_rings(struct kernel_reader *reader, struct drain *drain)
 	}
 }
 
+/* In a flight recorder, frees the late fields of the records that have been overwritten. */
+static void sweep_late_fields(struct kernel_reader *reader)
+{
+	struct map kept = { 0 };
+	for (size_t i = 0; i < reader->late_fields.capacity; i++) {
+		const struct map_entry *entry = &reader->late_fields.entries[i];
+		const struct kernel_ring *ring =
+			entry->value ? &reader->rings[entry->key >> RECORD_ID_RING_SHIFT] : NULL;
+		if (ring && record_id_of(ring, ring->area->head) - entry->key <= ring->cursor.size)
+			map_put(&kept, entry->key, entry->value);
+		else
+			free(entry->value);
+	}
+	map_destroy(&reader->late_fields, NULL);
+	reader->late_fields = kept;
+}
+
 void kernel_reader_drain(struct kernel_reader *reader, struct drain *drain)
 {
 	bool wake_per_event = reader->tracer->hooks.config.wake_per_event;
@@ -298,6 +314,9 @@ void kernel_reader_drain(struct kernel_reader *reader, struct drain *drain)
 		drain_repeat_within(drain, wake_per_event ? RETRY_PERIOD / 16 : RETRY_PERIOD);
 		drain->watermark = MIN(drain->watermark, ring->cursor.stream->time);
 	}
+	if (drain->is_thorough && reader->recording->is_snapshot)
+		sweep_late_fields(reader);
+	output_flush_sidecars(reader->recording->output);
 }
 
 void kernel_reader_flush(struct kernel_reader *reader)
@@ -424,22 +443,6 @@ void kernel_reader_clear(struct kernel_reader *reader)
 		ring->cursor.tail = load_acquire(&ring->area->head);
 		store_release(&ring->area->tail, ring->cursor.tail);
 	}
-}
-
-void kernel_reader_sweep_late_fields(struct kernel_reader *reader)
-{
-	struct map kept = { 0 };
-	for (size_t i = 0; i < reader->late_fields.capacity; i++) {
-		const struct map_entry *entry = &reader->late_fields.entries[i];
-		const struct kernel_ring *ring =
-			entry->value ? &reader->rings[entry->key >> RECORD_ID_RING_SHIFT] : NULL;
-		if (ring && record_id_of(ring, ring->area->head) - entry->key <= ring->cursor.size)
-			map_put(&kept, entry->key, entry->value);
-		else
-			free(entry->value);
-	}
-	map_destroy(&reader->late_fields, NULL);
-	reader->late_fields = kept;
 }
 
 /* A record's last word is the offset of its stacks, which include the id of its process. */

@@ -26,8 +26,9 @@ void kernel_reader_read_side_ring(struct kernel_reader *reader);
 /* The first step of a drain: lists the rings that hold records, except in a flight recorder. */
 void kernel_reader_list_rings(struct kernel_reader *reader, struct drain *drain);
 /*
- * The second step of a drain: writes the records that the rings held when they were listed. If some
- * are not ready, it lowers the drain's watermark and asks for another drain soon.
+ * The second step of a drain: writes the records that the rings held when they were listed, and
+ * their names. If some records are not ready, it lowers the drain's watermark and asks for another
+ * drain soon.
  */
 void kernel_reader_drain(struct kernel_reader *reader, struct drain *drain);
 /* Writes all that the rings hold, and their latest losses, without waiting for late fields. */
@@ -54,8 +55,6 @@ void kernel_reader_copy_rings(struct kernel_reader *reader, uint64_t size);
 void kernel_reader_write_copies(struct kernel_reader *reader);
 /* Discards all that a flight recorder's rings hold. */
 void kernel_reader_clear(struct kernel_reader *reader);
-/* In a flight recorder, frees the late fields of the records that have been overwritten. */
-void kernel_reader_sweep_late_fields(struct kernel_reader *reader);
 /*
  * Makes the current sweep keep the mappings that a flight recorder's rings refer to. Returns the
  * time up to which it has seen all records, or UINT64_MAX if it has missed none.

@@ -124,6 +124,7 @@ static void destroy(struct source *source)
 {
 	struct app_source *app = app_of(source);
 	rundir_set_destroy(&app->rundirs);
+	// Without the buffers, there is nothing left to recover.
 	if (app->manifest_fd >= 0)
 		manifest_remove(source->recording->config.id);
 	close_indirect(&app->manifest_fd);
@@ -189,6 +190,9 @@ static void drain_rings(struct source *source, struct drain *drain)
 {
 	for (struct buffer_iterator each = buffers_of(source); buffer_iterator_next(&each);)
 		buffer_reader_drain(each.reader, drain);
+	const struct rundir_set *rundirs = &app_of(source)->rundirs;
+	for (size_t i = 0; drain->is_thorough && i < rundirs->count; i++)
+		rundir_report_failures(rundirs->items[i]);
 }
 
 static void find_rings(struct source *source)
@@ -196,15 +200,6 @@ static void find_rings(struct source *source)
 	const struct rundir_set *rundirs = &app_of(source)->rundirs;
 	for (size_t i = 0; i < rundirs->count; i++)
 		rundir_scan(rundirs->items[i]);
-}
-
-static void after_drain(struct source *source, bool is_thorough)
-{
-	for (struct buffer_iterator each = buffers_of(source); buffer_iterator_next(&each);)
-		buffer_reader_after_drain(each.reader, is_thorough);
-	const struct rundir_set *rundirs = &app_of(source)->rundirs;
-	for (size_t i = 0; is_thorough && i < rundirs->count; i++)
-		rundir_report_failures(rundirs->items[i]);
 }
 
 static void poll_names(struct app_source *app, uint64_t now)
@@ -320,7 +315,6 @@ const struct source_ops app_source_ops = {
 	.list_rings = list_rings,
 	.drain = drain_rings,
 	.find_rings = find_rings,
-	.after_drain = after_drain,
 	.poll = poll_source,
 	.add_process = add_process,
 	.update_scope = update_scope,

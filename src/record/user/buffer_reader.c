@@ -258,25 +258,18 @@ void buffer_reader_list_rings(struct buffer_reader *reader, struct drain *drain)
 			app_ring_list(&reader->rings[i], drain);
 }
 
-static bool takes_all(const struct buffer_reader *reader, bool is_thorough)
-{
-	return is_thorough || reader->recording->rules->mode == RECORDER_NOTIFIES;
-}
-
 void buffer_reader_drain(struct buffer_reader *reader, struct drain *drain)
 {
+	bool takes_all = drain->is_thorough || reader->recording->rules->mode == RECORDER_NOTIFIES;
 	for (uint32_t i = 0; i < reader->buffer.ring_count; i++)
 		if (can_drain(reader, i))
-			drain_ring(drain, &reader->rings[i].cursor,
-				   takes_all(reader, drain->is_thorough));
-}
-
-void buffer_reader_after_drain(struct buffer_reader *reader, bool is_thorough)
-{
-	if (takes_all(reader, is_thorough))
+			drain_ring(drain, &reader->rings[i].cursor, takes_all);
+	if (takes_all)
 		app_threads_complete(reader->transcoder.threads);
+	// The names must not wait for other buffers. If we are killed, a recovery adds none for the
+	// events that are already in the trace.
 	output_flush_sidecars(reader->recording->output);
-	if (is_thorough) {
+	if (drain->is_thorough) {
 		memcpy(reader->logs_abandoned, reader->logs_seen, sizeof(reader->logs_abandoned));
 		read_counters(reader);
 		reclaim_rings(reader);
@@ -290,7 +283,6 @@ static void drain_alone(struct buffer_reader *reader)
 	scoped(drain_destroy) struct drain drain = { reader->recording, .is_thorough = true };
 	buffer_reader_list_rings(reader, &drain);
 	buffer_reader_drain(reader, &drain);
-	buffer_reader_after_drain(reader, true);
 	app_types_load_all(&reader->transcoder.types);
 }
 

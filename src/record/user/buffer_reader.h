@@ -26,15 +26,12 @@ bool buffer_reader_may_be_mapped(const struct buffer_reader *reader);
 /* The first step of a drain: reads the logs, and lists the rings that hold records. */
 void buffer_reader_list_rings(struct buffer_reader *reader, struct drain *drain);
 /*
- * The second step of a drain: writes the records that the rings held when they were listed. Packets
- * that are not yet full are taken only by a thorough drain or a notifying recorder.
+ * The second step of a drain: writes the records that the rings held when they were listed, and
+ * their threads' names. Packets that are not yet full are taken only by a thorough drain or a
+ * notifying recorder. A thorough drain also reads the counters of lost events, and unlocks the
+ * rings of killed writers.
  */
 void buffer_reader_drain(struct buffer_reader *reader, struct drain *drain);
-/*
- * The last step of a drain: writes the names of the drained events' threads. After a thorough
- * drain, it also reads the counters of lost events, and unlocks the rings of killed writers.
- */
-void buffer_reader_after_drain(struct buffer_reader *reader, bool is_thorough);
 /* Drains the buffer thoroughly, and also writes all its types and its most recent losses. */
 void buffer_reader_flush(struct buffer_reader *reader);
 
