@@ -57,6 +57,14 @@ static struct source *find_source(const struct recorder *recorder, const struct 
 	return source;
 }
 
+static struct ring_list collect_rings(const struct recorder *recorder)
+{
+	struct ring_list rings = { 0 };
+	for (const struct source *source = recorder->first; source; source = source->next)
+		source->ops->collect_rings(source, &rings);
+	return rings;
+}
+
 struct process_poll {
 	struct recorder *recorder;
 	struct error *err;
@@ -301,9 +309,9 @@ static void finish_sweep(struct recorder *recorder)
 		return;
 	// The drain stops short at a record that the kernel has not finished.
 	uint64_t seen_until = recorder->watermark;
-	for (struct source *source = recorder->first; source && recording->is_snapshot;
-	     source = source->next) {
-		uint64_t until = source->ops->keep_state(source);
+	scoped(ring_list_destroy) struct ring_list rings = collect_rings(recorder);
+	for (size_t i = 0; i < rings.count && recording->is_snapshot; i++) {
+		uint64_t until = rings.items[i]->ops->keep_state(rings.items[i]);
 		seen_until = MIN(seen_until, until);
 	}
 	state_store_sweep(&recording->state, seen_until);
@@ -409,8 +417,9 @@ struct ring_usage recorder_ring_usage(struct recorder *recorder)
 {
 	struct ring_usage usage = { .has_state_dump =
 					    recorder->recording.state.dump.records.length };
-	for (struct source *source = recorder->first; source; source = source->next)
-		source->ops->measure(source, &usage);
+	scoped(ring_list_destroy) struct ring_list rings = collect_rings(recorder);
+	for (size_t i = 0; i < rings.count; i++)
+		rings.items[i]->ops->measure(rings.items[i], &usage);
 	return usage;
 }
 
@@ -522,16 +531,18 @@ void recorder_flush(struct recorder *recorder)
 void recorder_clear(struct recorder *recorder)
 {
 	state_store_clear(&recorder->recording.state);
-	for (struct source *source = recorder->first; source; source = source->next)
-		source->ops->clear(source);
+	scoped(ring_list_destroy) struct ring_list rings = collect_rings(recorder);
+	for (size_t i = 0; i < rings.count; i++)
+		rings.items[i]->ops->clear(rings.items[i]);
 }
 
 void recorder_copy_rings(struct recorder *recorder, uint64_t size)
 {
 	find_rings(recorder);
+	scoped(ring_list_destroy) struct ring_list rings = collect_rings(recorder);
 	output_mark_end(recorder->recording.output);
-	for (struct source *source = recorder->first; source; source = source->next)
-		source->ops->copy_rings(source, size);
+	for (size_t i = 0; i < rings.count; i++)
+		rings.items[i]->ops->copy(rings.items[i], size);
 	timebase_advance(&recorder->recording.timebase);
 }
 

@@ -30,11 +30,16 @@ static void drain(struct recording *recording, const struct buffer_geometry *geo
 	if (slices)
 		take_slices(&pass);
 	buffer_reader_drain(reader, &pass);
-	if (recording->is_snapshot) {
-		buffer_reader_copy_rings(reader, UINT64_MAX);
-		buffer_reader_write_copies(reader);
+	scoped(ring_list_destroy) struct ring_list rings = { 0 };
+	buffer_reader_collect_rings(reader, &rings);
+	for (size_t i = 0; i < rings.count; i++) {
+		struct ring_cursor *ring = rings.items[i];
+		ring->ops->measure(ring, &(struct ring_usage){ 0 });
+		if (recording->is_snapshot)
+			ring->ops->copy(ring, UINT64_MAX);
 	}
-	buffer_reader_measure(reader, &(struct ring_usage){ 0 });
+	if (recording->is_snapshot)
+		buffer_reader_write_copies(reader);
 	buffer_reader_close(reader);
 	buffer_reader_finish(reader, false);
 	state_store_complete_part(&recording->state);

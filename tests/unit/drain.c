@@ -56,7 +56,7 @@ static bool take(struct ring_cursor *cursor, uint64_t size)
 
 static void begin_drain(uint64_t max_size)
 {
-	static const struct ring_ops ops = { measure_packet, find_slice, take, NULL };
+	static const struct ring_ops ops = { measure_packet, find_slice, .take = take };
 	static const uint64_t times[RINGS][6] = { { 1, 4, 5, 9, 10 }, { 3, 6 }, { 2, 7, 8 } };
 	recording = xcalloc(1, sizeof(*recording));
 	recording->channel = CHANNEL_DEFAULT;

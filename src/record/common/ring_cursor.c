@@ -3,6 +3,11 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+void ring_list_destroy(struct ring_list *rings)
+{
+	free(rings->items);
+}
+
 void ring_cursor_write_copy(struct ring_cursor *cursor, struct recording *recording)
 {
 	struct ring_copy *copy = &cursor->copy;

@@ -28,6 +28,16 @@ struct ring_cursor {
 	struct ring_copy copy;	/* taken for a snapshot, and not yet written */
 };
 
+/* A zeroed list is empty. */
+struct ring_list {
+	struct ring_cursor **items;
+	size_t count;
+};
+
+void ring_list_destroy(struct ring_list *rings);
+
+struct ring_usage;
+
 struct ring_ops {
 	/*
 	 * Returns how many bytes can be read from `tail` without passing `head` or the end of the
@@ -45,9 +55,23 @@ struct ring_ops {
 	 * Returns false if it had to stop sooner.
 	 */
 	bool (*take)(struct ring_cursor *cursor, uint64_t size);
+
+	/* Copies the newest `size` bytes or so into `cursor->copy`. This must be quick. */
+	void (*copy)(struct ring_cursor *cursor, uint64_t size);
 	/* Writes `size` bytes of records that were copied from one packet, at `position`. */
 	void (*write_copied)(struct ring_cursor *cursor, uint64_t position, const char *records,
 			     uint64_t size);
+	/*
+	 * Passes the writers in a flight recorder's ring to state_store_keep(). Returns the time up
+	 * to which it has seen all records, or UINT64_MAX if it has missed none.
+	 */
+	uint64_t (*keep_state)(struct ring_cursor *cursor);
+
+	/* Notes that the events so far are not needed again, and empties a flight recorder's ring.
+	 */
+	void (*clear)(struct ring_cursor *cursor);
+	/* Adds the ring to `usage`, with ring_usage_add(). */
+	void (*measure)(const struct ring_cursor *cursor, struct ring_usage *usage);
 };
 
 /* Writes the records in `cursor->copy` to the ring's stream, and frees the copy. */

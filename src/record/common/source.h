@@ -61,8 +61,10 @@ struct source_ops {
 	/* Adopts `recording->rules`, which take effect at the next call of `pause`. */
 	void (*change_rules)(struct source *source);
 
-	/* Draining. */
+	/* Reading rings. */
 
+	/* Appends all the source's rings to `rings`. */
+	void (*collect_rings)(const struct source *source, struct ring_list *rings);
 	/* Fixes how far each ring is to be read, and passes the ring to drain_add_ring(). */
 	void (*list_rings)(struct source *source, struct drain *drain);
 	/*
@@ -87,11 +89,6 @@ struct source_ops {
 	struct error *(*add_process)(struct source *source, const struct process *process);
 	/* Optional. Follows each poll of the process tracker, whose result is `has_changed`. */
 	void (*update_scope)(struct source *source, bool has_changed);
-	/*
-	 * Passes the writers in each ring of a flight recorder to state_store_keep(). Returns the
-	 * time up to which it has seen all records, or UINT64_MAX if it has missed none.
-	 */
-	uint64_t (*keep_state)(struct source *source);
 	/* Optional. Adds the state of processes to the trace, or to the snapshots to come. */
 	struct error *(*dump_state)(struct source *source);
 
@@ -99,17 +96,11 @@ struct source_ops {
 
 	/* Follows a thorough drain, and writes what that has left, such as the latest losses. */
 	void (*flush)(struct source *source);
-	/* Copies the newest `size` bytes or so of each ring. This must be quick. */
-	void (*copy_rings)(struct source *source, uint64_t size);
-	/* Writes those copies to the open snapshot, with ring_cursor_write_copy(). */
+	/* Writes each ring's `copy` to the open snapshot, with ring_cursor_write_copy(). */
 	void (*write_copies)(struct source *source);
-	/* Notes that the events so far are not needed again, and empties a flight recorder. */
-	void (*clear)(struct source *source);
 
 	/* Reading counters. */
 
-	/* Adds each of the source's rings to `usage`. */
-	void (*measure)(const struct source *source, struct ring_usage *usage);
 	/* Passes the totals of a counting recorder to `visitor`. */
 	void (*read_counts)(struct source *source, struct count_visitor *visitor);
 	/* Optional. Returns how many hooks will each hold up `destroy` for some milliseconds. */

@@ -229,6 +229,11 @@ static void read_side_ring(struct bpf_source *bpf)
 		probe_new_processes(bpf);
 }
 
+static void collect_rings(const struct source *source, struct ring_list *rings)
+{
+	kernel_reader_collect_rings(bpf_of(source)->reader, rings);
+}
+
 static void list_rings(struct source *source, struct drain *drain)
 {
 	struct bpf_source *bpf = bpf_of(source);
@@ -269,11 +274,6 @@ static void drain_rings(struct source *source, struct drain *drain)
 		read_counters(bpf_of(source));
 }
 
-static uint64_t keep_state(struct source *source)
-{
-	return kernel_reader_keep_state(bpf_of(source)->reader);
-}
-
 static struct error *dump_state(struct source *source)
 {
 	struct recording *recording = source->recording;
@@ -299,26 +299,10 @@ static void flush(struct source *source)
 		flush_rings(bpf_of(source));
 }
 
-static void copy_rings(struct source *source, uint64_t size)
-{
-	kernel_reader_copy_rings(bpf_of(source)->reader, size);
-}
-
 static void write_copies(struct source *source)
 {
 	read_side_ring(bpf_of(source));
 	kernel_reader_write_copies(bpf_of(source)->reader);
-}
-
-static void clear(struct source *source)
-{
-	if (source->recording->is_snapshot)
-		kernel_reader_clear(bpf_of(source)->reader);
-}
-
-static void measure(const struct source *source, struct ring_usage *usage)
-{
-	kernel_reader_measure(bpf_of(source)->reader, usage);
 }
 
 static void read_counts(struct source *source, struct count_visitor *visitor)
@@ -366,15 +350,12 @@ const struct source_ops bpf_source_ops = {
 	.admit_command = begin,
 	.pause = pause_writers,
 	.take_over = take_over,
+	.collect_rings = collect_rings,
 	.list_rings = list_rings,
 	.drain = drain_rings,
-	.keep_state = keep_state,
 	.dump_state = dump_state,
 	.flush = flush,
-	.copy_rings = copy_rings,
 	.write_copies = write_copies,
-	.clear = clear,
-	.measure = measure,
 	.read_counts = read_counts,
 	.count_slow_hooks = count_slow_hooks,
 	.stop = stop,

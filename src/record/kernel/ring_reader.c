@@ -223,6 +223,28 @@ static bool take_records(struct ring_cursor *cursor, uint64_t size)
 	return cursor->tail >= end;
 }
 
+struct live_kernel_ring {
+	struct live_ring base;
+	const struct kernel_ring *ring;
+};
+
+static uint64_t find_live_end(const struct live_ring *live, uint64_t start)
+{
+	return find_end(((const struct live_kernel_ring *)live)->ring, start);
+}
+
+static void copy_newest(struct ring_cursor *cursor, uint64_t size)
+{
+	const struct kernel_ring *ring = (const struct kernel_ring *)cursor;
+	struct live_kernel_ring live = {
+		{ (const char *)(ring->area + 1), cursor->size, cursor->packet_size,
+		  &ring->area->head, find_live_end,
+		  ring->reader->recording->config.overwrites ? UINT64_MAX : cursor->tail },
+		ring,
+	};
+	ring_copy_take(&cursor->copy, &live.base, cursor->tail, size);
+}
+
 static void write_copied(struct ring_cursor *cursor, uint64_t position, const char *records,
 			 uint64_t size)
 {
@@ -242,10 +264,81 @@ static void write_copied(struct ring_cursor *cursor, uint64_t position, const ch
 	}
 }
 
+/* A record's last word is the offset of its stacks, which include the id of its process. */
+static uint32_t find_machine_pid(const char *record, uint64_t size)
+{
+	uint64_t offset = *(const volatile uint64_t *)(record + size - sizeof(offset));
+	uint32_t pid = 0;
+	if (offset && offset < size && size - offset >= offsetof(struct kernel_stacks, registers))
+		memcpy(&pid, record + offset + offsetof(struct kernel_stacks, pid), sizeof(pid));
+	return pid;
+}
+
+static uint64_t keep_state(struct ring_cursor *cursor)
+{
+	const struct kernel_ring *ring = (const struct kernel_ring *)cursor;
+	struct state_store *state = &ring->reader->recording->state;
+	// Kernel records carry their threads' names, so without mappings there is nothing to keep.
+	if (!state->symbolizer.spaces.by_pid.count)
+		return UINT64_MAX;
+
+	scoped(ring_writers_destroy) struct ring_writers writers = { 0 };
+	const struct hooks *hooks = &ring->reader->tracer->hooks;
+	uint64_t head = load_acquire(&ring->area->head), packet = cursor->packet_size;
+	uint64_t seen_until = UINT64_MAX, time = 0;
+	for (uint64_t at = MAX(cursor->tail, ring_oldest_packet(head, cursor->size, packet));
+	     at < head; at = align_up(at + 1, packet)) {
+		uint64_t start = at & -packet, end = find_end(ring, start);
+		if (!end && load_relaxed(&ring->area->head) < start + cursor->size)
+			seen_until = MIN(seen_until, time);
+		for (uint64_t next = at; next + sizeof(struct kernel_record) <= end;) {
+			struct kernel_record record;
+			const char *place = (const char *)record_at(ring, next);
+			memcpy(&record, place, sizeof(record));
+			uint64_t size = sizeof(uint64_t) * record.words;
+			if (record.type == KERNEL_TYPE_NONE || record.type >= hooks->event_count ||
+			    size < sizeof(record) || size > end - next)
+				break;
+			struct ring_writer *entry =
+				ring_writers_add(&writers, record.writer, time = record.time);
+			if (!entry->machine_pid &&
+			    hooks->events[record.type]->stacks.kinds & STACK_USER)
+				entry->machine_pid = find_machine_pid(place, size);
+			next += size;
+		}
+	}
+	state_store_keep(state, NULL, &writers);
+	return seen_until;
+}
+
+static void clear(struct ring_cursor *cursor)
+{
+	const struct kernel_ring *ring = (const struct kernel_ring *)cursor;
+	if (!ring->reader->recording->is_snapshot)
+		return;
+	cursor->tail = load_acquire(&ring->area->head);
+	store_release(&ring->area->tail, cursor->tail);
+}
+
+static void measure(const struct ring_cursor *cursor, struct ring_usage *usage)
+{
+	const struct cpu_area *area = ((const struct kernel_ring *)cursor)->area;
+	usage->ring_size = cursor->size;
+	ring_usage_add(usage, cursor, area->head, area->lost[LOSS_BUFFER_FULL]);
+}
+
 void kernel_reader_open(struct kernel_reader *reader)
 {
-	static const struct ring_ops ops = { measure_packet, find_slice, take_records,
-					     write_copied };
+	static const struct ring_ops ops = {
+		.measure_packet = measure_packet,
+		.find_slice = find_slice,
+		.take = take_records,
+		.copy = copy_newest,
+		.write_copied = write_copied,
+		.keep_state = keep_state,
+		.clear = clear,
+		.measure = measure,
+	};
 	struct recording *recording = reader->recording;
 	const struct kernel_memory *memory = &reader->tracer->memory;
 	reader->transcoder = (struct kernel_transcoder){
@@ -271,6 +364,12 @@ void kernel_reader_open(struct kernel_reader *reader)
 			.index = i,
 		};
 	}
+}
+
+void kernel_reader_collect_rings(struct kernel_reader *reader, struct ring_list *rings)
+{
+	for (uint32_t i = 0; i < reader->ring_count; i++)
+		*array_push(rings->items, rings->count) = &reader->rings[i].cursor;
 }
 
 void kernel_reader_list_rings(struct kernel_reader *reader, struct drain *drain)
@@ -357,16 +456,6 @@ void kernel_reader_read_counters(struct kernel_reader *reader)
 	}
 }
 
-void kernel_reader_measure(const struct kernel_reader *reader, struct ring_usage *usage)
-{
-	usage->ring_size = reader->tracer->memory.ring_size;
-	for (uint32_t i = 0; i < reader->ring_count; i++) {
-		const struct kernel_ring *ring = &reader->rings[i];
-		ring_usage_add(usage, &ring->cursor, ring->area->head,
-			       ring->area->lost[LOSS_BUFFER_FULL]);
-	}
-}
-
 /* Writes the records of a state dump as events, all with the same time. */
 static void write_state(struct kernel_reader *reader, struct kernel_stream *stream_state,
 			struct text *records, uint64_t time)
@@ -403,99 +492,10 @@ void kernel_reader_add_dump(struct kernel_reader *reader)
 		write_state(reader, &reader->dump_stream, &dump->records, dump->time);
 }
 
-struct live_kernel_ring {
-	struct live_ring base;
-	const struct kernel_ring *ring;
-};
-
-static uint64_t find_live_end(const struct live_ring *live, uint64_t start)
-{
-	return find_end(((const struct live_kernel_ring *)live)->ring, start);
-}
-
-void kernel_reader_copy_rings(struct kernel_reader *reader, uint64_t size)
-{
-	for (uint32_t i = 0; i < reader->ring_count; i++) {
-		struct kernel_ring *ring = &reader->rings[i];
-		struct ring_cursor *cursor = &ring->cursor;
-		struct live_kernel_ring live = {
-			{ (const char *)(ring->area + 1), cursor->size, cursor->packet_size,
-			  &ring->area->head, find_live_end,
-			  reader->recording->config.overwrites ? UINT64_MAX : cursor->tail },
-			ring,
-		};
-		ring_copy_take(&cursor->copy, &live.base, cursor->tail, size);
-	}
-}
-
 void kernel_reader_write_copies(struct kernel_reader *reader)
 {
 	for (uint32_t i = 0; i < reader->ring_count; i++)
 		ring_cursor_write_copy(&reader->rings[i].cursor, reader->recording);
 	struct state_dump *dump = &reader->recording->state.dump;
 	write_state(reader, &reader->dump_stream, &dump->records, dump->time);
-}
-
-void kernel_reader_clear(struct kernel_reader *reader)
-{
-	for (uint32_t i = 0; i < reader->ring_count; i++) {
-		struct kernel_ring *ring = &reader->rings[i];
-		ring->cursor.tail = load_acquire(&ring->area->head);
-		store_release(&ring->area->tail, ring->cursor.tail);
-	}
-}
-
-/* A record's last word is the offset of its stacks, which include the id of its process. */
-static uint32_t find_machine_pid(const char *record, uint64_t size)
-{
-	uint64_t offset = *(const volatile uint64_t *)(record + size - sizeof(offset));
-	uint32_t pid = 0;
-	if (offset && offset < size && size - offset >= offsetof(struct kernel_stacks, registers))
-		memcpy(&pid, record + offset + offsetof(struct kernel_stacks, pid), sizeof(pid));
-	return pid;
-}
-
-/* Adds a ring's writers to `writers`. Returns the time up to which it has seen all records. */
-static uint64_t find_writers(const struct kernel_ring *ring, struct ring_writers *writers)
-{
-	const struct hooks *hooks = &ring->reader->tracer->hooks;
-	uint64_t head = load_acquire(&ring->area->head), packet = ring->cursor.packet_size;
-	uint64_t seen_until = UINT64_MAX, time = 0;
-	for (uint64_t at =
-		     MAX(ring->cursor.tail, ring_oldest_packet(head, ring->cursor.size, packet));
-	     at < head; at = align_up(at + 1, packet)) {
-		uint64_t start = at & -packet, end = find_end(ring, start);
-		if (!end && load_relaxed(&ring->area->head) < start + ring->cursor.size)
-			seen_until = MIN(seen_until, time);
-		for (uint64_t next = at; next + sizeof(struct kernel_record) <= end;) {
-			struct kernel_record record;
-			const char *place = (const char *)record_at(ring, next);
-			memcpy(&record, place, sizeof(record));
-			uint64_t size = sizeof(uint64_t) * record.words;
-			if (record.type == KERNEL_TYPE_NONE || record.type >= hooks->event_count ||
-			    size < sizeof(record) || size > end - next)
-				break;
-			struct ring_writer *entry =
-				ring_writers_add(writers, record.writer, time = record.time);
-			if (!entry->machine_pid &&
-			    hooks->events[record.type]->stacks.kinds & STACK_USER)
-				entry->machine_pid = find_machine_pid(place, size);
-			next += size;
-		}
-	}
-	return seen_until;
-}
-
-uint64_t kernel_reader_keep_state(struct kernel_reader *reader)
-{
-	struct state_store *state = &reader->recording->state;
-	uint64_t seen_until = UINT64_MAX;
-	// Kernel records carry their threads' names, so without mappings there is nothing to keep.
-	for (uint32_t i = 0; i < reader->ring_count && state->symbolizer.spaces.by_pid.count; i++) {
-		scoped(ring_writers_destroy) struct ring_writers writers = { 0 };
-		uint64_t until = find_writers(&reader->rings[i], &writers);
-		seen_until = MIN(seen_until, until);
-		state_store_keep(state, NULL, &writers);
-	}
-	return seen_until;
 }

@@ -21,6 +21,8 @@ void kernel_reader_destroy(struct kernel_reader *reader);
 /* Gives the reader its rings, and adds a stream for each to the kernel's trace. */
 void kernel_reader_open(struct kernel_reader *reader);
 
+/* Appends the reader's rings to `rings`. */
+void kernel_reader_collect_rings(struct kernel_reader *reader, struct ring_list *rings);
 /* Takes the late fields and wake-ups that wait in the side ring. The reader must be open. */
 void kernel_reader_read_side_ring(struct kernel_reader *reader);
 /* The first step of a drain: lists the rings that hold records, except in a flight recorder. */
@@ -38,8 +40,6 @@ void kernel_reader_flush(struct kernel_reader *reader);
  * ring full are counted here only in a flight recorder, since a drain counts those in their place.
  */
 void kernel_reader_read_counters(struct kernel_reader *reader);
-/* Adds the rings to `usage`. */
-void kernel_reader_measure(const struct kernel_reader *reader, struct ring_usage *usage);
 
 /* Writes `records`, the state dump that tracer_begin() returned, ahead of the rings' events. */
 void kernel_reader_write_first_state(struct kernel_reader *reader, struct text *records);
@@ -49,14 +49,5 @@ void kernel_reader_write_first_state(struct kernel_reader *reader, struct text *
  */
 void kernel_reader_add_dump(struct kernel_reader *reader);
 
-/* Copies the newest `size` bytes or so of each ring for a snapshot. */
-void kernel_reader_copy_rings(struct kernel_reader *reader, uint64_t size);
 /* Writes the rings' copies, and the state store's state dump, to the open snapshot. */
 void kernel_reader_write_copies(struct kernel_reader *reader);
-/* Discards all that a flight recorder's rings hold. */
-void kernel_reader_clear(struct kernel_reader *reader);
-/*
- * Makes the current sweep keep the mappings that a flight recorder's rings refer to. Returns the
- * time up to which it has seen all records, or UINT64_MAX if it has missed none.
- */
-uint64_t kernel_reader_keep_state(struct kernel_reader *reader);

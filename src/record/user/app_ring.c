@@ -53,6 +53,24 @@ static bool take_records(struct ring_cursor *cursor, uint64_t size)
 	return true;
 }
 
+static void copy_from(struct app_ring *ring, uint64_t from, uint64_t size)
+{
+	struct live_ring live = {
+		.data = ring->place.data,
+		.size = ring->cursor.size,
+		.packet_size = ring->place.packet_size,
+		.head = &ring->shared->head,
+		.kept_from = ring->recording->config.overwrites ? UINT64_MAX :
+								  load_relaxed(&ring->shared->tail),
+	};
+	ring_copy_take(&ring->cursor.copy, &live, from, size);
+}
+
+static void copy_newest(struct ring_cursor *cursor, uint64_t size)
+{
+	copy_from((struct app_ring *)cursor, cursor->tail, size);
+}
+
 static void write_copied(struct ring_cursor *cursor, uint64_t position, const char *records,
 			 uint64_t size)
 {
@@ -61,10 +79,61 @@ static void write_copied(struct ring_cursor *cursor, uint64_t position, const ch
 		app_transcode(ring->transcoder, &ring->stream_state, position, records, size);
 }
 
+static uint64_t keep_state(struct ring_cursor *cursor)
+{
+	const struct app_ring *ring = (const struct app_ring *)cursor;
+	scoped(ring_writers_destroy) struct ring_writers writers = { 0 };
+	struct timebase *timebase = &ring->recording->timebase;
+	uint64_t head = load_acquire(&ring->shared->head);
+	timebase_advance(timebase);
+	uint64_t at =
+		MAX(cursor->tail, ring_oldest_packet(head, cursor->size, cursor->packet_size));
+	for (uint64_t left = at < head ? MIN(head - at, cursor->size) : 0; left;) {
+		uint64_t rest = MIN(cursor->packet_size - at % cursor->packet_size, left);
+		struct record_header header;
+		uint64_t size = record_read_header(ring_view_at(&ring->place, at), rest, &header);
+		if (!size)
+			size = rest;
+		else if (record_type(header.tag) >= RECORD_FIRST_EVENT)
+			ring_writers_add(&writers, header.writer,
+					 timebase_convert(timebase, header.time));
+		at += size;
+		left -= size;
+	}
+	state_store_keep(&ring->recording->state, ring->transcoder->threads, &writers);
+	return UINT64_MAX;
+}
+
+void app_ring_clear(struct ring_cursor *cursor)
+{
+	struct app_ring *ring = (struct app_ring *)cursor;
+	if (ring->recording->is_snapshot) {
+		app_ring_release(ring, load_acquire(&ring->shared->head));
+		counter_rise(&ring->stream_state.lost, load_relaxed(&ring->shared->lost));
+	}
+	store_relaxed(&ring->shared->saved, cursor->tail);
+	store_relaxed(&ring->shared->saved_lost, ring->stream_state.lost);
+}
+
+static void measure(const struct ring_cursor *cursor, struct ring_usage *usage)
+{
+	const struct ring *shared = ((const struct app_ring *)cursor)->shared;
+	usage->ring_size = MAX(usage->ring_size, cursor->size);
+	ring_usage_add(usage, cursor, load_relaxed(&shared->head), load_relaxed(&shared->lost));
+}
+
 void app_ring_open(struct app_ring *ring, struct ctf_stream *stream, uint32_t cpu)
 {
-	static const struct ring_ops ops = { measure_packet, find_slice, take_records,
-					     write_copied };
+	static const struct ring_ops ops = {
+		.measure_packet = measure_packet,
+		.find_slice = find_slice,
+		.take = take_records,
+		.copy = copy_newest,
+		.write_copied = write_copied,
+		.keep_state = keep_state,
+		.clear = app_ring_clear,
+		.measure = measure,
+	};
 	ring->cursor = (struct ring_cursor){ &ops, stream, ring_view_size(&ring->place),
 					     .packet_size = ring->place.packet_size };
 	ring->stream_state = (struct app_stream){ stream, .cpu = cpu };
@@ -88,23 +157,10 @@ void app_ring_note_losses(struct app_ring *ring)
 	ctf_stream_flush(ring->cursor.stream);
 }
 
-void app_ring_copy(struct app_ring *ring, uint64_t from, uint64_t size)
-{
-	struct live_ring live = {
-		.data = ring->place.data,
-		.size = ring->cursor.size,
-		.packet_size = ring->place.packet_size,
-		.head = &ring->shared->head,
-		.kept_from = ring->recording->config.overwrites ? UINT64_MAX :
-								  load_relaxed(&ring->shared->tail),
-	};
-	ring_copy_take(&ring->cursor.copy, &live, from, size);
-}
-
 void app_ring_recover(struct app_ring *ring, const struct ctf_trailer *last)
 {
 	uint64_t from = MAX(load_relaxed(&ring->shared->saved), last ? last->position : 0);
-	app_ring_copy(ring, from, UINT64_MAX);
+	copy_from(ring, from, UINT64_MAX);
 	ring->stream_state.lost =
 		MAX(load_relaxed(&ring->shared->saved_lost), last ? last->lost : 0);
 	// The killed recorder had taken the records before the copy, and writers have reused their
@@ -112,38 +168,6 @@ void app_ring_recover(struct app_ring *ring, const struct ctf_trailer *last)
 	if (ring->cursor.copy.start > from && !ring->recording->config.overwrites)
 		ctf_stream_record_loss(ring->cursor.stream, LOSS_KILLED, 1, 0);
 	ctf_stream_flush(ring->cursor.stream);
-}
-
-void app_ring_clear(struct app_ring *ring)
-{
-	if (ring->recording->is_snapshot) {
-		app_ring_release(ring, load_acquire(&ring->shared->head));
-		counter_rise(&ring->stream_state.lost, load_relaxed(&ring->shared->lost));
-	}
-	store_relaxed(&ring->shared->saved, ring->cursor.tail);
-	store_relaxed(&ring->shared->saved_lost, ring->stream_state.lost);
-}
-
-void app_ring_find_writers(const struct app_ring *ring, struct ring_writers *writers)
-{
-	const struct ring_cursor *cursor = &ring->cursor;
-	struct timebase *timebase = &ring->recording->timebase;
-	uint64_t head = load_acquire(&ring->shared->head);
-	timebase_advance(timebase);
-	uint64_t at =
-		MAX(cursor->tail, ring_oldest_packet(head, cursor->size, cursor->packet_size));
-	for (uint64_t left = at < head ? MIN(head - at, cursor->size) : 0; left;) {
-		uint64_t rest = MIN(cursor->packet_size - at % cursor->packet_size, left);
-		struct record_header header;
-		uint64_t size = record_read_header(ring_view_at(&ring->place, at), rest, &header);
-		if (!size)
-			size = rest;
-		else if (record_type(header.tag) >= RECORD_FIRST_EVENT)
-			ring_writers_add(writers, header.writer,
-					 timebase_convert(timebase, header.time));
-		at += size;
-		left -= size;
-	}
 }
 
 static bool writer_has_died(uint64_t writer)

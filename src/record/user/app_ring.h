@@ -32,19 +32,15 @@ void app_ring_release(struct app_ring *ring, uint64_t tail);
 void app_ring_list(struct app_ring *ring, struct drain *drain);
 /* Writes to the stream how many events have found the ring full since that was last written. */
 void app_ring_note_losses(struct app_ring *ring);
-/* Copies the ring's newest `size` bytes or so into `cursor.copy`, from the position `from` on. */
-void app_ring_copy(struct app_ring *ring, uint64_t from, uint64_t size);
 /*
  * Copies into `cursor.copy` the records that a killed recorder had not written. `last` is the last
  * packet trailer that it wrote for this ring, or NULL.
  */
 void app_ring_recover(struct app_ring *ring, const struct ctf_trailer *last);
 /*
- * Notes in the buffer that the records read so far need never be recovered. In a flight recorder,
- * it first discards the ring's contents.
+ * Notes in the buffer that the records read so far from the application ring at `cursor` need never
+ * be recovered. In a flight recorder, it first discards the ring's contents.
  */
-void app_ring_clear(struct app_ring *ring);
-/* Adds the threads that have records in a flight recorder's ring to `writers`. */
-void app_ring_find_writers(const struct app_ring *ring, struct ring_writers *writers);
+void app_ring_clear(struct ring_cursor *cursor);
 /* Unlocks a locked ring whose writer has been killed. Returns whether the ring is still locked. */
 bool app_ring_reclaim(struct app_ring *ring);

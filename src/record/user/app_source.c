@@ -180,6 +180,12 @@ static void change_rules(struct source *source)
 	app->rules_size = app->desc.rules_size;
 }
 
+static void collect_rings(const struct source *source, struct ring_list *rings)
+{
+	for (struct buffer_iterator each = buffers_of(source); buffer_iterator_next(&each);)
+		buffer_reader_collect_rings(each.reader, rings);
+}
+
 static void list_rings(struct source *source, struct drain *drain)
 {
 	for (struct buffer_iterator each = buffers_of(source); buffer_iterator_next(&each);)
@@ -237,41 +243,16 @@ static void update_scope(struct source *source, bool has_changed)
 	rundir_set_update(&app->rundirs, has_changed);
 }
 
-static uint64_t keep_state(struct source *source)
-{
-	for (struct buffer_iterator each = buffers_of(source); buffer_iterator_next(&each);)
-		buffer_reader_keep_state(each.reader);
-	return UINT64_MAX;
-}
-
 static void flush(struct source *source)
 {
 	for (struct buffer_iterator each = buffers_of(source); buffer_iterator_next(&each);)
 		buffer_reader_flush(each.reader);
 }
 
-static void copy_rings(struct source *source, uint64_t size)
-{
-	for (struct buffer_iterator each = buffers_of(source); buffer_iterator_next(&each);)
-		buffer_reader_copy_rings(each.reader, size);
-}
-
 static void write_copies(struct source *source)
 {
 	for (struct buffer_iterator each = buffers_of(source); buffer_iterator_next(&each);)
 		buffer_reader_write_copies(each.reader);
-}
-
-static void clear(struct source *source)
-{
-	for (struct buffer_iterator each = buffers_of(source); buffer_iterator_next(&each);)
-		buffer_reader_clear(each.reader);
-}
-
-static void measure(const struct source *source, struct ring_usage *usage)
-{
-	for (struct buffer_iterator each = buffers_of(source); buffer_iterator_next(&each);)
-		buffer_reader_measure(each.reader, usage);
 }
 
 static void read_counts(struct source *source, struct count_visitor *visitor)
@@ -312,18 +293,15 @@ const struct source_ops app_source_ops = {
 	.retire = retire,
 	.can_change_rules = can_change_rules,
 	.change_rules = change_rules,
+	.collect_rings = collect_rings,
 	.list_rings = list_rings,
 	.drain = drain_rings,
 	.find_rings = find_rings,
 	.poll = poll_source,
 	.add_process = add_process,
 	.update_scope = update_scope,
-	.keep_state = keep_state,
 	.flush = flush,
-	.copy_rings = copy_rings,
 	.write_copies = write_copies,
-	.clear = clear,
-	.measure = measure,
 	.read_counts = read_counts,
 	.stop = stop,
 	.await_writers = await_writers,

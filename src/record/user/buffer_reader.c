@@ -234,6 +234,13 @@ static void check_truncation(struct buffer_reader *reader)
 				  reader->uid));
 }
 
+void buffer_reader_collect_rings(struct buffer_reader *reader, struct ring_list *rings)
+{
+	for (uint32_t i = 0; i < reader->buffer.ring_count; i++)
+		if (reader->rings[i].cursor.stream)
+			*array_push(rings->items, rings->count) = &reader->rings[i].cursor;
+}
+
 static bool can_drain(const struct buffer_reader *reader, uint32_t index)
 {
 	return reader->rings[index].cursor.stream && !reader->recording->is_snapshot &&
@@ -300,13 +307,6 @@ void buffer_reader_flush(struct buffer_reader *reader)
 		note_losses(reader);
 }
 
-void buffer_reader_copy_rings(struct buffer_reader *reader, uint64_t size)
-{
-	for (uint32_t i = 0; i < reader->buffer.ring_count; i++)
-		if (reader->rings[i].cursor.stream)
-			app_ring_copy(&reader->rings[i], reader->rings[i].cursor.tail, size);
-}
-
 void buffer_reader_write_copies(struct buffer_reader *reader)
 {
 	// In a flight recorder, this leaves the rings alone, and reads only the logs and counters.
@@ -316,23 +316,6 @@ void buffer_reader_write_copies(struct buffer_reader *reader)
 			ring_cursor_write_copy(&reader->rings[i].cursor, reader->recording);
 	app_threads_complete(reader->transcoder.threads);
 	note_losses(reader);
-}
-
-void buffer_reader_clear(struct buffer_reader *reader)
-{
-	for (uint32_t i = 0; i < reader->buffer.ring_count; i++)
-		app_ring_clear(&reader->rings[i]);
-}
-
-void buffer_reader_keep_state(struct buffer_reader *reader)
-{
-	for (uint32_t i = 0; i < reader->buffer.ring_count; i++) {
-		if (!reader->rings[i].cursor.stream)
-			continue;
-		scoped(ring_writers_destroy) struct ring_writers writers = { 0 };
-		app_ring_find_writers(&reader->rings[i], &writers);
-		state_store_keep(&reader->recording->state, reader->transcoder.threads, &writers);
-	}
 }
 
 bool buffer_reader_poll_names(struct buffer_reader *reader)
@@ -353,17 +336,6 @@ bool buffer_reader_poll_names(struct buffer_reader *reader)
 			store_relaxed(&reader->buffer.header->renamed_at[slot],
 				      threads->renamed_at[slot]);
 	return now < reader->active_at + ACTIVE_TIME;
-}
-
-void buffer_reader_measure(const struct buffer_reader *reader, struct ring_usage *usage)
-{
-	usage->ring_size = MAX(usage->ring_size, reader->buffer.ring_size);
-	for (uint32_t i = 0; i < reader->buffer.ring_count; i++) {
-		const struct app_ring *ring = &reader->rings[i];
-		if (ring->cursor.stream)
-			ring_usage_add(usage, &ring->cursor, load_relaxed(&ring->shared->head),
-				       load_relaxed(&ring->shared->lost));
-	}
 }
 
 void buffer_reader_read_counts(struct buffer_reader *reader, struct count_visitor *visitor)
@@ -425,7 +397,8 @@ void buffer_reader_finish(struct buffer_reader *reader, bool has_awaited_writers
 		return;
 	// If we were killed before the events are on the disk, a recovery would need this memory.
 	output_flush(reader->recording->output, 0);
-	buffer_reader_clear(reader);
+	for (uint32_t i = 0; i < buffer->ring_count; i++)
+		app_ring_clear(&reader->rings[i].cursor);
 	fallocate(reader->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
 		  (off_t)buffer->header_size, (off_t)(buffer->size - buffer->header_size));
 }

@@ -23,6 +23,8 @@ bool buffer_reader_is_removed(const struct buffer_reader *reader);
 /* Returns false only if it is certain that no other process has the buffer mapped. */
 bool buffer_reader_may_be_mapped(const struct buffer_reader *reader);
 
+/* Appends the buffer's rings to `rings`, except those that have no memory. */
+void buffer_reader_collect_rings(struct buffer_reader *reader, struct ring_list *rings);
 /* The first step of a drain: reads the logs, and lists the rings that hold records. */
 void buffer_reader_list_rings(struct buffer_reader *reader, struct drain *drain);
 /*
@@ -35,19 +37,11 @@ void buffer_reader_drain(struct buffer_reader *reader, struct drain *drain);
 /* Drains the buffer thoroughly, and also writes all its types and its most recent losses. */
 void buffer_reader_flush(struct buffer_reader *reader);
 
-/* Copies the newest `size` bytes or so of each ring for a snapshot, which is quick. */
-void buffer_reader_copy_rings(struct buffer_reader *reader, uint64_t size);
 /* Writes the rings' copies to the open snapshot, with their types, names and losses. */
 void buffer_reader_write_copies(struct buffer_reader *reader);
-/* Notes that the drained events need never be recovered, and empties a flight recorder's rings. */
-void buffer_reader_clear(struct buffer_reader *reader);
-/* Makes the current sweep keep the names and mappings that a flight recorder's rings refer to. */
-void buffer_reader_keep_state(struct buffer_reader *reader);
 
 /* Looks for threads' new names. Returns whether the buffer has had events in the last second. */
 bool buffer_reader_poll_names(struct buffer_reader *reader);
-/* Adds the buffer's rings to `usage`. */
-void buffer_reader_measure(const struct buffer_reader *reader, struct ring_usage *usage);
 /* Passes the counts in the buffer of a counting recorder to `visitor`. */
 void buffer_reader_read_counts(struct buffer_reader *reader, struct count_visitor *visitor);
 
