@@ -53,6 +53,17 @@ void recording_lose(const struct recording *recording, uid_t uid, enum loss caus
 				   recording->timebase.now);
 }
 
+void recording_report_gap(struct recording *recording, bool *has_warned, struct error *warning)
+{
+	recording->has_gaps = true;
+	if (has_warned && *has_warned)
+		error_destroy(warning);
+	else
+		recording->warn(warning);
+	if (has_warned)
+		*has_warned = true;
+}
+
 void recording_open_part(struct recording *recording)
 {
 	output_open_part(recording->output);

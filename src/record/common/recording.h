@@ -69,6 +69,13 @@ struct ctf_stream *recording_add_stream(const struct recording *recording, uid_t
 /* Counts lost events that belong to no ring. They are dated between `counted_at` and now. */
 void recording_lose(const struct recording *recording, uid_t uid, enum loss cause, uint64_t count);
 
+/*
+ * Notes that events may have gone unrecorded and uncounted, and takes over the `warning` that says
+ * why. The warning is shown unless `*has_warned`, which is then set. If `has_warned` is NULL, the
+ * warning is always shown.
+ */
+void recording_report_gap(struct recording *recording, bool *has_warned, struct error *warning);
+
 /* Opens the next chunk, in which all names are written again. */
 void recording_open_part(struct recording *recording);
 /* Writes the names that the open chunk or snapshot still lacks, and closes it. */

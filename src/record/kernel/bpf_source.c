@@ -186,12 +186,11 @@ static void take_over(struct source *source, struct source *old_source)
 	const struct buffer_geometry *geometry = &tracer->options.geometry;
 	struct kernel_memory *memories[] = { &tracer->memory, &old->memory };
 	cpu_tour_finish(cpu_tour_start(geometry, take_cpu, memories));
-	if (!cpu_handover_by_timers(tracer, old)) {
-		source->recording->has_gaps = true;
-		source->recording->warn(error_new("a CPU stayed busy in the kernel while the rules "
-						  "changed, so one of its events may be missing or "
-						  "repeated"));
-	}
+	if (!cpu_handover_by_timers(tracer, old))
+		recording_report_gap(source->recording, NULL,
+				     error_new("a CPU stayed busy in the kernel while the rules "
+					       "changed, so one of its events may be missing or "
+					       "repeated"));
 	tracer_set_enabled(old, false);
 	kernel_memory_set_enabled(&tracer->memory, geometry, true);
 }
@@ -205,18 +204,15 @@ static void probe_new_processes(struct bpf_source *bpf)
 	if (bpf->tracer.new_processes == before)
 		return;
 
-	recording->has_gaps = true;
-	bool *has_warned = err ? &bpf->has_warned_of_failed_probes :
-				 &bpf->has_warned_of_late_probes;
-	if (*has_warned)
-		error_destroy(err);
-	else if (err)
-		recording->warn(error_context(err, "a new process is not probed"));
+	if (err)
+		recording_report_gap(recording, &bpf->has_warned_of_failed_probes,
+				     error_context(err, "a new process is not probed"));
 	else
-		recording->warn(error_new("with -p, a new process gets the probes in files a "
-					  "moment after it begins, and its calls until then are "
-					  "not counted; a COMMAND or --cgroup has no such gap"));
-	*has_warned = true;
+		recording_report_gap(recording, &bpf->has_warned_of_late_probes,
+				     error_new("with -p, a new process gets the probes in files a "
+					       "moment after it begins, and its calls until then "
+					       "are not counted; a COMMAND or --cgroup has no such "
+					       "gap"));
 }
 
 static void read_side_ring(struct bpf_source *bpf)
@@ -335,11 +331,10 @@ static void stop(struct source *source)
 static void finish(struct source *source)
 {
 	flush_rings(bpf_of(source));
-	if (tracer_missed_tasks(&bpf_of(source)->tracer)) {
-		source->recording->has_gaps = true;
-		source->recording->warn(error_new("the kernel skipped the program that follows "
-						  "forks, so a new task may not have been traced"));
-	}
+	if (tracer_missed_tasks(&bpf_of(source)->tracer))
+		recording_report_gap(source->recording, NULL,
+				     error_new("the kernel skipped the program that follows "
+					       "forks, so a new task may not have been traced"));
 }
 
 const struct source_ops bpf_source_ops = {

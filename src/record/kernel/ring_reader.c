@@ -433,12 +433,12 @@ void kernel_reader_flush(struct kernel_reader *reader)
 		timebase_advance(&recording->timebase);
 		note_discarded(ring, ring->area->lost[LOSS_BUFFER_FULL], recording->timebase.now);
 		ctf_stream_flush(ring->cursor.stream);
-		if (!tries) {
-			recording->has_gaps = true;
-			recording->warn(error_new("a task on CPU %u never finished its event, so "
-						  "the last events of that CPU are missing",
-						  ring->stream_state.cpu));
-		}
+		if (!tries)
+			recording_report_gap(recording, NULL,
+					     error_new("a task on CPU %u never finished its event, "
+						       "so "
+						       "the last events of that CPU are missing",
+						       ring->stream_state.cpu));
 	}
 	reader->is_flushing = false;
 }

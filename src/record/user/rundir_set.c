@@ -15,16 +15,6 @@ void rundir_set_destroy(struct rundir_set *set)
 		rundir_destroy(set->items[i]);
 }
 
-static void warn_of_gap(struct rundir_set *set, struct error *warning)
-{
-	set->recording->has_gaps = true;
-	if (set->has_warned)
-		error_destroy(warning);
-	else
-		set->recording->warn(warning);
-	set->has_warned = true;
-}
-
 struct error *rundir_set_add(struct rundir_set *set, int run_fd, const struct id_map *ids)
 {
 	if (set->count == RUNDIRS_MAX) {
@@ -68,10 +58,12 @@ struct error *rundir_set_add_process(struct rundir_set *set, const struct proces
 		if (!err)
 			err = rundir_set_add(set, take_fd(&run_fd), &ids);
 		if (err) {
-			warn_of_gap(set, error_context(err,
-						       "cannot reach the run directory of process "
-						       "%u",
-						       process->pid));
+			recording_report_gap(set->recording, &set->has_warned,
+					     error_context(err,
+							   "cannot reach the run directory of "
+							   "process "
+							   "%u",
+							   process->pid));
 			return NULL;
 		}
 	}
@@ -125,8 +117,10 @@ void rundir_set_update(struct rundir_set *set, bool has_changed)
 	if (set->is_published && (has_changed || set->has_new))
 		rundir_set_publish(set);
 	if (process_tracker_list(set->recording->tracker)->has_overflowed)
-		warn_of_gap(set, error_new("more than %d processes in scope are orphans or the "
-					   "first processes of containers; the others may not be "
-					   "traced",
-					   PUBLISHED_PROCESSES_MAX));
+		recording_report_gap(set->recording, &set->has_warned,
+				     error_new("more than %d processes in scope are orphans or the "
+					       "first processes of containers; the others may not "
+					       "be "
+					       "traced",
+					       PUBLISHED_PROCESSES_MAX));
 }

@@ -31,12 +31,7 @@ static ino_t inode_of(int fd)
 
 static void warn_once(struct user_dir *user_dir, struct error *warning)
 {
-	user_dir->recording->has_gaps = true;
-	if (user_dir->has_warned)
-		error_destroy(warning);
-	else
-		user_dir->recording->warn(warning);
-	user_dir->has_warned = true;
+	recording_report_gap(user_dir->recording, &user_dir->has_warned, warning);
 }
 
 void user_dir_destroy(struct user_dir *user_dir)
