@@ -3,24 +3,38 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <unistd.h>
 
 #include "record/common/cpus.h"
 #include "record/common/recovery_manifest.h"
 #include "record/user/buffer_reader.h"
 #include "record/user/publish.h"
-#include "record/user/rundir_set.h"
+#include "record/user/rundir.h"
 #include "runtime/shm/rundir_files.h"
 
 /* How often threads' new names are looked for, while events are being written. */
 #define NAME_POLL_PERIOD (100 * NS_PER_MS)
 #define NAME_POLL_PERIOD_MIN (2 * NS_PER_MS)
+/* How long a container's run directory is kept after its last process in scope has ended. */
+#define UNUSED_TIMEOUT (2 * NS_PER_S)
+
+enum { RUNDIRS_MAX = 128 };
 
 struct app_source {
 	struct source base;
 	struct recorder_desc desc;
 	uint32_t rules_size; /* the size of the rules in `desc`, which says 0 during a pause */
-	struct rundir_set rundirs;
+	/*
+	 * The first run directory is the recorder's own. A -p or --cgroup scope adds that of each
+	 * container with a process in scope, until the container has ended.
+	 */
+	struct rundir *rundirs[RUNDIRS_MAX];
+	size_t rundir_count;
+	bool is_published;
+	bool has_new_rundir; /* `desc` has yet to be published in one of the run directories */
+	bool has_warned_of_scope;
 	int manifest_fd;
 	uint64_t first_name_poll, next_name_poll;
 	bool has_awaited_writers;
@@ -33,8 +47,8 @@ static struct app_source *app_of(const struct source *source)
 
 static struct buffer_iterator buffers_of(const struct source *source)
 {
-	const struct rundir_set *rundirs = &app_of(source)->rundirs;
-	return (struct buffer_iterator){ rundirs->items, .rundir_count = rundirs->count };
+	const struct app_source *app = app_of(source);
+	return (struct buffer_iterator){ app->rundirs, .rundir_count = app->rundir_count };
 }
 
 static bool is_wanted(const struct recorder_options *options)
@@ -46,6 +60,20 @@ static struct error *check_rules(const struct rules *rules)
 {
 	scoped_free struct recorder_desc *desc = xcalloc(1, sizeof(*desc));
 	return recorder_desc_set_rules(desc, rules);
+}
+
+/* Takes over `run_fd`, even on failure. `ids` maps the user ids of the directory's processes. */
+static struct error *add_rundir(struct app_source *app, int run_fd, const struct id_map *ids)
+{
+	if (app->rundir_count == RUNDIRS_MAX) {
+		close(run_fd);
+		return error_new("a recording can use at most %d run directories", RUNDIRS_MAX);
+	}
+	struct error *err = rundir_create(app->base.recording, &app->desc.geometry, run_fd, ids,
+					  &app->rundirs[app->rundir_count]);
+	app->rundir_count += !err;
+	app->has_new_rundir |= !err;
+	return err;
 }
 
 static struct error *open_own_rundir(struct app_source *app, const struct recorder_options *options,
@@ -72,9 +100,9 @@ static struct error *open_own_rundir(struct app_source *app, const struct record
 			size_format(geometry->ring_size >> geometry->small_ring_shift).text));
 	app->rules_size = app->desc.rules_size;
 	app->desc.rules_size = options->starts_paused ? 0 : app->rules_size;
-	err = rundir_set_add(&app->rundirs, take_fd(&run_fd), &(struct id_map){ 0 });
+	err = add_rundir(app, take_fd(&run_fd), &(struct id_map){ 0 });
 	if (!err && options->scope.kind != SCOPE_PIDS)
-		err = rundir_prepare_user(app->rundirs.items[0], command_uid);
+		err = rundir_prepare_user(app->rundirs[0], command_uid);
 	return err ? error_context(err, "in the run directory '%s'", path) : NULL;
 }
 
@@ -94,7 +122,7 @@ static void remove_old_manifests(struct app_source *app)
 							    "can still save those of the %d "
 							    "recorders that were killed after it",
 							    manifest->name, MANIFESTS_KEPT));
-		rundir_remove_buffers(app->rundirs.items[0], manifest->recorder_id);
+		rundir_remove_buffers(app->rundirs[0], manifest->recorder_id);
 		manifest_remove(manifest->recorder_id);
 	}
 }
@@ -104,8 +132,6 @@ static struct error *create(struct recording *recording, const struct recorder_o
 {
 	struct app_source *app = xcalloc(1, sizeof(*app));
 	app->base = (struct source){ &app_source_ops, .recording = recording };
-	app->rundirs.recording = recording;
-	app->rundirs.desc = &app->desc;
 	app->manifest_fd = -1;
 	*ret = &app->base;
 	struct error *err = open_own_rundir(app, options, command_uid);
@@ -123,7 +149,8 @@ static struct error *create(struct recording *recording, const struct recorder_o
 static void destroy(struct source *source)
 {
 	struct app_source *app = app_of(source);
-	rundir_set_destroy(&app->rundirs);
+	for (size_t i = 0; i < app->rundir_count; i++)
+		rundir_destroy(app->rundirs[i]);
 	// Without the buffers, there is nothing left to recover.
 	if (app->manifest_fd >= 0)
 		manifest_remove(source->recording->config.id);
@@ -131,9 +158,17 @@ static void destroy(struct source *source)
 	free(app);
 }
 
+static void publish(struct app_source *app)
+{
+	for (size_t i = 0; i < app->rundir_count; i++)
+		rundir_publish(app->rundirs[i], &app->desc);
+	app->is_published = true;
+	app->has_new_rundir = false;
+}
+
 static struct error *start(struct source *source)
 {
-	rundir_set_publish(&app_of(source)->rundirs);
+	publish(app_of(source));
 	return NULL;
 }
 
@@ -155,14 +190,14 @@ static void pause_writers(struct source *source, bool pauses)
 {
 	struct app_source *app = app_of(source);
 	app->desc.rules_size = pauses ? 0 : app->rules_size;
-	rundir_set_publish(&app->rundirs);
+	publish(app);
 }
 
 static void retire(struct source *source)
 {
-	const struct rundir_set *rundirs = &app_of(source)->rundirs;
-	for (size_t i = 0; i < rundirs->count; i++)
-		rundir_leave_slot(rundirs->items[i]);
+	const struct app_source *app = app_of(source);
+	for (size_t i = 0; i < app->rundir_count; i++)
+		rundir_leave_slot(app->rundirs[i]);
 }
 
 static bool can_change_rules(const struct source *source, const struct rules *rules)
@@ -196,16 +231,16 @@ static void drain_rings(struct source *source, struct drain *drain)
 {
 	for (struct buffer_iterator each = buffers_of(source); buffer_iterator_next(&each);)
 		buffer_reader_drain(each.reader, drain);
-	const struct rundir_set *rundirs = &app_of(source)->rundirs;
-	for (size_t i = 0; drain->is_thorough && i < rundirs->count; i++)
-		rundir_report_failures(rundirs->items[i]);
+	const struct app_source *app = app_of(source);
+	for (size_t i = 0; drain->is_thorough && i < app->rundir_count; i++)
+		rundir_report_failures(app->rundirs[i]);
 }
 
 static void find_rings(struct source *source)
 {
-	const struct rundir_set *rundirs = &app_of(source)->rundirs;
-	for (size_t i = 0; i < rundirs->count; i++)
-		rundir_scan(rundirs->items[i]);
+	const struct app_source *app = app_of(source);
+	for (size_t i = 0; i < app->rundir_count; i++)
+		rundir_scan(app->rundirs[i]);
 }
 
 static void poll_names(struct app_source *app, uint64_t now)
@@ -231,16 +266,101 @@ static uint64_t poll_source(struct source *source, uint64_t now, bool has_scanne
 	return app->next_name_poll;
 }
 
+/*
+ * Root creates and renames directories in a run directory, and makes them readable. In a run
+ * directory that a process has chosen, that is safe only if nobody but the root of the process's
+ * user namespace can have put anything of root's there.
+ */
+static struct error *check_foreign(int run_fd, const struct id_map *ids)
+{
+	struct stat info;
+	if (geteuid() != 0 || (fstat(run_fd, &info) == 0 && info.st_uid == id_map_outside(ids, 0) &&
+			       ((info.st_mode & S_ISVTX) || !(info.st_mode & (S_IWGRP | S_IWOTH)))))
+		return NULL;
+	return error_new("it must belong to root, and be sticky if others can write to it; or give "
+			 "weft the same " RUNDIR_VARIABLE);
+}
+
+/*
+ * Adds the run directory of a process in scope, or warns if that cannot be reached. In a -p scope
+ * that is not yet published, it also creates the buffers of the process's user, which can fail.
+ */
 static struct error *add_process(struct source *source, const struct process *process)
 {
-	return rundir_set_add_process(&app_of(source)->rundirs, process);
+	struct app_source *app = app_of(source);
+	if (geteuid() != 0 && process->uid != geteuid())
+		return NULL;
+	scoped_fd int run_fd = process_open_rundir(process);
+	size_t index = 0;
+	while (run_fd >= 0 && index < app->rundir_count &&
+	       !rundir_is_at(app->rundirs[index], run_fd))
+		index++;
+	if (index == app->rundir_count) {
+		struct id_map ids;
+		id_map_read(&ids, process->pid);
+		struct error *err = check_foreign(run_fd, &ids);
+		if (!err)
+			err = add_rundir(app, take_fd(&run_fd), &ids);
+		if (err) {
+			recording_report_gap(source->recording, &app->has_warned_of_scope,
+					     error_context(err,
+							   "cannot reach the run directory of "
+							   "process "
+							   "%u",
+							   process->pid));
+			return NULL;
+		}
+	}
+	if (index)
+		rundir_add_process(app->rundirs[index], process->pid);
+	// A cgroup's users are many, and most have no instrumented program.
+	return !app->is_published && source->recording->config.scope == SCOPE_PIDS ?
+		       rundir_prepare_user(app->rundirs[index], process->uid) :
+		       NULL;
+}
+
+/* An orphan that the process tracker has not met may still write to a run directory. */
+static bool may_have_writers(struct rundir *rundir)
+{
+	rundir_scan(rundir);
+	for (struct buffer_iterator each = { &rundir, .rundir_count = 1 };
+	     buffer_iterator_next(&each);)
+		if (buffer_reader_may_be_mapped(each.reader))
+			return true;
+	return false;
+}
+
+/* Buffers that hold counts, or events for a snapshot, must stay even if their container is gone. */
+static void drop_unused_rundirs(struct app_source *app)
+{
+	if (app->base.recording->is_stopped || !recording_drains(app->base.recording))
+		return;
+	uint64_t now = clock_ns(CLOCK_MONOTONIC);
+	for (size_t i = app->rundir_count; i-- > 1;) {
+		struct rundir *rundir = app->rundirs[i];
+		if (rundir_time_unused(rundir, now) < UNUSED_TIMEOUT || may_have_writers(rundir))
+			continue;
+		rundir_close(rundir);
+		rundir_finish(rundir, false);
+		rundir_destroy(rundir);
+		app->rundirs[i] = app->rundirs[--app->rundir_count];
+	}
 }
 
 static void update_scope(struct source *source, bool has_changed)
 {
 	struct app_source *app = app_of(source);
-	recorder_desc_set_scope(&app->desc, source->recording->tracker);
-	rundir_set_update(&app->rundirs, has_changed);
+	struct recording *recording = source->recording;
+	recorder_desc_set_scope(&app->desc, recording->tracker);
+	drop_unused_rundirs(app);
+	if (app->is_published && (has_changed || app->has_new_rundir))
+		publish(app);
+	if (process_tracker_list(recording->tracker)->has_overflowed)
+		recording_report_gap(recording, &app->has_warned_of_scope,
+				     error_new("more than %d processes in scope are orphans or the "
+					       "first processes of containers; the others may not "
+					       "be traced",
+					       PUBLISHED_PROCESSES_MAX));
 }
 
 static void flush(struct source *source)
@@ -263,9 +383,9 @@ static void read_counts(struct source *source, struct count_visitor *visitor)
 
 static void stop(struct source *source)
 {
-	const struct rundir_set *rundirs = &app_of(source)->rundirs;
-	for (size_t i = 0; i < rundirs->count; i++)
-		rundir_close(rundirs->items[i]);
+	const struct app_source *app = app_of(source);
+	for (size_t i = 0; i < app->rundir_count; i++)
+		rundir_close(app->rundirs[i]);
 }
 
 static void await_writers(struct source *source)
@@ -277,8 +397,8 @@ static void await_writers(struct source *source)
 static void finish(struct source *source)
 {
 	struct app_source *app = app_of(source);
-	for (size_t i = 0; i < app->rundirs.count; i++)
-		rundir_finish(app->rundirs.items[i], app->has_awaited_writers);
+	for (size_t i = 0; i < app->rundir_count; i++)
+		rundir_finish(app->rundirs[i], app->has_awaited_writers);
 }
 
 const struct source_ops app_source_ops = {
