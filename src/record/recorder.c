@@ -5,6 +5,7 @@
 #include <sys/eventfd.h>
 #include <sys/param.h>
 
+#include "base/random.h"
 #include "record/common/recovery_manifest.h"
 #include "record/kernel/bpf_source.h"
 #include "record/user/app_source.h"
@@ -117,10 +118,22 @@ static struct error *open_output(struct recording *recording,
 	return err;
 }
 
+static void init_config(struct recorder_config *config, const struct recorder_options *options)
+{
+	*config = (struct recorder_config){
+		.scope = options->scope.kind,
+		.overwrites = options->output.form == OUTPUT_SNAPSHOTS && !options->discards,
+		.blocks = options->block_ns != 0,
+	};
+	while (!config->id)
+		random_fill(&config->id, sizeof(config->id));
+	config->lineage = options->replaces ? options->lineage : config->id;
+}
+
 static struct error *open_recording(struct recording *recording,
 				    const struct recorder_options *options, uid_t command_uid)
 {
-	recorder_config_init(&recording->config, options);
+	init_config(&recording->config, options);
 	recording->rules = &options->rules;
 	recording->contexts = options->contexts;
 	recording->channel = options->channel ? options->channel : CHANNEL_DEFAULT;
@@ -530,7 +543,8 @@ void recorder_flush(struct recorder *recorder)
 
 void recorder_clear(struct recorder *recorder)
 {
-	state_store_clear(&recorder->recording.state);
+	state_store_begin_part(&recorder->recording.state);
+	recorder->recording.state.dump.records.length = 0;
 	scoped(ring_list_destroy) struct ring_list rings = collect_rings(recorder);
 	for (size_t i = 0; i < rings.count; i++)
 		rings.items[i]->ops->clear(rings.items[i]);

@@ -6,11 +6,23 @@
 #pragma once
 
 #include "output/output.h"
-#include "record/common/recorder_config.h"
 #include "record/common/recorder_options.h"
 #include "record/common/timebase.h"
 #include "record/state/state_store.h"
 #include "target/process_tracker.h"
+
+/*
+ * The settings that a recorder derives from its options and works by. Every recorder has them,
+ * whatever it traces. They are separate from struct recorder_desc, which is only what applications
+ * read.
+ */
+struct recorder_config {
+	uint64_t id;	  /* random, and never 0 */
+	uint64_t lineage; /* the id of the first of the recorders that have replaced each other */
+	enum scope_kind scope;
+	bool overwrites; /* a full ring drops its oldest packet, and not the new event */
+	bool blocks;	 /* applications may wait for room in a ring */
+};
 
 struct recording {
 	struct recorder_config config;

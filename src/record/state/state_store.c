@@ -72,12 +72,6 @@ void state_store_complete_part(struct state_store *store)
 	symbolizer_complete(&store->symbolizer);
 }
 
-void state_store_clear(struct state_store *store)
-{
-	state_store_begin_part(store);
-	store->dump.records.length = 0;
-}
-
 void state_store_record_ends(struct state_store *store)
 {
 	for (size_t i = 0; i < store->app_threads_count; i++)

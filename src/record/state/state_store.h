@@ -76,8 +76,6 @@ void state_store_begin_part(struct state_store *store);
  * the part still lacks, and counts the threads whose names cannot be found.
  */
 void state_store_complete_part(struct state_store *store);
-/* Begins a new part, and also drops the state dump, since the earlier events are gone. */
-void state_store_clear(struct state_store *store);
 /*
  * Records in the trace which application threads have ended, zombies included, so that a report
  * does not take them for stuck.
