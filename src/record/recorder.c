@@ -27,7 +27,7 @@ enum { LISTING_TRIES = 3 };
 
 /*
  * Most operations take the sources in this order. Switching writers on or off goes in the reverse
- * order, since telling applications can take a while, and so does listing the rings.
+ * order, since telling applications can take a while. Rings are listed in the reverse order too.
  */
 static const struct source_ops *const source_table[] = { &app_source_ops, &bpf_source_ops };
 

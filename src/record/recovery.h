@@ -7,9 +7,9 @@
 struct recovery_result {
 	char *path; /* the path of the new trace, for the caller to free */
 	struct totals totals;
-	bool continues_trace; /* the killed recorder's own trace was found, and the new one
-				 continues it */
-	int64_t ended;	      /* when the recording ended, in nanoseconds since 1970 */
+	/* The killed recorder's own trace was found, and the new trace continues it. */
+	bool continues_trace;
+	int64_t ended; /* when the recording ended, in nanoseconds since 1970 */
 };
 
 /*

@@ -98,8 +98,8 @@ struct address_space_view {
 	struct address_space *reported; /* the mappings that it has reported itself, or NULL */
 	struct region *latest;		/* the region found last, unless another may overlap it */
 	uid_t reporter;
-	uint32_t
-		reporter_number; /* the reporter's number in `spaces->users`, or 0 for the kernel */
+	/* The reporter's number in `spaces->users`, or 0 for the kernel. */
+	uint32_t reporter_number;
 };
 
 /*

@@ -10,14 +10,17 @@
 
 #include "record/common/ring_cursor.h"
 
-/* Set `recording` and `is_thorough`, and zero the rest. */
+/* One pass over the rings. Set `recording`, `is_thorough` and `watermark`, and zero the rest. */
 struct drain {
 	struct recording *recording;
 	bool is_thorough; /* the drain also takes the packets that are not yet full */
 	struct ring_cursor **rings;
 	size_t ring_count;
 	uint64_t bytes; /* how many bytes waited in `rings` when they were listed */
-	/* A source that leaves events in a ring lowers this to a time before all of them. */
+	/*
+	 * The time up to which the drain takes all events. A source that leaves events in a ring
+	 * lowers this to a time before all of them.
+	 */
 	uint64_t watermark;
 	/* If not 0, a source needs another drain within this many nanoseconds. */
 	uint64_t repeat_within;

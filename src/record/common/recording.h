@@ -64,7 +64,10 @@ static inline bool recording_drains(const struct recording *recording)
 /* Makes recorder_fd() readable whenever `fd` is. A negative `fd` fails with the current errno. */
 struct error *recording_watch(const struct recording *recording, int fd);
 
-/* Returns the `room` for geometry_plan() that keeps default rings small enough for a snapshot. */
+/*
+ * Returns the free space to pass to geometry_plan(), so that rings of the default size fit in a
+ * snapshot. It is UINT64_MAX if no size limit applies.
+ */
 uint64_t recording_ring_room(const struct recording *recording);
 /* Fails if a snapshot of one source's rings with this geometry could exceed the size limit. */
 struct error *recording_check_rings_fit(const struct recording *recording,

@@ -28,8 +28,8 @@ struct manifest_progress {
 struct manifest {
 	uint32_t version;
 	uint32_t pid;
-	uint64_t
-		began_at; /* when the process wrote its first manifest, in nanoseconds since 1970 */
+	/* When the process wrote its first manifest, in nanoseconds since 1970. */
+	uint64_t began_at;
 	uint64_t recorder_id;
 	uint64_t recording_id;
 	uint64_t start;	      /* when the recorder began, by the trace's clock */

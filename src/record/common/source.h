@@ -3,10 +3,11 @@
  * programs. It switches its writers on and off, owns the rings that they write to, and converts the
  * rings' records to CTF. The recorder only calls the operations below, for each source in turn.
  *
- * To add a source, implement struct source_ops and add a row to the table in recorder.c.
+ * To add a source, implement struct source_ops, and struct ring_ops for its rings, and add a row to
+ * `source_table` in recorder.c.
  *
  * An operation is called at most a few times in each drain, and never for an event. Work on a
- * single ring goes through struct ring_ops instead.
+ * single ring, such as moving or copying its records, goes through struct ring_ops instead.
  */
 #pragma once
 
@@ -33,15 +34,19 @@ struct source_ops {
 	/* Setting up. */
 
 	/*
-	 * Creates the source, whose writers stay off. `command_uid` is as for recorder_create().
-	 * `*ret` is set, and must be destroyed, after a failure too.
+	 * Creates the source, whose writers stay off, and sets its `ops` and `recording`.
+	 * `command_uid` is the user whose buffers are sure to be needed. It sets `*ret` even if it
+	 * fails, and the recorder then destroys that source.
 	 */
 	struct error *(*create)(struct recording *recording, const struct recorder_options *options,
 				uid_t command_uid, struct source **ret);
 	void (*destroy)(struct source *source);
 	/* Begins tracing. In a COMMAND scope, a source may put that off until `admit_command`. */
 	struct error *(*start)(struct source *source);
-	/* Takes the COMMAND's process before its exec, as recorder_admit_command() describes. */
+	/*
+	 * Prepares to trace the child `command`, which is about to exec. If the source fills in
+	 * `gate`, the child sets that bit just before its exec.
+	 */
 	struct error *(*admit_command)(struct source *source, pid_t command,
 				       struct scope_bit *gate);
 
@@ -54,9 +59,12 @@ struct source_ops {
 	 * `old`, which is of the same kind. Each event must go to exactly one of the two.
 	 */
 	void (*take_over)(struct source *source, struct source *old);
-	/* Optional. Frees what a source that is paused for good would keep from other recorders. */
+	/* Optional. The source is paused for good, and frees what other recorders could need. */
 	void (*retire)(struct source *source);
-	/* Optional. Returns whether `change_rules` could adopt these rules. */
+	/*
+	 * Optional. Returns whether `change_rules` could adopt `rules`. If this operation is NULL,
+	 * `change_rules` may be too, and new rules always need a new recorder.
+	 */
 	bool (*can_change_rules)(const struct source *source, const struct rules *rules);
 	/* Adopts `recording->rules`, which take effect at the next call of `pause`. */
 	void (*change_rules)(struct source *source);
@@ -65,7 +73,10 @@ struct source_ops {
 
 	/* Appends all the source's rings to `rings`. */
 	void (*collect_rings)(const struct source *source, struct ring_list *rings);
-	/* Fixes how far each ring is to be read, and passes the ring to drain_add_ring(). */
+	/*
+	 * Begins a drain: loads each ring's `head`, and passes the ring to drain_add_ring(). It may
+	 * be called again for the same drain. A flight recorder's rings are not listed.
+	 */
 	void (*list_rings)(struct source *source, struct drain *drain);
 	/*
 	 * Writes the listed rings' records to the trace with drain_ring(), and then the names that
@@ -83,18 +94,21 @@ struct source_ops {
 	 */
 	uint64_t (*poll)(struct source *source, uint64_t now, bool has_scanned);
 	/*
-	 * Optional. Takes a process of a -p or --cgroup scope, as a member_visitor does. It may
-	 * fail only before `start`.
+	 * Optional. Is called for each new process in a -p or --cgroup scope, and again at a few
+	 * later polls. It may fail only before `start`.
 	 */
 	struct error *(*add_process)(struct source *source, const struct process *process);
-	/* Optional. Follows each poll of the process tracker, whose result is `has_changed`. */
+	/*
+	 * Optional. Is called after each poll of the process tracker. `has_changed` says that
+	 * applications must decide again whether they are in scope.
+	 */
 	void (*update_scope)(struct source *source, bool has_changed);
 	/* Optional. Adds the state of processes to the trace, or to the snapshots to come. */
 	struct error *(*dump_state)(struct source *source);
 
 	/* Rotation and snapshots. */
 
-	/* Follows a thorough drain, and writes what that has left, such as the latest losses. */
+	/* Before a session rotates, writes what a thorough drain has left, such as new losses. */
 	void (*flush)(struct source *source);
 	/* Writes each ring's `copy` to the open snapshot, with ring_cursor_write_copy(). */
 	void (*write_copies)(struct source *source);

@@ -42,7 +42,7 @@ struct state_store {
 	struct code_name_receiver receiver; /* passes the symbolizer's names to `output` */
 	struct output *output;
 	bool is_snapshot; /* the recorder is a flight recorder */
-	unsigned part;	  /* rises with each part, so that caches of names can tell */
+	unsigned part;	  /* rises with each new part, which makes caches of names stale */
 	struct symbolizer symbolizer;
 	struct app_threads **app_threads; /* a table for each application buffer */
 	size_t app_threads_count;
@@ -52,7 +52,7 @@ struct state_store {
 };
 
 /*
- * Sets up a zeroed store that writes names to `output`. `clock_offset` is trace_clock_offset(). The
+ * Sets up a store that writes names to `output`. `clock_offset` is trace_clock_offset(). The
  * store must not be moved afterwards.
  */
 void state_store_init(struct state_store *store, struct output *output, int64_t clock_offset,

@@ -53,6 +53,7 @@ static bool take_records(struct ring_cursor *cursor, uint64_t size)
 	return true;
 }
 
+/* Copies the ring's newest `size` bytes or so, but none from before the position `from`. */
 static void copy_from(struct app_ring *ring, uint64_t from, uint64_t size)
 {
 	struct live_ring live = {

@@ -20,7 +20,7 @@ struct app_ring {
 	uint64_t owner; /* the writer that held a locked ring at the last app_ring_reclaim() */
 };
 
-/* Prepares a ring that has memory, and whose other members are set, for reading into `stream`. */
+/* Prepares a ring for reading into `stream`. Set the members from `recording` to `transcoder`. */
 void app_ring_open(struct app_ring *ring, struct ctf_stream *stream, uint32_t cpu);
 
 /* Tells writers that the ring is free up to the position `tail`, and wakes any that wait. */

@@ -305,8 +305,7 @@ static struct error *add_process(struct source *source, const struct process *pr
 			recording_report_gap(source->recording, &app->has_warned_of_scope,
 					     error_context(err,
 							   "cannot reach the run directory of "
-							   "process "
-							   "%u",
+							   "process %u",
 							   process->pid));
 			return NULL;
 		}
