@@ -67,8 +67,7 @@ struct ring_ops {
 	 */
 	uint64_t (*keep_state)(struct ring_cursor *cursor);
 
-	/* Notes that the events so far are not needed again, and empties a flight recorder's ring.
-	 */
+	/* Notes that the events so far are not needed again. A flight recorder discards them. */
 	void (*clear)(struct ring_cursor *cursor);
 	/* Adds the ring to `usage`, with ring_usage_add(). */
 	void (*measure)(const struct ring_cursor *cursor, struct ring_usage *usage);
