@@ -17,7 +17,7 @@ enum { JOBS = 16 };
 
 /* Files are taken to fill whole blocks of this size. */
 #define DISK_BLOCK_SIZE (4 * KIB)
-/* Beyond this, the further lines of a sidecar file are dropped. */
+/* Beyond this, the further lines of a sidecar file are dropped, which counts as a failure. */
 #define BACKLOG_FILE_MAX (16 * MIB)
 
 /* What could not yet be written to a file that packets depend on. */
@@ -112,7 +112,8 @@ static struct error *write_file(struct spool *spool, struct spool_file *file,
 	return NULL;
 }
 
-static void add_to_backlog(struct spool *spool, struct spool_file *file,
+/* Returns false if the backlog has no room for the contents, which are then dropped. */
+static bool add_to_backlog(struct spool *spool, struct spool_file *file,
 			   const struct text *contents, bool is_replacement)
 {
 	struct backlog_entry *entry = spool->backlog;
@@ -125,8 +126,10 @@ static void add_to_backlog(struct spool *spool, struct spool_file *file,
 	entry = &spool->backlog[index];
 	if (is_replacement)
 		entry->contents.length = 0;
-	if (entry->contents.length < BACKLOG_FILE_MAX)
-		text_add(&entry->contents, contents->data, contents->length);
+	if (entry->contents.length >= BACKLOG_FILE_MAX)
+		return false;
+	text_add(&entry->contents, contents->data, contents->length);
+	return true;
 }
 
 static struct error *write_backlog(struct spool *spool, uint64_t event_bytes)
@@ -193,8 +196,14 @@ static struct error *write_job(struct spool *spool, struct job *job)
 	struct text contents = is_replacement ? job->replacement : block_contents(&job->block);
 	if (!contents.length)
 		return NULL;
-	add_to_backlog(spool, job->file, &contents, is_replacement);
+	bool is_kept = add_to_backlog(spool, job->file, &contents, is_replacement);
 	struct error *err = write_backlog(spool, 0);
+	if (!is_kept) {
+		int code = err ? err->code : ENOBUFS;
+		error_destroy(err);
+		return error_os(code, "cannot write '%s', and some of its lines are lost",
+				job->file->name);
+	}
 	// The events that follow may get an old part deleted, so nothing has failed yet.
 	struct retention_state retained = retention_state(spool->retention);
 	if (!err || !is_disk_full(err->code) || !retention_has_limit(spool->retention) ||

@@ -9,6 +9,7 @@
  *    Later blocks are still tried, so a trace goes on when the disk has room again.
  *  - Metadata and sidecar lines that cannot be written are kept in a backlog. No packet is written
  *    before the backlog is, so every packet on the disk can be read and named.
+ *  - The backlog has a limited size. Dropping sidecar lines that do not fit counts as a failure.
  *  - A file that has no directory yet waits in the backlog, and holds up no other file.
  */
 #pragma once

@@ -206,6 +206,27 @@ TEST(a_file_without_a_directory_waits_and_holds_up_no_other)
 	assert_contents("sidecar", "name\n");
 }
 
+TEST(lines_that_overflow_the_backlog_are_a_failure)
+{
+	scoped(fixture_destroy) struct fixture fixture;
+	fixture_init(&fixture);
+	// Waiting for a directory is no failure of the spool's, so only the dropped lines can be.
+	fixture.sidecar.dir_fd = -1;
+	scoped_text struct text line = { 0 };
+	while (line.length < SINK_BLOCK_SIZE)
+		text_putc(&line, '\n');
+	for (size_t size = 0; size < 16 << 20; size += line.length)
+		append_line(&fixture, text_string(&line));
+	spool_wait(fixture.spool);
+	assert_null(spool_status(fixture.spool).failure);
+
+	append_line(&fixture, "name\n");
+	spool_wait(fixture.spool);
+	const struct error *failure = spool_status(fixture.spool).failure;
+	assert_non_null(failure);
+	assert_non_null(strstr(failure->message, "'sidecar', and some of its lines are lost"));
+}
+
 TEST(a_halted_spool_drops_and_counts_until_it_resumes)
 {
 	scoped(fixture_destroy) struct fixture fixture;
@@ -231,6 +252,7 @@ int main(void)
 			a_stream_whose_first_block_was_dropped_still_begins_with_an_empty_packet),
 		scratch_test(no_packet_is_written_before_the_backlog),
 		scratch_test(a_file_without_a_directory_waits_and_holds_up_no_other),
+		scratch_test(lines_that_overflow_the_backlog_are_a_failure),
 		scratch_test(a_halted_spool_drops_and_counts_until_it_resumes),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
