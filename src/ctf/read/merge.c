@@ -133,7 +133,6 @@ const struct event *merge_next(struct merge *merge)
 			return merge_run_first(merge);
 	}
 	merge->has_returned_first = false;
-
 	return NULL;
 }
 

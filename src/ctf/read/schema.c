@@ -366,7 +366,7 @@ static bool has_exact_packet_times(const struct trace_class *trace)
 	       (major > 2 || (major == 2 && environment_number(trace, "tracer_minor", 0) >= 11));
 }
 
-static struct error *load_environment(struct schema *schema, const struct trace_class *trace)
+static void load_environment(struct schema *schema, const struct trace_class *trace)
 {
 	uint64_t version = environment_number(trace, "weft_format", 0);
 	schema->is_from_weft = version;
@@ -381,11 +381,6 @@ static struct error *load_environment(struct schema *schema, const struct trace_
 				    xasprintf("%s %s", environment_text(trace, "trace_name"),
 					      environment_text(trace, "trace_creation_datetime"));
 	schema->kernel_release = xstrdup(environment_text(trace, "kernel_release"));
-	if (version > TRACE_FORMAT_VERSION)
-		return error_new("it has format %" PRIu64 ", and this weft reads up to %d; upgrade "
-				 "weft",
-				 version, TRACE_FORMAT_VERSION);
-	return NULL;
 }
 
 static struct error *load_classes(struct schema *schema, const struct trace_class *trace)
@@ -415,7 +410,7 @@ struct error *schema_parse(struct schema *schema, struct text *metadata)
 	*schema = (struct schema){ .clock_uuid = xstrdup("") };
 	struct error *err = metadata_file_parse(metadata, &schema->classes);
 	// Even a schema that cannot be used has its strings.
-	error_keep_first(&err, load_environment(schema, &schema->classes));
+	load_environment(schema, &schema->classes);
 	if (!err)
 		err = load_classes(schema, &schema->classes);
 	if (!schema->has_nested)
@@ -432,7 +427,6 @@ struct error *schema_load(struct schema *schema, const char *directory)
 	if (code)
 		return error_os(code, "cannot read '%s'", path);
 	struct error *err = schema_parse(schema, &source);
-
 	return err ? error_context(err,
 				   "'%s' is damaged, or is in a form that this weft cannot read",
 				   path) :
@@ -485,7 +479,6 @@ void schema_destroy(struct schema *schema)
 	free(schema->events);
 	free(schema->recording);
 	free(schema->kernel_release);
-
 	free(schema->clock_uuid);
 	trace_class_destroy(&schema->classes);
 }

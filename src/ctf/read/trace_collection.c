@@ -67,11 +67,33 @@ static struct opened_trace *add_trace(struct trace_collection *collection,
 	return *array_push(collection->traces, collection->trace_count) = added;
 }
 
+/* Reads the account in a directory. Returns false if the directory has no file of losses. */
+static bool read_account(const char *directory, struct part_account *ret)
+{
+	scoped_free char *path = sidecar_path(directory, TRACE_LOSSES_FILE);
+	scoped_text struct text text = { 0 };
+	if (file_read(AT_FDCWD, path, 64 * KIB, &text))
+		return false;
+	*ret = part_account_parse(text_string(&text));
+	return true;
+}
+
+/* Reads the nearest account in or above a trace's directory, which the search may not reach. */
+static void find_account(const char *directory, struct part_account *ret)
+{
+	scoped_text struct text path = { 0 };
+	text_puts(&path, directory);
+	for (int up = 0; up <= TRACE_DEPTH_MAX && !read_account(text_string(&path), ret); up++)
+		text_puts(&path, "/..");
+}
+
 static struct error *load_schema(struct trace_collection *collection, struct opened_trace *trace,
 				 const char *directory)
 {
 	struct schema *schema = &trace->schema;
 	struct error *err = schema_load(schema, directory);
+	if (schema->is_from_weft)
+		find_account(directory, &trace->account);
 	if (err)
 		return err;
 	// Traces of one boot share a clock, and must stay in its order if the date was set between.
@@ -81,52 +103,6 @@ static struct error *load_schema(struct trace_collection *collection, struct ope
 	add_types(collection, schema, 0);
 	trace->is_usable = true;
 	return NULL;
-}
-
-static bool lacks_account(const struct opened_trace *trace, int depth)
-{
-	return trace->schema.is_from_weft && !trace->has_account &&
-	       trace->depth - depth <= TRACE_DEPTH_MAX;
-}
-
-/*
- * Reads the account of a directory that lies at `depth`, and gives it to the traces from `first` on
- * that have no nearer one. Returns false if the directory has no file of losses.
- */
-static bool load_account(struct trace_collection *collection, const char *directory, int depth,
-			 size_t first, struct part_account *ret)
-{
-	scoped_free char *path = sidecar_path(directory, TRACE_LOSSES_FILE);
-	scoped_text struct text text = { 0 };
-	if (file_read(AT_FDCWD, path, 64 * KIB, &text))
-		return false;
-	*ret = part_account_parse(text_string(&text));
-	for (size_t i = first; i < collection->trace_count; i++) {
-		struct opened_trace *trace = collection->traces[i];
-		if (lacks_account(trace, depth)) {
-			trace->account = *ret;
-			trace->has_account = true;
-		}
-	}
-	return true;
-}
-
-/* The user may have named only some of a part's traces, whose account then lies further up. */
-static void load_outer_accounts(struct trace_collection *collection, const char *directory,
-				size_t first)
-{
-	scoped_text struct text path = { 0 };
-	text_puts(&path, directory);
-	for (int depth = -1;; depth--) {
-		bool is_needed = false;
-		for (size_t i = first; i < collection->trace_count; i++)
-			is_needed |= lacks_account(collection->traces[i], depth);
-		if (!is_needed)
-			return;
-		text_puts(&path, "/..");
-		load_account(collection, text_string(&path), depth, first,
-			     &(struct part_account){ 0 });
-	}
 }
 
 /* Gives a directory's pauses to the traces from `first` on that have none from a nearer file. */
@@ -144,8 +120,7 @@ static void load_pauses(struct trace_collection *collection, const char *directo
 }
 
 /* Reads the sidecar files of a directory. The traces from `first` on lie below that directory. */
-static void load_sidecars(struct trace_collection *collection, const char *directory, int depth,
-			  size_t first)
+static void load_sidecars(struct trace_collection *collection, const char *directory, size_t first)
 {
 	scoped_free char *threads = sidecar_path(directory, TRACE_THREADS_FILE);
 	scoped_free char *symbols = sidecar_path(directory, TRACE_SYMBOLS_FILE);
@@ -155,7 +130,7 @@ static void load_sidecars(struct trace_collection *collection, const char *direc
 	code_names_load(&collection->code_names, symbols);
 	load_pauses(collection, directory, first);
 	struct part_account account;
-	if (load_account(collection, directory, depth, first, &account)) {
+	if (read_account(directory, &account)) {
 		collection->recorded_events += account.recorded;
 		collection->is_unfinished |= !account.is_written;
 	}
@@ -182,8 +157,7 @@ static void search_directory(struct directory_search *search, const char *direct
 		return;
 	}
 	if (has_file(directory, CTF_METADATA_FILE, &info)) {
-		trace = add_trace(collection, (struct opened_trace){ .depth = depth,
-								     .device = info.st_dev,
+		trace = add_trace(collection, (struct opened_trace){ .device = info.st_dev,
 								     .inode = info.st_ino });
 		add_fault(search, load_schema(collection, trace, directory));
 		if (!trace->is_usable)
@@ -205,16 +179,14 @@ static void search_directory(struct directory_search *search, const char *direct
 		free(entries[i]);
 	}
 	if (collection->trace_count > first_below)
-		load_sidecars(collection, directory, depth, first_below);
+		load_sidecars(collection, directory, first_below);
 }
 
 struct error *trace_collection_search(struct trace_collection *collection, const char *directory,
 				      damage_handler *on_damage, void *argument)
 {
 	struct directory_search search = { .collection = collection };
-	size_t first = collection->trace_count;
 	search_directory(&search, directory, 0);
-	load_outer_accounts(collection, directory, first);
 	pauses_merge(&collection->pauses);
 	struct error *err = NULL;
 	for (size_t i = 0; i < search.fault_count; i++) {

@@ -1,6 +1,6 @@
 /*
  * The traces that one reader has opened, with all that is known of them besides their events: their
- * schemas, their event types, and what their sidecar files say. Each sidecar file is read once.
+ * schemas, their event types, and what their sidecar files say.
  */
 #pragma once
 
@@ -19,9 +19,7 @@ struct opened_trace {
 	bool is_usable; /* its metadata could be read; otherwise it has no streams and no types */
 	struct stream_file *streams; /* none for a trace in memory */
 	size_t stream_count;
-	bool has_account;	     /* a file of losses was found for it, even an empty one */
-	struct part_account account; /* of the part that it belongs to; otherwise zeros */
-	int depth;		     /* how far below the searched directory it lies */
+	struct part_account account; /* of the part that holds the trace; zeros if it has none */
 	dev_t device;		     /* `device` and `inode` identify its metadata file */
 	ino_t inode;
 };

@@ -1,6 +1,9 @@
 #include "ctf/read/classes/trace_class.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
+
+#include "ctf/common/format.h"
 
 void *trace_class_keep(struct trace_class *trace, void *memory)
 {
@@ -38,4 +41,13 @@ const char *environment_text(const struct trace_class *trace, const char *key)
 {
 	const struct environment_entry *entry = find_entry(trace, key);
 	return entry && entry->text ? entry->text : "";
+}
+
+struct error *environment_check_format(const struct trace_class *trace)
+{
+	uint64_t version = environment_number(trace, "weft_format", 0);
+	if (version <= TRACE_FORMAT_VERSION)
+		return NULL;
+	return error_new("it has format %" PRIu64 ", and this weft reads up to %d; upgrade weft",
+			 version, TRACE_FORMAT_VERSION);
 }

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "base/error.h"
 #include "ctf/read/classes/field_class.h"
 
 /* One of the facts that a tracer states about a trace, such as its host's name. */
@@ -43,8 +44,8 @@ struct event_class {
 /* A zeroed trace class is empty. */
 struct trace_class {
 	const char *uuid;
-	enum byte_order
-		byte_order; /* of the numbers that state none; little-endian unless ORDER_BIG */
+	/* The order of the numbers that state none. It is little-endian unless it is ORDER_BIG. */
+	enum byte_order byte_order;
 	const struct field_class *packet_header;
 	struct environment_entry *environment;
 	size_t environment_count;
@@ -67,3 +68,8 @@ void trace_class_destroy(struct trace_class *trace);
 uint64_t environment_number(const struct trace_class *trace, const char *key, uint64_t otherwise);
 /* Returns the text that the environment has under a key, or "" if it has none. */
 const char *environment_text(const struct trace_class *trace, const char *key);
+/*
+ * Returns an error if the environment says that a newer Weft wrote the trace, in a format that this
+ * one cannot read. A front end calls this as soon as it has filled in the environment.
+ */
+struct error *environment_check_format(const struct trace_class *trace);

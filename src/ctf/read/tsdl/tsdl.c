@@ -5,16 +5,17 @@
 #include "base/units.h"
 #include "ctf/read/tsdl/tsdl_parser.h"
 
-static void set_environment(struct trace_class *trace, const struct tsdl_entries *entries)
+/* Each "env" block replaces the earlier ones, but any of them can have the trace refused. */
+static struct error *set_environment(struct trace_class *trace, const struct tsdl_entries *entries)
 {
 	trace->environment_count = 0;
 	for (size_t i = 0; i < entries->count; i++) {
 		const struct tsdl_entry *entry = &entries->items[i];
-		if (!entry->type)
-			*array_push(trace->environment, trace->environment_count) =
-				(struct environment_entry){ entry->key, entry->text,
-							    entry->number };
+		*array_push(trace->environment, trace->environment_count) =
+			(struct environment_entry){ entry->key, entry->type ? "" : entry->text,
+						    entry->number };
 	}
+	return environment_check_format(trace);
 }
 
 static struct error *set_trace(struct trace_class *trace, const struct tsdl_entries *entries)
@@ -75,11 +76,13 @@ struct error *tsdl_read(const char *text, struct trace_class *trace)
 {
 	struct tsdl_document document;
 	struct error *err = tsdl_parse(text, trace, &document);
+	// The environment comes first, since a newer format would explain any other error.
+	for (size_t i = 0; i < document.block_count && !err; i++)
+		if (strcmp(document.blocks[i].kind, "env") == 0)
+			err = set_environment(trace, &document.blocks[i].entries);
 	for (size_t i = 0; i < document.block_count && !err; i++) {
 		const struct tsdl_block *block = &document.blocks[i];
-		if (strcmp(block->kind, "env") == 0)
-			set_environment(trace, &block->entries);
-		else if (strcmp(block->kind, "trace") == 0)
+		if (strcmp(block->kind, "trace") == 0)
 			err = set_trace(trace, &block->entries);
 		else if (strcmp(block->kind, "clock") == 0)
 			err = add_clock(trace, &block->entries);
