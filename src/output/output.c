@@ -10,13 +10,14 @@
 #include "output/part_tracker.h"
 #include "output/sidecar_writer.h"
 #include "output/trace_clock.h"
-#include "sink/size_limit.h"
+#include "sink/file_sink.h"
 
 /* After a failure, the least time between two attempts to make up for it. */
 #define RETRY_PERIOD (100 * NS_PER_MS)
 
 struct output {
 	struct trace_sink *sink;
+	struct file_sink *files; /* the same sink if it writes to a directory, and otherwise NULL */
 	enum part_scheme scheme;
 	const struct output_observer *observer;
 	char *session_name;
@@ -25,7 +26,6 @@ struct output {
 	struct part_tracker part;
 	struct output_counters counters;
 
-	uint64_t snapshot_limit; /* or 0 */
 	uint64_t trimmed_events; /* of all the snapshots */
 	uint64_t next_retry;
 	/* The writers' count of bytes and the sink's count of failures when the open part began. */
@@ -63,6 +63,28 @@ static enum part_scheme choose_scheme(const struct output_options *options)
 	}
 }
 
+static struct delivery_status get_status(const struct output *output)
+{
+	return delivery_status(&output->sink->delivery);
+}
+
+static void flush_sink(struct output *output)
+{
+	output->sink->ops->flush(output->sink);
+}
+
+static void retry_directories(struct output *output)
+{
+	if (output->files)
+		file_sink_retry_directories(output->files);
+}
+
+/* Returns NULL unless old parts are deleted to keep to a size. */
+static struct size_limit *get_size_limit(const struct output *output)
+{
+	return output->files ? output->files->size_limit : NULL;
+}
+
 static bool takes_snapshots(const struct output *output)
 {
 	return output->scheme == PARTS_SNAPSHOTS || output->scheme == PARTS_SESSION_SNAPSHOTS;
@@ -70,7 +92,8 @@ static bool takes_snapshots(const struct output *output)
 
 static void limit_snapshots(struct output *output, uint64_t max_size)
 {
-	output->snapshot_limit = max_size;
+	if (output->files)
+		output->files->max_part_size = max_size;
 	output->writers.origin.trim_step = max_size ? MAX(max_size / 64, KIB) : 0;
 }
 
@@ -91,6 +114,7 @@ struct error *output_create(const struct output_options *options, uid_t uid,
 	struct output *output = xcalloc(1, sizeof(*output));
 	*output = (struct output){
 		.sink = sink,
+		.files = sink_as_files(sink),
 		.scheme = scheme,
 		.observer = options->observer,
 		.session_name = string_copy(options->name),
@@ -115,7 +139,7 @@ struct error *output_create(const struct output_options *options, uid_t uid,
 	else
 		output_open_part(output);
 
-	sink_flush(sink, false);
+	flush_sink(output);
 	const struct error *failure = output_failure(output);
 	if (!failure) {
 		*ret = output;
@@ -131,10 +155,10 @@ void output_destroy(struct output *output)
 {
 	if (!output)
 		return;
-	sink_flush(output->sink, false);
+	flush_sink(output);
 	trace_writers_destroy(&output->writers);
 	sidecar_writer_destroy(&output->sidecars);
-	output->sink->ops->destroy(output->sink);
+	sink_destroy(output->sink);
 	error_destroy(output->close_failure);
 	free(output->session_name);
 	free(output);
@@ -213,22 +237,21 @@ void output_flush_sidecars(struct output *output)
 
 void output_flush(struct output *output, uint64_t time)
 {
-	sink_retry(output->sink);
+	retry_directories(output);
 	trace_writers_flush(&output->writers, time);
 	output_flush_sidecars(output);
-	sink_flush(output->sink, false);
+	flush_sink(output);
 }
 
 struct totals output_totals(struct output *output)
 {
-	struct sink_status status = sink_status(output->sink);
+	struct delivery_status status = get_status(output);
 	if (output->is_finished) {
 		output->final_totals.bytes = status.bytes;
 		return output->final_totals;
 	}
 	const struct ctf_totals *written = &output->writers.totals;
 	const struct output_counters *counters = &output->counters;
-	struct sink_usage usage = sink_usage(output->sink);
 	struct totals totals = {
 		.events = written->events - status.unwritten_events,
 		.bytes = status.bytes,
@@ -239,11 +262,14 @@ struct totals output_totals(struct output *output)
 		.state_dump_events = counters->state_dump_events,
 		.clamped = written->clamped,
 		.unbinned = counters->unbinned,
-		.deleted = output->trimmed_events + usage.deleted_events,
-		.parts = usage.parts,
-		.deleted_for_disk = usage.deleted_for_disk,
-		.exceeds_limit = usage.exceeds_limit,
 	};
+	if (output->files) {
+		struct retention_state retained = retention_state(output->files->retention);
+		totals.deleted = output->trimmed_events + retained.deleted_events;
+		totals.deleted_for_disk = retained.bytes_when_full != 0;
+		totals.parts = output->files->numbered_parts;
+		totals.exceeds_limit = output->files->exceeds_limit;
+	}
 	memcpy(totals.lost, written->lost, sizeof(totals.lost));
 	totals.lost[LOSS_WRITE_FAILED] = status.unwritten_events;
 	for (int loss = 0; loss < LOSS_COUNT; loss++) {
@@ -255,7 +281,7 @@ struct totals output_totals(struct output *output)
 
 const struct error *output_failure(struct output *output)
 {
-	return sink_status(output->sink).failure;
+	return get_status(output).failure;
 }
 
 /* Opening and closing parts */
@@ -268,8 +294,8 @@ static void open_part_at(struct output *output, const char *path)
 		output->part.before.lost[loss] -=
 			trace_writers_count_waiting(&output->writers, loss);
 	output->packet_bytes_before = output->writers.totals.bytes;
-	output->failed_writes_before = sink_status(output->sink).failed_writes;
-	sink_begin_part(output->sink, path);
+	output->failed_writes_before = get_status(output).failed_writes;
+	output->sink->ops->begin_part(output->sink, path);
 	trace_writers_begin_part(&output->writers);
 	sidecar_writer_begin_part(&output->sidecars);
 }
@@ -295,6 +321,25 @@ static uint64_t find_part_end(const struct output *output, uint64_t time)
 				     output->writers.totals.last_event);
 }
 
+/* Has the open part report the blocks that the sink has dropped. */
+static void report_unwritten(struct output *output)
+{
+	flush_sink(output);
+	// Readers would not find a report in a trace without metadata, so then the losses wait.
+	if (!get_status(output).has_losses ||
+	    (output->files && !file_sink_has_metadata(output->files)))
+		return;
+	struct sink_losses losses = delivery_take_losses(&output->sink->delivery);
+	trace_writers_report_unwritten(&output->writers, &losses);
+	flush_sink(output);
+}
+
+/* Returns false if the open part's file of losses could not be made. */
+static bool takes_account(const struct output *output)
+{
+	return !output->files || output->files->account_fd >= 0;
+}
+
 /* Writes all that a part needs to be whole, once its streams have reached the sink. */
 static struct error *complete_part(struct output *output, uint64_t end, bool is_continued)
 {
@@ -303,8 +348,9 @@ static struct error *complete_part(struct output *output, uint64_t end, bool is_
 	part_tracker_format_account(&output->part, &totals, end, is_continued, &account);
 	// The account goes first, since it frees the reserve from which the rest takes its room.
 	struct error *err = output->sink->ops->write_account(output->sink, &account);
-	trace_writers_report_unwritten(&output->writers);
-	sink_flush(output->sink, true);
+	report_unwritten(output);
+	if (output->files)
+		spool_write_backlog(output->files->spool, false);
 	return err;
 }
 
@@ -314,10 +360,12 @@ static void close_part(struct output *output, uint64_t time, bool is_last)
 	struct part_tracker *part = &output->part;
 	trace_writers_end_part(&output->writers);
 	sidecar_writer_end_part(&output->sidecars, output->writers.totals.last_event);
-	part->trimmed_events = sink_fit_part(sink, output->snapshot_limit);
+	flush_sink(output);
+	delivery_resume(&sink->delivery);
+	part->trimmed_events = output->files ? file_sink_fit_part(output->files) : 0;
 	output->trimmed_events += part->trimmed_events;
 	uint64_t end = find_part_end(output, time);
-	if (sink_status(sink).takes_account) {
+	if (takes_account(output)) {
 		error_keep_first(&output->close_failure, complete_part(output, end, !is_last));
 		// A chunk follows the previous one. A snapshot goes back as far as the rings do.
 		if (!takes_snapshots(output))
@@ -325,10 +373,11 @@ static void close_part(struct output *output, uint64_t time, bool is_last)
 	}
 	struct totals totals = output_totals(output);
 	error_keep_first(&output->close_failure,
-			 sink_end_part(sink, part_tracker_count_events(part, &totals), is_last));
+			 sink->ops->end_part(sink, part_tracker_count_events(part, &totals),
+					     is_last));
 	part_tracker_close(part);
 	output->last_part.end = end;
-	output->last_part.has_failed = sink_status(sink).failed_writes !=
+	output->last_part.has_failed = get_status(output).failed_writes !=
 				       output->failed_writes_before;
 	output->final_totals = output_totals(output);
 	output->is_finished = is_last;
@@ -342,20 +391,21 @@ void output_close_part(struct output *output, uint64_t time)
 struct closed_part output_last_part(const struct output *output)
 {
 	struct closed_part part = output->last_part;
-	part.path = output->sink->part_path;
+	part.path = output->files ? output->files->part.path : output_path(output);
 	return part;
 }
 
 struct error *output_finish(struct output *output, uint64_t time)
 {
-	sink_retry(output->sink);
+	retry_directories(output);
 	close_part(output, time, true);
 	return take_ptr(&output->close_failure);
 }
 
 void output_discard(struct output *output)
 {
-	sink_discard(output->sink);
+	if (output->files)
+		file_sink_discard(output->files);
 }
 
 /* Failures and size limits */
@@ -370,16 +420,16 @@ static bool is_time_to_retry(struct output *output)
 }
 
 /* Returns the sink's status from before anything was written again. */
-static struct sink_status retry_writes(struct output *output)
+static struct delivery_status retry_writes(struct output *output)
 {
-	struct trace_sink *sink = output->sink;
-	sink_retry(sink);
-	struct sink_status status = sink_status(sink);
-	if (!status.is_failing && (status.has_losses || status.lacks_reserve) &&
+	retry_directories(output);
+	struct delivery_status status = get_status(output);
+	bool lacks_reserve = output->files && output->files->lacks_reserve;
+	if (!status.is_failing && (status.has_losses || lacks_reserve) &&
 	    output->writers.is_in_part && is_time_to_retry(output)) {
-		trace_writers_report_unwritten(&output->writers);
-		if (status.lacks_reserve)
-			sink->ops->reserve_account(sink);
+		report_unwritten(output);
+		if (lacks_reserve)
+			file_sink_reserve_account(output->files);
 	}
 	return status;
 }
@@ -394,29 +444,29 @@ static uint64_t count_packet_bytes(const struct output *output)
 	return output->writers.totals.bytes - output->packet_bytes_before;
 }
 
-static bool should_end_chunk(struct output *output, const struct sink_status *status,
+static bool should_end_chunk(struct output *output, const struct delivery_status *status,
 			     uint64_t owed_bytes)
 {
-	const struct size_limit *limit = output->sink->size_limit;
+	const struct size_limit *limit = get_size_limit(output);
 	// New files can cure such failures as a file that is too large, or one that was removed.
 	bool needs_new_files = status->is_failing && !status->is_disk_full;
 	if (!needs_new_files &&
 	    !size_limit_chunk_is_full(limit, count_packet_bytes(output), owed_bytes))
 		return false;
-	sink_flush(output->sink, false);
+	flush_sink(output);
 	// Names can fill a chunk before its events have filled one block.
 	if (!status->is_failing && !size_limit_chunk_has_events(limit))
 		output_flush(output, 0);
 	if (!size_limit_chunk_has_events(limit))
 		return false;
 	// On a full disk, a new chunk helps only if that lets this one be deleted.
-	struct sink_status latest = sink_status(output->sink);
+	struct delivery_status latest = get_status(output);
 	return !latest.is_failing || !latest.is_disk_full || size_limit_needs_old_chunk(limit);
 }
 
 bool output_should_rotate(struct output *output, uint64_t owed_bytes)
 {
-	struct sink_status status = retry_writes(output);
+	struct delivery_status status = retry_writes(output);
 	if (output->scheme != PARTS_CHUNKS)
 		return false;
 	// The sink is halted if the chunk could not be set up, which a new chunk tries again.
@@ -431,14 +481,14 @@ bool output_should_rotate(struct output *output, uint64_t owed_bytes)
 uint64_t output_flush_chunk(struct output *output)
 {
 	output_flush(output, 0);
-	struct sink_status status = sink_status(output->sink);
+	struct delivery_status status = get_status(output);
 	return status.is_failing || status.is_halted ? 0 : output->writers.totals.last_event;
 }
 
 bool output_extend_chunk(struct output *output, uint64_t owed_bytes)
 {
 	bool extends = output_deletes_chunks(output) &&
-		       size_limit_extend_chunk(output->sink->size_limit, count_packet_bytes(output),
+		       size_limit_extend_chunk(get_size_limit(output), count_packet_bytes(output),
 					       owed_bytes);
 	output->part.ends_for_size = !extends;
 	return extends;
@@ -446,18 +496,18 @@ bool output_extend_chunk(struct output *output, uint64_t owed_bytes)
 
 bool output_deletes_chunks(const struct output *output)
 {
-	return output->scheme == PARTS_CHUNKS && output->sink->size_limit;
+	return output->scheme == PARTS_CHUNKS && get_size_limit(output);
 }
 
 uint64_t output_catch_up_room(const struct output *output)
 {
-	return output_deletes_chunks(output) ? size_limit_capacity(output->sink->size_limit) / 4 :
+	return output_deletes_chunks(output) ? size_limit_capacity(get_size_limit(output)) / 4 :
 					       UINT64_MAX;
 }
 
 uint64_t output_snapshot_room(struct output *output)
 {
-	struct size_limit *limit = output->sink->size_limit;
+	struct size_limit *limit = get_size_limit(output);
 	return limit ? size_limit_snapshot_room(limit) : UINT64_MAX;
 }
 
@@ -471,12 +521,14 @@ void output_open_snapshot(struct output *output, const char *path, uint64_t max_
 
 void output_clear_failure(struct output *output)
 {
-	output->sink->ops->clear_failure(output->sink, true);
+	flush_sink(output);
+	delivery_take_losses(&output->sink->delivery);
+	delivery_clear_failure(&output->sink->delivery);
 }
 
 struct error *output_set_complete(struct output *output, bool is_complete)
 {
-	if (!sink_status(output->sink).takes_account)
+	if (!takes_account(output))
 		return NULL;
 	return is_complete ?
 		       complete_part(output, find_part_end(output, trace_clock_read()), false) :
@@ -486,59 +538,74 @@ struct error *output_set_complete(struct output *output, bool is_complete)
 void output_set_epoch(struct output *output, int64_t epoch_offset)
 {
 	trace_writers_set_epoch(&output->writers, epoch_offset);
-	sink_flush(output->sink, false);
+	flush_sink(output);
 }
 
 struct error *output_prepare_archive(struct output *output, const char *name)
 {
-	return output->sink->ops->prepare_rotation(output->sink, SINK_ARCHIVE, name);
+	return output->files ? file_sink_prepare_archive(output->files, name) : NULL;
 }
 
-/* Closes the open chunk, completes a rotation that has been prepared, and opens the next chunk. */
-static struct error *rotate(struct output *output, enum sink_rotation rotation, uint64_t time)
+static struct error *move_to_archive(struct output *output)
 {
-	struct trace_sink *sink = output->sink;
+	return output->files ? file_sink_archive(output->files) : NULL;
+}
+
+struct error *output_archive_chunk(struct output *output, uint64_t time)
+{
+	if (output->is_finished)
+		return move_to_archive(output);
 	output_close_part(output, time);
-	// The losses that an archived chunk had no room to report go into the next chunk.
-	sink->ops->clear_failure(sink, rotation != SINK_ARCHIVE);
-	struct error *err = sink->ops->rotate(sink, rotation);
+	// The losses that the chunk had no room to report are kept, and go into the next chunk.
+	delivery_clear_failure(&output->sink->delivery);
+	struct error *err = move_to_archive(output);
+	// The next chunk must not be written over what could not be moved.
+	if (err)
+		delivery_note_failure(&output->sink->delivery, error_new("%s", err->message), true);
 	output_open_part(output);
 	error_keep_first(&err, take_ptr(&output->close_failure));
 	return err;
 }
 
-struct error *output_archive_chunk(struct output *output, uint64_t time)
-{
-	return output->is_finished ? output->sink->ops->rotate(output->sink, SINK_ARCHIVE) :
-				     rotate(output, SINK_ARCHIVE, time);
-}
-
 struct error *output_clear_chunk(struct output *output, uint64_t time)
 {
-	struct error *err = output->sink->ops->prepare_rotation(output->sink, SINK_CLEAR, NULL);
-	return err ? err : rotate(output, SINK_CLEAR, time);
+	if (!output->files)
+		return error_new("weft cannot delete what it has sent to '%s'",
+				 output_path(output));
+	output_close_part(output, time);
+	output_clear_failure(output);
+	directory_empty(&output->files->top);
+	output_open_part(output);
+	return take_ptr(&output->close_failure);
 }
 
 bool output_is_intact(const struct output *output)
 {
-	return output->scheme != PARTS_SESSION_CHUNKS || output->sink->ops->is_intact(output->sink);
+	return output->scheme != PARTS_SESSION_CHUNKS || !output->files ||
+	       directory_is_intact(&output->files->top);
 }
 
 struct error *output_renew(struct output *output, uint64_t time)
 {
-	struct error *err = output->sink->ops->prepare_rotation(output->sink, SINK_RENEW, NULL);
+	struct error *err = file_sink_prepare_renewal(output->files);
+	if (err)
+		return err;
+	output_close_part(output, time);
 	// What went wrong with the trace that is gone does not concern the new one.
-	if (!err)
-		error_destroy(rotate(output, SINK_RENEW, time));
-	return err;
+	error_destroy(take_ptr(&output->close_failure));
+	output_clear_failure(output);
+	file_sink_renew(output->files);
+	output_open_part(output);
+	return NULL;
 }
 
 const char *output_moved_aside(const struct output *output)
 {
-	return output->sink->moved_aside;
+	return output->files ? output->files->moved_aside : NULL;
 }
 
 void output_unlock(const struct output *output)
 {
-	output->sink->ops->unlock(output->sink);
+	if (output->files)
+		directory_unlock(&output->files->top);
 }

@@ -159,7 +159,7 @@ uint64_t output_snapshot_room(struct output *output);
  * `max_size` is 0, closing it keeps only the newest events that fit that size.
  */
 void output_open_snapshot(struct output *output, const char *path, uint64_t max_size);
-/* Forgets the failure and the unwritten events of a session's snapshot, once it has been closed. */
+/* Forgets the failure and the unwritten events of a session's part that has been closed. */
 void output_clear_failure(struct output *output);
 /*
  * Marks a background session's open chunk as complete, by writing its account, or as in progress,

@@ -141,7 +141,7 @@ uint64_t trace_writers_count_waiting(const struct trace_writers *writers, enum l
 	return count;
 }
 
-void trace_writers_report_unwritten(struct trace_writers *writers)
+void trace_writers_report_unwritten(struct trace_writers *writers, const struct sink_losses *losses)
 {
-	ctf_writer_report_unwritten(writers->users[0].writer, UNWRITTEN_SET "_0");
+	ctf_writer_report_unwritten(writers->users[0].writer, UNWRITTEN_SET "_0", losses);
 }

@@ -47,5 +47,6 @@ void trace_writers_record_loss(struct trace_writers *writers, uid_t uid, enum lo
 			       uint64_t count, uint64_t since, uint64_t until);
 /* Returns how many lost events of one cause are waiting for the next part. */
 uint64_t trace_writers_count_waiting(const struct trace_writers *writers, enum loss cause);
-/* Reports the blocks that the sink has dropped, as losses in the first trace of the open part. */
-void trace_writers_report_unwritten(struct trace_writers *writers);
+/* Reports the losses of blocks that the sink has dropped, in the first trace of the open part. */
+void trace_writers_report_unwritten(struct trace_writers *writers,
+				    const struct sink_losses *losses);

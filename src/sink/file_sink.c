@@ -1,11 +1,5 @@
-/*
- * The sink that stores a recording as files in a directory. The spool does the writing, and the
- * retention deletes old pieces when a size limit or a full disk demands it.
- *
- * If a directory cannot be made, what should go there is dropped and counted, or waits in the
- * spool's backlog. A numbered chunk or a snapshot is then given up, since another part will follow
- * it. Any other part goes on, and keeps trying to make the directory.
- */
+#include "sink/file_sink.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -15,8 +9,6 @@
 
 #include "base/file.h"
 #include "base/units.h"
-#include "sink/directory.h"
-#include "sink/size_limit.h"
 #include "sink/trim.h"
 
 /*
@@ -28,7 +20,6 @@
 #define ACCOUNT_SIZE (8 * KIB)
 
 struct file_stream {
-	struct sink_stream base;
 	struct spool_file file;
 	struct file_trace *trace;
 	TAILQ_ENTRY(file_stream) link;
@@ -37,35 +28,11 @@ struct file_stream {
 struct file_trace {
 	char *name;
 	struct spool_file metadata; /* its `dir_fd` is the trace's directory in the latest part */
-	bool lacks_directory;
+	bool is_begun;		    /* it has been given metadata in the latest part */
 	TAILQ_HEAD(, file_stream) streams;
 };
 
-struct file_sink {
-	struct trace_sink base;
-	enum part_scheme scheme;
-	void (*on_new_trace)(const char *path, const char *moved);
-	struct retention *retention;
-	struct spool *spool;
-	struct file_trace **traces;
-	size_t trace_count;
-
-	struct directory top;	/* at the sink's path */
-	struct directory part;	/* of the latest part, if that has a directory of its own */
-	struct directory *open; /* `top` or `part` while a part is open, and otherwise NULL */
-	unsigned numbered_parts;
-	struct spool_file sidecars[SIDECAR_COUNT];
-	int account_fd; /* the open part's file of losses, or -1 */
-	bool lacks_reserve;
-	uint64_t max_part_size; /* as it was last given to fit_part() */
-	bool exceeds_limit;
-
-	/* For a rotation that has been prepared. */
-	int archive_fd;
-	struct directory renewed;
-};
-
-static struct file_sink *file_sink_of(const struct trace_sink *sink)
+static struct file_sink *file_sink_of(struct trace_sink *sink)
 {
 	return (struct file_sink *)sink;
 }
@@ -80,9 +47,14 @@ static bool awaits_directories(const struct file_sink *sink)
 	return sink->scheme == PARTS_NONE || sink->scheme == PARTS_SESSION_CHUNKS;
 }
 
-static void discard(struct trace_sink *base)
+/* Reports a directory that could not be made, and gives up the part unless it can wait for it. */
+static void fail_directory(struct file_sink *sink, struct error *err)
 {
-	struct file_sink *sink = file_sink_of(base);
+	delivery_note_failure(&sink->base.delivery, err, !awaits_directories(sink));
+}
+
+void file_sink_discard(struct file_sink *sink)
+{
 	if (sink->spool)
 		spool_wait(sink->spool);
 	directory_remove(&sink->part);
@@ -98,8 +70,8 @@ static void destroy(struct trace_sink *base)
 		free(sink->traces[i]);
 	}
 	free(sink->traces);
-	free(base->size_limit);
-	free(base->moved_aside);
+	free(sink->size_limit);
+	free(sink->moved_aside);
 	retention_destroy(sink->retention);
 	close_indirect(&sink->account_fd);
 	close_indirect(&sink->archive_fd);
@@ -118,11 +90,11 @@ static struct error *create_top(struct file_sink *sink, const char *path)
 	if (sink->scheme == PARTS_SESSION_SNAPSHOTS)
 		return NULL;
 	struct error *err = sink->scheme == PARTS_SESSION_CHUNKS ?
-				    directory_reuse(&sink->top, path, &sink->base.moved_aside) :
+				    directory_reuse(&sink->top, path, &sink->moved_aside) :
 				    directory_create(&sink->top, path);
 	sink->base.path = sink->top.path;
 	if (!err)
-		sink->on_new_trace(sink->top.path, sink->base.moved_aside);
+		sink->on_new_trace(sink->top.path, sink->moved_aside);
 	return err;
 }
 
@@ -134,11 +106,11 @@ static struct error *create(const struct sink_options *options, struct trace_sin
 	sink->retention = retention_create(options->max_size);
 	sink->top.fd = sink->part.fd = sink->account_fd = sink->archive_fd = -1;
 	if (options->max_size && numbers_parts(sink))
-		sink->base.size_limit =
+		sink->size_limit =
 			size_limit_create(options->max_size, &sink->top, sink->retention);
 	struct error *err = create_top(sink, options->path);
-	if (err || (err = spool_create(sink->retention, &sink->spool))) {
-		discard(&sink->base);
+	if (err || (err = spool_create(sink->retention, &sink->base.delivery, &sink->spool))) {
+		file_sink_discard(sink);
 		destroy(&sink->base);
 		return err;
 	}
@@ -165,9 +137,8 @@ static struct error *make_directory(struct file_sink *sink, const char *path, in
 	return err;
 }
 
-static void reserve_account(struct trace_sink *base)
+void file_sink_reserve_account(struct file_sink *sink)
 {
-	struct file_sink *sink = file_sink_of(base);
 	int code;
 	do
 		code = fallocate(sink->account_fd, FALLOC_FL_KEEP_SIZE, 0, RESERVE_SIZE) ? errno :
@@ -194,7 +165,7 @@ static struct error *create_sidecar_directory(struct file_sink *sink)
 			      NULL;
 	} while (free_room_for(sink, err));
 	if (!err)
-		reserve_account(&sink->base);
+		file_sink_reserve_account(sink);
 	return err;
 }
 
@@ -213,8 +184,8 @@ static struct error *create_numbered_part(struct file_sink *sink)
 			"%s%04u-%s",
 			sink->scheme == PARTS_CHUNKS ? TRACE_CHUNK_PREFIX : TRACE_SNAPSHOT_PREFIX,
 			++sink->numbered_parts, date_format(DATE_IN_NAMES).text);
-		if (sink->base.size_limit)
-			size_limit_begin_part(sink->base.size_limit);
+		if (sink->size_limit)
+			size_limit_begin_part(sink->size_limit);
 		struct error *err = directory_create_in(&sink->part, &sink->top, name);
 		if (!free_room_for(sink, err))
 			return err;
@@ -236,35 +207,50 @@ static void begin_part(struct trace_sink *base, const char *path)
 	sink->part = (struct directory){ .fd = -1 };
 	for (size_t i = 0; i < SIDECAR_COUNT; i++)
 		sink->sidecars[i] = (struct spool_file){ .dir_fd = -1, .name = sidecar_names[i] };
+	for (size_t i = 0; i < sink->trace_count; i++)
+		sink->traces[i]->is_begun = false;
 	struct error *err = path		? directory_create(&sink->part, path) :
 			    numbers_parts(sink) ? create_numbered_part(sink) :
 						  NULL;
-	base->part_path = sink->part.path;
 	if (err || (err = create_sidecar_directory(sink)))
-		spool_fail(sink->spool, err, !awaits_directories(sink));
-	else if (base->size_limit)
-		size_limit_fit(base->size_limit, sink->open);
+		fail_directory(sink, err);
+	else if (sink->size_limit)
+		size_limit_fit(sink->size_limit, sink->open);
 }
 
-static struct sink_trace *add_trace(struct trace_sink *base, const char *name)
+/* Returns the trace of this name, and adds it if it is new. */
+static struct file_trace *get_trace(struct file_sink *sink, const char *name)
 {
-	struct file_sink *sink = file_sink_of(base);
+	for (size_t i = 0; i < sink->trace_count; i++)
+		if (strcmp(sink->traces[i]->name, name) == 0)
+			return sink->traces[i];
 	struct file_trace *trace = xcalloc(1, sizeof(*trace));
 	trace->name = xstrdup(name);
 	trace->metadata = (struct spool_file){ .dir_fd = -1, .name = CTF_METADATA_FILE };
 	TAILQ_INIT(&trace->streams);
-	return (struct sink_trace *)(*array_push(sink->traces, sink->trace_count) = trace);
+	return *array_push(sink->traces, sink->trace_count) = trace;
 }
 
-static void begin_trace(struct trace_sink *base, struct sink_trace *handle)
+static void write_metadata(struct trace_sink *base, const char *name, const struct text *metadata)
 {
 	struct file_sink *sink = file_sink_of(base);
-	struct file_trace *trace = (struct file_trace *)handle;
-	struct error *err = make_directory(sink, trace->name, &trace->metadata.dir_fd);
-	trace->metadata.size = 0;
-	trace->lacks_directory = err != NULL;
-	if (err)
-		spool_fail(sink->spool, err, !awaits_directories(sink));
+	struct file_trace *trace = get_trace(sink, name);
+	if (!trace->is_begun) {
+		trace->is_begun = true;
+		trace->metadata.base.size = 0;
+		struct error *err = make_directory(sink, name, &trace->metadata.dir_fd);
+		if (err)
+			fail_directory(sink, err);
+	}
+	spool_replace(sink->spool, &trace->metadata, metadata);
+}
+
+bool file_sink_has_metadata(struct file_sink *sink)
+{
+	const struct sink_file *metadata = &sink->traces[0]->metadata.base;
+	if (!metadata->size)
+		spool_write_backlog(sink->spool, false);
+	return metadata->size;
 }
 
 static void retry_trace_directory(struct file_sink *sink, struct file_trace *trace)
@@ -274,7 +260,6 @@ static void retry_trace_directory(struct file_sink *sink, struct file_trace *tra
 	if (fd < 0)
 		return;
 	spool_wait(sink->spool);
-	trace->lacks_directory = false;
 	trace->metadata.dir_fd = fd;
 	for (struct file_stream *stream = TAILQ_FIRST(&trace->streams); stream;
 	     stream = TAILQ_NEXT(stream, link))
@@ -282,30 +267,23 @@ static void retry_trace_directory(struct file_sink *sink, struct file_trace *tra
 }
 
 /* Each directory's first failure has been reported already, so later ones are ignored. */
-static void retry(struct trace_sink *base)
+void file_sink_retry_directories(struct file_sink *sink)
 {
-	struct file_sink *sink = file_sink_of(base);
 	if (!sink->open || !awaits_directories(sink))
 		return;
 	if (sink->account_fd < 0)
 		error_destroy(create_sidecar_directory(sink));
 	for (size_t i = 0; i < sink->trace_count; i++)
-		if (sink->traces[i]->lacks_directory)
+		if (sink->traces[i]->is_begun && sink->traces[i]->metadata.dir_fd < 0)
 			retry_trace_directory(sink, sink->traces[i]);
 }
 
-static void write_metadata(struct trace_sink *sink, struct sink_trace *trace,
-			   const struct text *metadata)
-{
-	spool_replace(file_sink_of(sink)->spool, &((struct file_trace *)trace)->metadata, metadata);
-}
-
-static struct sink_stream *open_stream(struct trace_sink *base, struct sink_trace *trace,
-				       const char *name, bool is_recycled)
+static struct sink_file *open_stream(struct trace_sink *base, const char *trace, const char *name,
+				     bool is_recycled)
 {
 	struct file_sink *sink = file_sink_of(base);
 	struct file_stream *stream = xcalloc(1, sizeof(*stream));
-	stream->trace = (struct file_trace *)trace;
+	stream->trace = get_trace(sink, trace);
 	stream->file = (struct spool_file){
 		.dir_fd = stream->trace->metadata.dir_fd,
 		.name = xstrdup(name),
@@ -314,25 +292,18 @@ static struct sink_stream *open_stream(struct trace_sink *base, struct sink_trac
 	TAILQ_INSERT_TAIL(&stream->trace->streams, stream, link);
 	if (is_recycled)
 		retention_delete(sink->retention, stream->file.dir_fd, name);
-	return &stream->base;
+	return &stream->file.base;
 }
 
-static uint64_t measure_stream(struct trace_sink *sink, struct sink_stream *stream)
-{
-	spool_wait(file_sink_of(sink)->spool);
-	return ((struct file_stream *)stream)->file.size;
-}
-
-static void close_stream(struct trace_sink *sink, struct sink_stream *base, bool may_delete)
+static void close_stream(struct trace_sink *sink, struct sink_file *base, bool may_delete)
 {
 	struct file_stream *stream = (struct file_stream *)base;
 	const struct spool_file *file = &stream->file;
 	if (may_delete)
-		retention_add(file_sink_of(sink)->retention, file->dir_fd, file->name, file->size,
+		retention_add(file_sink_of(sink)->retention, file->dir_fd, file->name, base->size,
 			      file->events);
 	TAILQ_REMOVE(&stream->trace->streams, stream, link);
 	free(file->name);
-	free(base->listed);
 	free(stream);
 }
 
@@ -341,7 +312,7 @@ static struct sink_block *take_block(struct trace_sink *sink)
 	return spool_take_block(file_sink_of(sink)->spool);
 }
 
-static void append_packets(struct trace_sink *sink, struct sink_stream *stream,
+static void append_packets(struct trace_sink *sink, struct sink_file *stream,
 			   struct sink_block *block)
 {
 	spool_append(file_sink_of(sink)->spool, &((struct file_stream *)stream)->file, block);
@@ -358,12 +329,9 @@ static void append_sidecar(struct trace_sink *base, enum sidecar sidecar, const 
 	}
 }
 
-static void flush(struct trace_sink *base, bool retries_backlog)
+static void flush(struct trace_sink *sink)
 {
-	struct file_sink *sink = file_sink_of(base);
-	spool_wait(sink->spool);
-	if (retries_backlog)
-		spool_write_backlog(sink->spool, false);
+	spool_wait(file_sink_of(sink)->spool);
 }
 
 /* Returns how many events were removed from the open part. */
@@ -372,28 +340,24 @@ static uint64_t trim_part(struct file_sink *sink)
 	// The reserve must not count towards the part's size.
 	if (!sink->max_part_size || ftruncate(sink->account_fd, 0) < 0)
 		return 0;
-	scoped_free struct trim_target *targets = NULL;
+	scoped_free struct spool_file **files = NULL;
 	size_t count = 0;
 	for (size_t i = 0; i < sink->trace_count; i++)
 		for (struct file_stream *stream = TAILQ_FIRST(&sink->traces[i]->streams); stream;
 		     stream = TAILQ_NEXT(stream, link))
-			*array_push(targets, count) =
-				(struct trim_target){ &stream->file, &stream->base };
-	const struct size_limit *limit = sink->base.size_limit;
-	return snapshot_trim(sink->open, targets, count, sink->max_part_size,
+			*array_push(files, count) = &stream->file;
+	const struct size_limit *limit = sink->size_limit;
+	return snapshot_trim(sink->open, files, count, sink->max_part_size,
 			     ACCOUNT_SIZE + (limit ? size_limit_overhead(limit) : 0));
 }
 
-static uint64_t fit_part(struct trace_sink *base, uint64_t max_part_size)
+uint64_t file_sink_fit_part(struct file_sink *sink)
 {
-	struct file_sink *sink = file_sink_of(base);
-	spool_resume(sink->spool);
-	sink->max_part_size = max_part_size;
 	if (sink->account_fd < 0)
 		return 0;
 	uint64_t trimmed_events = trim_part(sink);
-	if (base->size_limit)
-		size_limit_fit(base->size_limit, sink->open);
+	if (sink->size_limit)
+		size_limit_fit(sink->size_limit, sink->open);
 	return trimmed_events;
 }
 
@@ -402,7 +366,7 @@ static struct error *write_account(struct trace_sink *base, const struct text *a
 	struct file_sink *sink = file_sink_of(base);
 	if (!account) {
 		if (ftruncate(sink->account_fd, 0) == 0)
-			reserve_account(base);
+			file_sink_reserve_account(sink);
 		return NULL;
 	}
 	struct error *err;
@@ -420,8 +384,8 @@ static struct error *end_part(struct trace_sink *base, uint64_t events, bool is_
 {
 	struct file_sink *sink = file_sink_of(base);
 	bool was_set_up = sink->account_fd >= 0;
-	if (was_set_up && base->size_limit)
-		sink->exceeds_limit = !size_limit_fit(base->size_limit, sink->open);
+	if (was_set_up && sink->size_limit)
+		sink->exceeds_limit = !size_limit_fit(sink->size_limit, sink->open);
 	else if (was_set_up)
 		sink->exceeds_limit = sink->max_part_size &&
 				      directory_measure(sink->open) > sink->max_part_size;
@@ -430,8 +394,8 @@ static struct error *end_part(struct trace_sink *base, uint64_t events, bool is_
 		retention_keep_all(sink->retention);
 	else if (!was_set_up)
 		abandon_numbered_part(sink);
-	else if (base->size_limit)
-		size_limit_end_part(base->size_limit, sink->open, events);
+	else if (sink->size_limit)
+		size_limit_end_part(sink->size_limit, sink->open, events);
 	close_indirect(&(int){ take_fd(&sink->account_fd) });
 	sink->lacks_reserve = false;
 	sink->open = NULL;
@@ -443,124 +407,56 @@ static struct error *end_part(struct trace_sink *base, uint64_t events, bool is_
 	return err;
 }
 
-static struct sink_status get_status(struct trace_sink *base)
+struct error *file_sink_prepare_archive(struct file_sink *sink, const char *name)
 {
-	struct file_sink *sink = file_sink_of(base);
-	struct sink_status status = spool_status(sink->spool);
-	status.takes_account = sink->account_fd >= 0;
-	status.lacks_reserve = sink->lacks_reserve;
-	return status;
+	close_indirect(&(int){ take_fd(&sink->archive_fd) });
+	return directory_make_archive(&sink->top, name, &sink->archive_fd);
 }
 
-static struct sink_usage get_usage(struct trace_sink *base)
+struct error *file_sink_archive(struct file_sink *sink)
 {
-	struct file_sink *sink = file_sink_of(base);
-	struct retention_state state = retention_state(sink->retention);
-	return (struct sink_usage){ sink->numbered_parts, state.deleted_events,
-				    state.bytes_when_full != 0, sink->exceeds_limit };
+	scoped_fd int archive_fd = take_fd(&sink->archive_fd);
+	return directory_archive(&sink->top, archive_fd);
 }
 
-static bool take_losses(struct trace_sink *base, struct sink_trace *trace, struct sink_losses *ret)
+struct error *file_sink_prepare_renewal(struct file_sink *sink)
 {
-	struct file_sink *sink = file_sink_of(base);
-	const struct spool_file *metadata = &((struct file_trace *)trace)->metadata;
-	spool_wait(sink->spool);
-	if (!metadata->size)
-		spool_write_backlog(sink->spool, false);
-	if (!metadata->size)
-		return false;
-	*ret = spool_take_losses(sink->spool);
-	return true;
-}
-
-static void clear_failure(struct trace_sink *base, bool drops_losses)
-{
-	struct file_sink *sink = file_sink_of(base);
-	if (drops_losses)
-		spool_take_losses(sink->spool);
-	spool_clear_failure(sink->spool);
-}
-
-static struct error *prepare_renewal(struct file_sink *sink)
-{
-	string_set(&sink->base.moved_aside, NULL);
+	string_set(&sink->moved_aside, NULL);
 	// The path may still lead to the same directory, with only some of the trace gone.
 	directory_unlock(&sink->top);
-	struct error *err =
-		directory_reuse(&sink->renewed, sink->top.path, &sink->base.moved_aside);
+	struct error *err = directory_reuse(&sink->renewed, sink->top.path, &sink->moved_aside);
 	if (err)
 		directory_destroy(&sink->renewed);
 	else
-		sink->on_new_trace(sink->renewed.path, sink->base.moved_aside);
+		sink->on_new_trace(sink->renewed.path, sink->moved_aside);
 	return err;
 }
 
-static struct error *prepare_rotation(struct trace_sink *base, enum sink_rotation rotation,
-				      const char *name)
+void file_sink_renew(struct file_sink *sink)
 {
-	struct file_sink *sink = file_sink_of(base);
-	close_indirect(&(int){ take_fd(&sink->archive_fd) });
-	if (rotation == SINK_ARCHIVE)
-		return directory_make_archive(&sink->top, name, &sink->archive_fd);
-	return rotation == SINK_RENEW ? prepare_renewal(sink) : NULL;
-}
-
-static struct error *rotate(struct trace_sink *base, enum sink_rotation rotation)
-{
-	struct file_sink *sink = file_sink_of(base);
-	struct error *err = NULL;
-	if (rotation == SINK_ARCHIVE) {
-		scoped_fd int archive_fd = take_fd(&sink->archive_fd);
-		if ((err = directory_archive(&sink->top, archive_fd)))
-			spool_fail(sink->spool, error_new("%s", err->message), true);
-	} else if (rotation == SINK_CLEAR) {
-		directory_empty(&sink->top);
-	} else {
-		error_destroy(directory_give_to_sudo_user(&sink->top));
-		directory_destroy(&sink->top);
-		sink->top = sink->renewed;
-		base->path = sink->top.path;
-	}
-	return err;
-}
-
-static bool is_intact(const struct trace_sink *base)
-{
-	return directory_is_intact(&file_sink_of(base)->top);
-}
-
-static void unlock(const struct trace_sink *base)
-{
-	directory_unlock(&file_sink_of(base)->top);
+	error_destroy(directory_give_to_sudo_user(&sink->top));
+	directory_destroy(&sink->top);
+	sink->top = sink->renewed;
+	sink->base.path = sink->top.path;
 }
 
 const struct trace_sink_ops file_sink_ops = {
 	.accepts = accepts,
 	.create = create,
 	.destroy = destroy,
-	.add_trace = add_trace,
-	.write_metadata = write_metadata,
+	.begin_part = begin_part,
+	.end_part = end_part,
 	.open_stream = open_stream,
 	.close_stream = close_stream,
 	.take_block = take_block,
 	.append_packets = append_packets,
+	.write_metadata = write_metadata,
 	.append_sidecar = append_sidecar,
-	.begin_part = begin_part,
-	.begin_trace = begin_trace,
-	.measure_stream = measure_stream,
-	.flush = flush,
-	.fit_part = fit_part,
-	.end_part = end_part,
-	.discard = discard,
-	.status = get_status,
-	.usage = get_usage,
-	.retry = retry,
 	.write_account = write_account,
-	.reserve_account = reserve_account,
-	.take_losses = take_losses,
-	.clear_failure = clear_failure,
-	.prepare_rotation = prepare_rotation,
-	.rotate = rotate,
-	.is_intact = is_intact,
-	.unlock = unlock,
+	.flush = flush,
 };
+
+struct file_sink *sink_as_files(struct trace_sink *sink)
+{
+	return sink->ops == &file_sink_ops ? file_sink_of(sink) : NULL;
+}

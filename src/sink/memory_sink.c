@@ -4,17 +4,13 @@
  */
 #include <stdlib.h>
 
+#include "base/string_map.h"
 #include "ctf/read/reader.h"
 #include "sink/sink.h"
 
-struct memory_trace {
-	struct opened_trace *opened; /* NULL until the reader has accepted its metadata */
-	struct memory_trace *next;
-};
-
 struct memory_stream {
-	struct sink_stream base;
-	const struct memory_trace *trace;
+	struct sink_file base;
+	char *trace;
 	char *name;
 	struct packet_source *source; /* the reader's; NULL until the first block */
 };
@@ -29,7 +25,7 @@ struct memory_block {
 struct memory_sink {
 	struct trace_sink base;
 	struct reader *reader;
-	struct memory_trace *traces;
+	struct string_map traces; /* the reader's `struct opened_trace` for each trace's path */
 	struct memory_block *blocks;
 };
 
@@ -46,7 +42,6 @@ static bool accepts(const struct sink_options *options)
 static struct error *create(const struct sink_options *options, struct trace_sink **ret)
 {
 	struct memory_sink *sink = xcalloc(1, sizeof(*sink));
-
 	sink->reader = options->reader;
 	*ret = &sink->base;
 	return NULL;
@@ -55,10 +50,7 @@ static struct error *create(const struct sink_options *options, struct trace_sin
 static void destroy(struct trace_sink *base)
 {
 	struct memory_sink *sink = memory_sink_of(base);
-	for (struct memory_trace *trace = sink->traces, *next; trace; trace = next) {
-		next = trace->next;
-		free(trace);
-	}
+	string_map_destroy(&sink->traces, NULL);
 	for (struct memory_block *block = sink->blocks, *next; block; block = next) {
 		next = block->next;
 		free(block);
@@ -66,36 +58,31 @@ static void destroy(struct trace_sink *base)
 	free(sink);
 }
 
-static struct sink_trace *add_trace(struct trace_sink *base, UNUSED const char *name)
+static void begin_part(UNUSED struct trace_sink *sink, UNUSED const char *path)
 {
-	struct memory_sink *sink = memory_sink_of(base);
-	struct memory_trace *trace = xcalloc(1, sizeof(*trace));
-	trace->next = sink->traces;
-	sink->traces = trace;
-	return (struct sink_trace *)trace;
 }
 
-static void write_metadata(struct trace_sink *sink, struct sink_trace *trace,
-			   const struct text *metadata)
+static struct error *end_part(UNUSED struct trace_sink *sink, UNUSED uint64_t events,
+			      UNUSED bool is_last)
 {
-	reader_feed_metadata(memory_sink_of(sink)->reader, &((struct memory_trace *)trace)->opened,
-			     metadata);
+	return NULL;
 }
 
-static struct sink_stream *open_stream(UNUSED struct trace_sink *sink, struct sink_trace *trace,
-				       const char *name, UNUSED bool is_recycled)
+static struct sink_file *open_stream(UNUSED struct trace_sink *sink, const char *trace,
+				     const char *name, UNUSED bool is_recycled)
 {
 	struct memory_stream *stream = xcalloc(1, sizeof(*stream));
-	stream->trace = (struct memory_trace *)trace;
+	stream->trace = xstrdup(trace);
 	stream->name = xstrdup(name);
 	return &stream->base;
 }
 
-static void close_stream(UNUSED struct trace_sink *sink, struct sink_stream *stream,
+static void close_stream(UNUSED struct trace_sink *sink, struct sink_file *file,
 			 UNUSED bool may_delete)
 {
-	free(((struct memory_stream *)stream)->name);
-	free(stream->listed);
+	struct memory_stream *stream = (struct memory_stream *)file;
+	free(stream->trace);
+	free(stream->name);
 	free(stream);
 }
 
@@ -112,17 +99,28 @@ static struct sink_block *take_block(struct trace_sink *sink)
 	return &block->base;
 }
 
-static void append_packets(struct trace_sink *sink, struct sink_stream *base,
+static void append_packets(struct trace_sink *base, struct sink_file *file,
 			   struct sink_block *block)
 {
-	struct memory_stream *stream = (struct memory_stream *)base;
+	struct memory_sink *sink = memory_sink_of(base);
+	struct memory_stream *stream = (struct memory_stream *)file;
 	// The reader looks at each of its streams for each event, so it gets only those in use.
-	if (!stream->source && stream->trace->opened)
-		stream->source = reader_add_memory_stream(memory_sink_of(sink)->reader,
-							  stream->trace->opened, stream->name);
+	const struct opened_trace *trace =
+		stream->source ? NULL : string_map_get(&sink->traces, string_key(stream->trace));
+	if (trace)
+		stream->source = reader_add_memory_stream(sink->reader, trace, stream->name);
 	if (stream->source)
 		memory_source_append(stream->source, block->data, block->size);
 	((struct memory_block *)block)->is_taken = false;
+}
+
+static void write_metadata(struct trace_sink *base, const char *trace, const struct text *metadata)
+{
+	struct memory_sink *sink = memory_sink_of(base);
+	struct opened_trace *opened = string_map_get(&sink->traces, string_key(trace));
+	reader_feed_metadata(sink->reader, &opened, metadata);
+	if (opened)
+		string_map_put(&sink->traces, string_key(trace), opened);
 }
 
 static void append_sidecar(struct trace_sink *sink, enum sidecar sidecar, const struct text *lines)
@@ -130,16 +128,29 @@ static void append_sidecar(struct trace_sink *sink, enum sidecar sidecar, const 
 	reader_feed_sidecar(memory_sink_of(sink)->reader, sidecar, lines);
 }
 
+static struct error *write_account(UNUSED struct trace_sink *sink,
+				   UNUSED const struct text *account)
+{
+	return NULL;
+}
+
+static void flush(UNUSED struct trace_sink *sink)
+{
+}
+
 const struct trace_sink_ops memory_sink_ops = {
 	.is_private = true,
 	.accepts = accepts,
 	.create = create,
 	.destroy = destroy,
-	.add_trace = add_trace,
-	.write_metadata = write_metadata,
+	.begin_part = begin_part,
+	.end_part = end_part,
 	.open_stream = open_stream,
 	.close_stream = close_stream,
 	.take_block = take_block,
 	.append_packets = append_packets,
+	.write_metadata = write_metadata,
 	.append_sidecar = append_sidecar,
+	.write_account = write_account,
+	.flush = flush,
 };

@@ -1,6 +1,5 @@
 #include "sink/retention.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -249,9 +248,4 @@ bool retention_needs_piece(struct retention *retention)
 		     retention->bytes_when_full > retention->peak_when_full / 4 * 3;
 	pthread_mutex_unlock(&retention->lock);
 	return needs;
-}
-
-bool is_disk_full(int code)
-{
-	return code == ENOSPC || code == EDQUOT;
 }

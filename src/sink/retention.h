@@ -67,8 +67,6 @@ bool retention_free_disk(struct retention *retention, int fd, uint64_t event_byt
 /* Returns whether closing the open files would give retention_free_disk() something to delete. */
 bool retention_needs_piece(struct retention *retention);
 
-/* Returns whether an errno means that the disk or a quota is full. */
-bool is_disk_full(int code);
 /*
  * Removes a file, or a directory with its contents down to the depth of a trace. It follows no
  * link.

@@ -36,6 +36,7 @@ struct job {
 
 struct spool {
 	struct retention *retention;
+	struct delivery *delivery;
 	pthread_t thread;
 	pthread_mutex_t lock;
 	pthread_cond_t queued;
@@ -44,9 +45,6 @@ struct spool {
 	struct job *free;  /* a stack, so that the same few blocks stay in the cache */
 	struct job *queue; /* the first job stays here while it is being written */
 	bool ending;
-	struct error *failure;
-	struct sink_status status;
-	struct sink_losses losses;
 	struct backlog_entry *backlog;
 	size_t backlog_count;
 	bool has_unreported_backlog; /* the backlog holds a write whose failure is not counted */
@@ -57,22 +55,23 @@ struct spool {
 static int append(struct spool *spool, struct spool_file *file, const char *bytes, size_t size)
 {
 	// Opening costs little beside a block, and a trace may have more streams than descriptors.
-	int flags = O_WRONLY | O_CLOEXEC | O_NOFOLLOW | (file->size ? 0 : O_CREAT | O_EXCL);
+	int flags = O_WRONLY | O_CLOEXEC | O_NOFOLLOW | (file->base.size ? 0 : O_CREAT | O_EXCL);
 	int fd = openat(file->dir_fd, file->name, flags, 0600);
 	if (fd < 0)
 		return errno;
-	int code = file_write(fd, bytes, size, file->size);
+	int code = file_write(fd, bytes, size, file->base.size);
 	if (!code)
-		file->evicted = evictor_advance(&spool->evictor, fd, file->evicted, file->size);
+		file->evicted =
+			evictor_advance(&spool->evictor, fd, file->evicted, file->base.size);
 	// NFS reports a full disk only when the file is closed.
 	if (close(fd) < 0 && !code)
 		code = errno;
 	// A torn packet would make Babeltrace refuse the whole trace.
-	if (code && !file->size) {
+	if (code && !file->base.size) {
 		unlinkat(file->dir_fd, file->name, 0);
 	} else if (code) {
 		scoped_fd int again = openat(file->dir_fd, file->name, flags);
-		(void)!ftruncate(again, file->size);
+		(void)!ftruncate(again, file->base.size);
 	}
 	return code;
 }
@@ -90,7 +89,8 @@ static struct error *write_file(struct spool *spool, struct spool_file *file,
 				const struct text *contents, bool is_replacement,
 				uint64_t event_bytes)
 {
-	off_t before = file->size, after = (is_replacement ? 0 : before) + (off_t)contents->length;
+	off_t before = file->base.size,
+	      after = (is_replacement ? 0 : before) + (off_t)contents->length;
 	int64_t growth = size_on_disk(after) - size_on_disk(before);
 	// A file and its replacement both exist for a moment.
 	retention_make_room(spool->retention, is_replacement ? size_on_disk(after) : growth,
@@ -103,12 +103,10 @@ static struct error *write_file(struct spool *spool, struct spool_file *file,
 	       retention_free_disk(spool->retention, file->dir_fd, event_bytes));
 	if (code)
 		return error_os(code, "cannot write '%s'", file->name);
-	file->size = after;
+	file->base.size = after;
 	if (!file->is_unbounded)
 		retention_note_write(spool->retention, growth, 0);
-	pthread_mutex_lock(&spool->lock);
-	spool->status.bytes += after - before;
-	pthread_mutex_unlock(&spool->lock);
+	delivery_note_stored(spool->delivery, after - before, 0);
 	return NULL;
 }
 
@@ -172,7 +170,7 @@ static struct error *write_packets(struct spool *spool, struct spool_file *file,
 		return err;
 	struct text contents = block_contents(block);
 	struct missing_packets missing = file->missing;
-	if (missing.count && !file->size) {
+	if (missing.count && !file->base.size) {
 		packets_prepend_empty(contents.data, contents.length, missing.discarded);
 		contents.length += EMPTY_PACKET_SIZE;
 		missing.count--;
@@ -183,6 +181,7 @@ static struct error *write_packets(struct spool *spool, struct spool_file *file,
 		return err;
 	file->missing = missing;
 	file->events += block->events;
+	delivery_note_stored(spool->delivery, 0, block->events);
 	if (!file->is_unbounded)
 		retention_note_write(spool->retention, 0, block->events);
 	return NULL;
@@ -214,45 +213,15 @@ static struct error *write_job(struct spool *spool, struct job *job)
 	return NULL;
 }
 
-static void note_failure(struct spool *spool, struct error *err)
-{
-	if (err)
-		spool->status.is_disk_full = is_disk_full(err->code);
-	error_keep_first(&spool->failure, err);
-	spool->status.failure = spool->failure;
-	spool->status.failed_writes++;
-	spool->status.is_failing = true;
-}
-
-static void drop_packets(struct spool *spool, struct spool_file *file,
-			 const struct sink_block *block)
-{
-	file->missing.count += block->packets;
-	file->missing.discarded += block->discarded;
-	spool->status.unwritten_events += block->events;
-	if (!block->events && !block->discarded)
-		return;
-	struct sink_losses *sum = &spool->losses;
-	for (int loss = 0; loss < LOSS_COUNT; loss++)
-		sum->counts[loss] += block->losses.counts[loss];
-	sum->since = spool->status.has_losses ? MIN(sum->since, block->losses.since) :
-						block->losses.since;
-	sum->until = MAX(sum->until, block->losses.until);
-	spool->status.has_losses = true;
-}
-
-/* The caller holds the lock, which this releases while it writes. */
 static void job_run(struct spool *spool, struct job *job)
 {
-	bool is_halted = spool->status.is_halted;
-	pthread_mutex_unlock(&spool->lock);
+	bool is_halted = delivery_status(spool->delivery).is_halted;
 	struct error *err = is_halted ? NULL : write_job(spool, job);
-	pthread_mutex_lock(&spool->lock);
 	if (err || is_halted) {
-		note_failure(spool, err);
-		drop_packets(spool, job->file, &job->block);
-	} else if (job->block.events) {
-		spool->status.is_failing = false;
+		job->file->missing.count += job->block.packets;
+		job->file->missing.discarded += job->block.discarded;
+		delivery_note_failure(spool->delivery, err, false);
+		delivery_note_dropped(spool->delivery, &job->block);
 	}
 	text_destroy(&job->replacement);
 }
@@ -270,7 +239,9 @@ static void *spool_run(void *argument)
 			pthread_cond_wait(&spool->queued, &spool->lock);
 			continue;
 		}
+		pthread_mutex_unlock(&spool->lock);
 		job_run(spool, job);
+		pthread_mutex_lock(&spool->lock);
 		spool->queue = job->next;
 		job->next = spool->free;
 		spool->free = job;
@@ -280,7 +251,8 @@ static void *spool_run(void *argument)
 	return NULL;
 }
 
-struct error *spool_create(struct retention *retention, struct spool **ret)
+struct error *spool_create(struct retention *retention, struct delivery *delivery,
+			   struct spool **ret)
 {
 	scoped_free struct spool *spool = xcalloc(1, sizeof(*spool));
 	pthread_mutex_init(&spool->lock, NULL);
@@ -291,6 +263,7 @@ struct error *spool_create(struct retention *retention, struct spool **ret)
 		spool->free = &spool->jobs[i];
 	}
 	spool->retention = retention;
+	spool->delivery = delivery;
 	int code = pthread_create(&spool->thread, NULL, spool_run, spool);
 	if (code)
 		return error_os(code, "cannot start a thread to write the trace");
@@ -312,7 +285,6 @@ void spool_destroy(struct spool *spool)
 		free(spool->jobs[i].block.data);
 	drop_backlog(spool);
 	free(spool->backlog);
-	error_destroy(spool->failure);
 	free(spool);
 }
 
@@ -352,14 +324,6 @@ void spool_replace(struct spool *spool, struct spool_file *file, const struct te
 	spool_append(spool, file, block);
 }
 
-void spool_fail(struct spool *spool, struct error *err, bool halts)
-{
-	pthread_mutex_lock(&spool->lock);
-	spool->status.is_halted |= halts;
-	note_failure(spool, err);
-	pthread_mutex_unlock(&spool->lock);
-}
-
 void spool_wait(struct spool *spool)
 {
 	pthread_mutex_lock(&spool->lock);
@@ -368,52 +332,15 @@ void spool_wait(struct spool *spool)
 	pthread_mutex_unlock(&spool->lock);
 }
 
-struct sink_status spool_status(struct spool *spool)
-{
-	pthread_mutex_lock(&spool->lock);
-	struct sink_status status = spool->status;
-	pthread_mutex_unlock(&spool->lock);
-	return status;
-}
-
-struct sink_losses spool_take_losses(struct spool *spool)
-{
-	spool_wait(spool);
-	pthread_mutex_lock(&spool->lock);
-	struct sink_losses losses = spool->losses;
-	spool->losses = (struct sink_losses){ 0 };
-	spool->status.has_losses = false;
-	pthread_mutex_unlock(&spool->lock);
-	return losses;
-}
-
 void spool_write_backlog(struct spool *spool, bool is_last_try)
 {
 	spool_wait(spool);
 	struct error *err = write_backlog(spool, 0);
 	if (err && is_last_try && spool->has_unreported_backlog)
-		spool_fail(spool, take_ptr(&err), false);
+		delivery_note_failure(spool->delivery, take_ptr(&err), false);
 	error_destroy(err);
 	if (is_last_try) {
 		drop_backlog(spool);
 		spool->has_unreported_backlog = false;
 	}
-}
-
-void spool_resume(struct spool *spool)
-{
-	spool_wait(spool);
-	pthread_mutex_lock(&spool->lock);
-	spool->status.is_halted = false;
-	pthread_mutex_unlock(&spool->lock);
-}
-
-void spool_clear_failure(struct spool *spool)
-{
-	spool_resume(spool);
-	pthread_mutex_lock(&spool->lock);
-	error_destroy(take_ptr(&spool->failure));
-	spool->status.failure = NULL;
-	spool->status.is_failing = false;
-	pthread_mutex_unlock(&spool->lock);
 }

@@ -25,9 +25,9 @@
  * it.
  */
 struct spool_file {
+	struct sink_file base;
 	int dir_fd; /* or -1 while its directory is missing */
 	char *name;
-	off_t size;
 	off_t evicted;	 /* how much of it has been dropped from the page cache */
 	uint64_t events; /* that have been written to it */
 	struct missing_packets missing;
@@ -36,8 +36,12 @@ struct spool_file {
 
 struct spool;
 
-/* Creates a spool and starts its thread. The retention is borrowed. */
-struct error *spool_create(struct retention *retention, struct spool **ret);
+/*
+ * Creates a spool and starts its thread. The spool notes the outcome of each write in `delivery`,
+ * and drops every write while that is halted. Both pointers are borrowed.
+ */
+struct error *spool_create(struct retention *retention, struct delivery *delivery,
+			   struct spool **ret);
 /*
  * Finishes the writes that are queued, drops the backlog, and frees the spool, which may be NULL.
  */
@@ -54,24 +58,8 @@ void spool_append(struct spool *spool, struct spool_file *file, struct sink_bloc
  * Queues new contents for a file. They replace it by a rename, so no reader sees only some of them.
  */
 void spool_replace(struct spool *spool, struct spool_file *file, const struct text *contents);
-/*
- * Takes an error, and counts it as a failure of the spool's. With `halts`, every write is dropped
- * until spool_resume().
- */
-void spool_fail(struct spool *spool, struct error *err, bool halts);
 
 /* Waits until every queued write has been carried out or has failed. */
 void spool_wait(struct spool *spool);
-/* Returns the status so far, without waiting. `takes_account` and `lacks_reserve` are false. */
-struct sink_status spool_status(struct spool *spool);
-
-/*
- * Waits for the queue, and returns the losses of the blocks that were dropped since the last call.
- */
-struct sink_losses spool_take_losses(struct spool *spool);
 /* Waits for the queue, and tries the backlog. With `is_last_try`, what still fails is dropped. */
 void spool_write_backlog(struct spool *spool, bool is_last_try);
-/* Waits for the queue, and ends a halt by spool_fail(). The failure stays in the status. */
-void spool_resume(struct spool *spool);
-/* Waits for the queue, ends any halt, and removes the failure from the status. */
-void spool_clear_failure(struct spool *spool);

@@ -9,7 +9,6 @@
 /* How far one stream's file is to be trimmed. */
 struct trim_point {
 	struct spool_file *file;
-	struct sink_stream *stream;
 	off_t offset;		  /* of the first packet that stays */
 	struct ctf_packet packet; /* that packet */
 	bool has_packet;
@@ -36,7 +35,7 @@ static bool has_events(const struct ctf_packet *packet)
 static void pass_packet(struct trim_point *point)
 {
 	// The list also has the packets that could not be written.
-	const struct sink_stream *stream = point->stream;
+	const struct sink_file *stream = &point->file->base;
 	while (has_events(&point->packet) && point->listed < stream->listed_count) {
 		const struct listed_packet *listed = &stream->listed[point->listed++];
 		if (listed->end_time == point->packet.timestamp_end &&
@@ -62,7 +61,7 @@ static struct trim_point *find_oldest(struct trim_point *points, size_t count)
 			oldest = point;
 	}
 	if (candidates == 1 &&
-	    oldest->offset + (off_t)(oldest->packet.packet_size / 8) == oldest->file->size)
+	    oldest->offset + (off_t)(oldest->packet.packet_size / 8) == oldest->file->base.size)
 		return NULL;
 	return oldest;
 }
@@ -70,7 +69,7 @@ static struct trim_point *find_oldest(struct trim_point *points, size_t count)
 /* Moves the packets that stay to the start of the file, which takes no room on the disk. */
 static void rewrite_file(const struct trim_point *point)
 {
-	struct sink_stream *stream = point->stream;
+	struct sink_file *stream = &point->file->base;
 	scoped_fd int fd = open_stream_file(point->file);
 	scoped_free char *bytes = xrealloc(NULL, SINK_BLOCK_SIZE);
 	off_t size = 0;
@@ -89,20 +88,19 @@ static void rewrite_file(const struct trim_point *point)
 	}
 	if (!size || ftruncate(fd, size) < 0)
 		unlinkat(point->file->dir_fd, point->file->name, 0);
-	point->file->size = size;
+	point->file->base.size = size;
 	stream->listed_count -= point->listed;
 	memmove(stream->listed, stream->listed + point->listed,
 		stream->listed_count * sizeof(*stream->listed));
 }
 
 /* Frees at least `bytes` if it can. Returns how many events went, which is 0 if none can. */
-static uint64_t trim_bytes(const struct trim_target *targets, size_t count, uint64_t bytes)
+static uint64_t trim_bytes(struct spool_file *const *files, size_t count, uint64_t bytes)
 {
 	scoped_free struct trim_point *points = xcalloc(count + 1, sizeof(*points));
 	for (size_t i = 0; i < count; i++) {
-		points[i].file = targets[i].file;
-		points[i].stream = targets[i].stream;
-		if (targets[i].stream->listed_count)
+		points[i].file = files[i];
+		if (files[i]->base.listed_count)
 			read_first_kept(&points[i]);
 	}
 	uint64_t freed = 0, events = 0;
@@ -119,20 +117,19 @@ static uint64_t trim_bytes(const struct trim_target *targets, size_t count, uint
 	return events;
 }
 
-uint64_t snapshot_trim(const struct directory *directory, const struct trim_target *targets,
+uint64_t snapshot_trim(const struct directory *directory, struct spool_file *const *files,
 		       size_t count, uint64_t limit, uint64_t extra)
 {
 	uint64_t event_bytes = 0;
 	for (size_t i = 0; i < count; i++)
-		event_bytes += targets[i].stream->listed_count ? targets[i].file->size : 0;
+		event_bytes += files[i]->base.listed_count ? files[i]->base.size : 0;
 	uint64_t size = directory_measure(directory) + extra, events = 0;
 	// If metadata and names alone exceed the limit, removing all the events would help nobody.
 	if (size > limit && size - limit >= event_bytes)
-		return event_bytes > limit / 2 ?
-			       trim_bytes(targets, count, event_bytes - limit / 2) :
-			       0;
+		return event_bytes > limit / 2 ? trim_bytes(files, count, event_bytes - limit / 2) :
+						 0;
 	for (uint64_t removed;
-	     size > limit && (removed = trim_bytes(targets, count, size - limit));) {
+	     size > limit && (removed = trim_bytes(files, count, size - limit));) {
 		events += removed;
 		size = directory_measure(directory) + extra;
 	}

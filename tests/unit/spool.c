@@ -8,6 +8,7 @@
 
 struct fixture {
 	struct retention *retention;
+	struct delivery delivery;
 	struct spool *spool;
 	struct spool_file stream, metadata, sidecar;
 	struct ctf_packet packet; /* the head of the stream's next packet */
@@ -25,19 +26,21 @@ static void fixture_init(struct fixture *fixture)
 {
 	*fixture = (struct fixture){
 		retention_create(0),
-		.stream = { scratch_fd, .name = "stream" },
-		.metadata = { scratch_fd, .name = "metadata" },
-		.sidecar = { scratch_fd, .name = "sidecar" },
+		.stream = { .dir_fd = scratch_fd, .name = "stream" },
+		.metadata = { .dir_fd = scratch_fd, .name = "metadata" },
+		.sidecar = { .dir_fd = scratch_fd, .name = "sidecar" },
 		.packet = { CTF_PACKET_MAGIC, .content_size = 8 * sizeof(struct ctf_packet),
 			    .packet_size = 8 * EMPTY_PACKET_SIZE },
 	};
 	signal(SIGXFSZ, SIG_IGN);
-	assert_null(spool_create(fixture->retention, &fixture->spool));
+	delivery_init(&fixture->delivery);
+	assert_null(spool_create(fixture->retention, &fixture->delivery, &fixture->spool));
 }
 
 static void fixture_destroy(struct fixture *fixture)
 {
 	spool_destroy(fixture->spool);
+	delivery_destroy(&fixture->delivery);
 	retention_destroy(fixture->retention);
 }
 
@@ -115,7 +118,7 @@ TEST(more_writes_than_blocks_arrive_in_order)
 	assert_contents("metadata", "99");
 	for (size_t i = 0; i < 100; i++)
 		assert_int_equal(stored_packet(i).timestamp_begin, i);
-	struct sink_status status = spool_status(fixture.spool);
+	struct delivery_status status = delivery_status(&fixture.delivery);
 	assert_null(status.failure);
 	assert_int_equal(status.bytes, lines.length + 2 + 100 * EMPTY_PACKET_SIZE);
 }
@@ -131,17 +134,17 @@ TEST(dropped_blocks_are_counted_and_leave_no_trace_in_the_file)
 	spool_wait(fixture.spool);
 	limit_file_size(RLIM_INFINITY);
 	assert_int_equal(stored_size("stream"), EMPTY_PACKET_SIZE);
-	struct sink_status status = spool_status(fixture.spool);
+	struct delivery_status status = delivery_status(&fixture.delivery);
 	assert_true(status.failure && status.is_failing && status.has_losses &&
 		    !status.is_disk_full);
 	assert_int_equal(status.unwritten_events, 12);
 
-	struct sink_losses losses = spool_take_losses(fixture.spool);
+	struct sink_losses losses = delivery_take_losses(&fixture.delivery);
 	assert_int_equal(losses.counts[LOSS_WRITE_FAILED], 12);
 	assert_int_equal(losses.counts[LOSS_BUFFER_FULL], 2);
 	assert_int_equal(losses.since, 20);
 	assert_int_equal(losses.until, 30);
-	assert_false(spool_status(fixture.spool).has_losses);
+	assert_false(delivery_status(&fixture.delivery).has_losses);
 
 	// The next packet follows on from the first, and reports only its own loss.
 	append_packet(&fixture, 40, 1, 3);
@@ -149,7 +152,7 @@ TEST(dropped_blocks_are_counted_and_leave_no_trace_in_the_file)
 	assert_int_equal(stored_packet(1).timestamp_begin, 40);
 	assert_int_equal(stored_packet(1).packet_seq_num, 1);
 	assert_int_equal(stored_packet(1).events_discarded, 3);
-	status = spool_status(fixture.spool);
+	status = delivery_status(&fixture.delivery);
 	assert_true(status.failure && !status.is_failing);
 }
 
@@ -183,7 +186,7 @@ TEST(no_packet_is_written_before_the_backlog)
 	spool_wait(fixture.spool);
 	limit_file_size(RLIM_INFINITY);
 	assert_false(scratch_has("metadata") || scratch_has("stream"));
-	assert_int_equal(spool_status(fixture.spool).unwritten_events, 5);
+	assert_int_equal(delivery_status(&fixture.delivery).unwritten_events, 5);
 
 	append_packet(&fixture, 20, 1, 0);
 	spool_wait(fixture.spool);
@@ -218,11 +221,11 @@ TEST(lines_that_overflow_the_backlog_are_a_failure)
 	for (size_t size = 0; size < 16 << 20; size += line.length)
 		append_line(&fixture, text_string(&line));
 	spool_wait(fixture.spool);
-	assert_null(spool_status(fixture.spool).failure);
+	assert_null(delivery_status(&fixture.delivery).failure);
 
 	append_line(&fixture, "name\n");
 	spool_wait(fixture.spool);
-	const struct error *failure = spool_status(fixture.spool).failure;
+	const struct error *failure = delivery_status(&fixture.delivery).failure;
 	assert_non_null(failure);
 	assert_non_null(strstr(failure->message, "'sidecar', and some of its lines are lost"));
 }
@@ -231,16 +234,17 @@ TEST(a_halted_spool_drops_and_counts_until_it_resumes)
 {
 	scoped(fixture_destroy) struct fixture fixture;
 	fixture_init(&fixture);
-	spool_fail(fixture.spool, error_new("no directory"), true);
+	delivery_note_failure(&fixture.delivery, error_new("no directory"), true);
 	append_packet(&fixture, 10, 4, 0);
-	spool_resume(fixture.spool);
+	spool_wait(fixture.spool);
+	delivery_resume(&fixture.delivery);
 	append_packet(&fixture, 20, 1, 0);
 	spool_wait(fixture.spool);
 	assert_int_equal(fixture.stream.events, 1);
-	assert_int_equal(spool_status(fixture.spool).unwritten_events, 4);
-	assert_string_equal(spool_status(fixture.spool).failure->message, "no directory");
-	spool_clear_failure(fixture.spool);
-	assert_null(spool_status(fixture.spool).failure);
+	assert_int_equal(delivery_status(&fixture.delivery).unwritten_events, 4);
+	assert_string_equal(delivery_status(&fixture.delivery).failure->message, "no directory");
+	delivery_clear_failure(&fixture.delivery);
+	assert_null(delivery_status(&fixture.delivery).failure);
 }
 
 int main(void)

@@ -21,7 +21,7 @@ struct ctf_writer {
 	uint8_t uuid[16];
 	struct text types; /* the metadata after its beginning */
 	size_t types_written;
-	struct sink_trace *trace;
+	char *path; /* of the trace within each part */
 	struct stream_class_entry *classes;
 	size_t class_count;
 	uint64_t instances; /* how many stream files it has begun, in all parts */
@@ -39,7 +39,7 @@ void ctf_writer_rewrite_metadata(struct ctf_writer *writer)
 	scoped_text struct text metadata = { 0 };
 	metadata_begin(&metadata, writer->origin, writer->uuid, writer->uid);
 	text_add(&metadata, writer->types.data, writer->types.length);
-	writer->sink->ops->write_metadata(writer->sink, writer->trace, &metadata);
+	writer->sink->ops->write_metadata(writer->sink, writer->path, &metadata);
 	writer->types_written = writer->types.length;
 }
 
@@ -53,10 +53,9 @@ struct ctf_writer *ctf_writer_create(const struct ctf_origin *origin, uint32_t u
 				     struct trace_sink *sink, struct ctf_totals *totals)
 {
 	struct ctf_writer *writer = xcalloc(1, sizeof(*writer));
-	scoped_free char *name = uid == KERNEL_UID ? xstrdup("kernel") :
-						     xasprintf("ust/uid/%" PRIu32 "/64-bit", uid);
-	*writer = (struct ctf_writer){ sink, totals, origin, uid,
-				       .trace = sink->ops->add_trace(sink, name) };
+	*writer = (struct ctf_writer){ sink, totals, origin, .uid = uid };
+	writer->path = uid == KERNEL_UID ? xstrdup("kernel") :
+					   xasprintf("ust/uid/%" PRIu32 "/64-bit", uid);
 	ctf_writer_stream_class(writer, &origin->contexts);
 	return writer;
 }
@@ -65,6 +64,7 @@ struct ctf_writer *ctf_writer_create(const struct ctf_origin *origin, uint32_t u
 static void file_end(struct ctf_stream *stream, bool may_delete)
 {
 	struct trace_sink *sink = stream->writer->sink;
+	free(stream->file->listed);
 	sink->ops->close_stream(sink, take_ptr(&stream->file), may_delete);
 }
 
@@ -79,7 +79,7 @@ static void file_begin(struct ctf_stream *stream, uint64_t number)
 					 xasprintf("%s_%" PRIu64 "%s", stream->name,
 						   stream->file_number, stream->suffix) :
 					 xasprintf("%s%s", stream->name, stream->suffix);
-	stream->file = writer->sink->ops->open_stream(writer->sink, writer->trace, name,
+	stream->file = writer->sink->ops->open_stream(writer->sink, writer->path, name,
 						      stream->limits.count != 0);
 	stream->packet = (struct ctf_packet){ CTF_PACKET_MAGIC,
 					      .stream_id = stream->packet.stream_id,
@@ -102,7 +102,6 @@ static void stream_begin(struct ctf_stream *stream)
 void ctf_writer_begin_part(struct ctf_writer *writer, bool rewinds)
 {
 	writer->is_in_part = true;
-	sink_begin_trace(writer->sink, writer->trace);
 	random_fill(writer->uuid, sizeof(writer->uuid));
 	writer->uuid[6] = (writer->uuid[6] & 0x0f) | 0x40;
 	writer->uuid[8] = (writer->uuid[8] & 0x3f) | 0x80;
@@ -136,12 +135,11 @@ void ctf_writer_destroy(struct ctf_writer *writer)
 	for (size_t i = 0; i < writer->stream_count; i++) {
 		file_end(writer->streams[i], false);
 		free(writer->streams[i]->name);
-
 		free(writer->streams[i]);
 	}
 	free(writer->streams);
 	free(writer->classes);
-
+	free(writer->path);
 	text_destroy(&writer->types);
 	free(writer);
 }
@@ -295,9 +293,9 @@ static void write_empty_packet(struct ctf_stream *stream)
 static void rotate_file(struct ctf_stream *stream, size_t min_size)
 {
 	flush_block(stream);
-	uint64_t stored = sink_measure_stream(stream->writer->sink, stream->file);
+	stream->writer->sink->ops->flush(stream->writer->sink);
 	// Blocks that were dropped take no room, and must not push out the files that have events.
-	stream->file_bytes = MAX(stored, EMPTY_PACKET_SIZE);
+	stream->file_bytes = MAX((uint64_t)stream->file->size, EMPTY_PACKET_SIZE);
 	// An event that is larger than a file gets one to itself.
 	if (room_in_file(stream) >= min_size || stream->file_bytes == EMPTY_PACKET_SIZE)
 		return;
@@ -411,25 +409,20 @@ void ctf_stream_record_loss(struct ctf_stream *stream, enum loss cause, uint64_t
 		write_loss_packet(stream);
 }
 
-void ctf_writer_report_unwritten(struct ctf_writer *writer, const char *name)
+void ctf_writer_report_unwritten(struct ctf_writer *writer, const char *name,
+				 const struct sink_losses *losses)
 {
-	struct trace_sink *sink = writer->sink;
-	struct sink_losses losses;
-	sink_flush(sink, false);
-	if (!sink_status(sink).has_losses || !sink->ops->take_losses(sink, writer->trace, &losses))
-		return;
 	if (!writer->unwritten) {
 		writer->unwritten = ctf_writer_add_loss_stream(writer, name);
 		writer->unwritten->kind = STREAM_UNWRITTEN;
 	}
 	struct ctf_stream *stream = writer->unwritten;
 	// The stream's time can go back to the start of the loss only if it has no packet yet.
-	stream->time = stream->has_packet ? MAX(stream->time, losses.since) : losses.since;
+	stream->time = stream->has_packet ? MAX(stream->time, losses->since) : losses->since;
 	for (int loss = 0; loss < LOSS_COUNT; loss++) {
 		enum loss cause = (LOSS_WRITE_FAILED + loss) % LOSS_COUNT;
-		if (losses.counts[cause])
-			ctf_stream_record_loss(stream, cause, losses.counts[cause], losses.until);
+		if (losses->counts[cause])
+			ctf_stream_record_loss(stream, cause, losses->counts[cause], losses->until);
 	}
 	ctf_stream_flush(stream);
-	sink_flush(sink, false);
 }

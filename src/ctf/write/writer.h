@@ -11,7 +11,7 @@
  *  - A stream holds one of the sink's few blocks from its first event until ctf_stream_flush().
  *    Only one stream should hold a block at a time.
  *
- * No function here returns an error. Failures to write show in the sink's status.
+ * No function here returns an error. Failures to write show in the sink's `delivery`.
  */
 #pragma once
 
@@ -62,7 +62,7 @@ struct ctf_stream {
 	struct ctf_trailer trailer; /* the caller keeps its members for recovery up to date */
 	struct ctf_writer *writer;
 	struct sink_block *block; /* holds the packets that the sink has yet to get, or is NULL */
-	struct sink_stream *file;
+	struct sink_file *file;
 	char *name;
 	struct file_limits limits;
 	uint64_t file_number;
@@ -106,10 +106,11 @@ void ctf_writer_rewrite_metadata(struct ctf_writer *writer);
  */
 void ctf_writer_flush_streams(struct ctf_writer *writer, uint64_t time);
 /*
- * Reports the blocks that the sink has dropped, from any trace, as losses in a stream of this trace
- * that is called `name`. If this trace has no metadata in the sink, they wait for a later call.
+ * Reports the losses of blocks that the sink has dropped, from any trace, in a stream of this trace
+ * that is called `name`. It does not add them to the totals, which have them already.
  */
-void ctf_writer_report_unwritten(struct ctf_writer *writer, const char *name);
+void ctf_writer_report_unwritten(struct ctf_writer *writer, const char *name,
+				 const struct sink_losses *losses);
 
 /*
  * Adds a stream of a stream class. The writer owns the stream. Unless the trace is live, the
