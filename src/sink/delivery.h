@@ -27,8 +27,7 @@ struct sink_block {
 	uint64_t packets;
 	uint64_t events;
 	uint64_t discarded; /* the sum of the losses that the packets report */
-	/* These packets report dropped blocks, so they need not wait for unwritten sidecar lines.
-	 */
+	/* These packets report dropped blocks, so they need not wait for earlier sidecar lines. */
 	bool reports_unwritten;
 	struct sink_losses losses;
 };

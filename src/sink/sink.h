@@ -115,8 +115,7 @@ struct trace_sink_ops {
 	/* Appends whole lines to a sidecar file of the open part. */
 	void (*append_sidecar)(struct trace_sink *sink, enum sidecar sidecar,
 			       const struct text *lines);
-	/* Replaces the open part's account, which marks it as complete. NULL withdraws the account.
-	 */
+	/* Replaces the account that marks the open part as complete, or with NULL withdraws it. */
 	struct error *(*write_account)(struct trace_sink *sink, const struct text *account);
 
 	/* Waits until all that the sink was given has been delivered or has failed. */
