@@ -1,5 +1,7 @@
 #include "base/document.h"
 
+#include <stdlib.h>
+
 #include "base/escape.h"
 
 static void indent(struct document *document)
@@ -41,6 +43,8 @@ static void end_value(struct document *document, const char *name)
 
 static void open_level(struct document *document, const char *name, bool is_list)
 {
+	if (document->depth == DOCUMENT_DEPTH_MAX)
+		abort();
 	if (document->format == DOCUMENT_JSON)
 		text_putc(begin_value(document, name), is_list ? '[' : '{');
 	else if (document->format == DOCUMENT_XML)
@@ -59,17 +63,24 @@ void document_open_list(struct document *document, const char *name)
 	open_level(document, name, true);
 }
 
-void document_close(struct document *document)
+static void close_level(struct document *document)
 {
+	if (!document->depth)
+		abort();
 	document->depth--;
-	if (document->format == DOCUMENT_XML) {
+	if (document->format == DOCUMENT_JSON) {
+		text_putc(document->out, document->open[document->depth].is_list ? ']' : '}');
+	} else if (document->format == DOCUMENT_XML) {
 		indent(document);
 		end_value(document, document->open[document->depth].name);
-		return;
 	}
-	if (document->format == DOCUMENT_JSON)
-		text_putc(document->out, document->open[document->depth].is_list ? ']' : '}');
-	if (!document->depth)
+}
+
+void document_close(struct document *document)
+{
+	close_level(document);
+	// Every XML element ends its own line.
+	if (!document->depth && document->format != DOCUMENT_XML)
 		text_putc(document->out, '\n');
 }
 
@@ -173,7 +184,7 @@ void document_strings(struct document *document, const char *name, const struct 
 			document_plain(document, " ");
 		document_title(document, "item", list->items[i]);
 	}
-	document_close(document);
+	close_level(document);
 }
 
 void document_plain(struct document *document, const char *words)

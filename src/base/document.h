@@ -48,12 +48,15 @@ static inline struct document document_json_or_plain(struct text *out, bool json
 struct document document_reopen_json(struct text *out);
 
 /*
- * These begin a nested object or list, which borrows `name` until the matching document_close(). At
- * most DOCUMENT_DEPTH_MAX may be open at once.
+ * These begin a nested object or list, which borrows `name` until the matching document_close().
+ * Never let input decide the depth: opening more than DOCUMENT_DEPTH_MAX at once aborts.
  */
 void document_open_object(struct document *document, const char *name);
 void document_open_list(struct document *document, const char *name);
-/* Closes the innermost object or list. Closing the outermost one ends the line. */
+/*
+ * Closes the innermost object or list, and aborts if none is open. Closing the outermost one ends
+ * the line. No other function ends a line of JSON or of the plain format.
+ */
 void document_close(struct document *document);
 
 /* Adds a string. If `text` is NULL, JSON gets null, and the other formats get nothing. */
@@ -76,7 +79,7 @@ void document_bool(struct document *document, const char *name, bool value);
 __attribute__((format(printf, 3, 4))) void document_number(struct document *document,
 							   const char *name, const char *format,
 							   ...);
-/* Adds a list of strings to JSON. A plain line has spaces between them, and omits an empty list. */
+/* Adds a list of strings. A plain line has spaces between them, and omits an empty list. */
 void document_strings(struct document *document, const char *name, const struct strings *list);
 /* Begins a JSON member, and returns the text to which the caller must append its value as JSON. */
 struct text *document_json_value(struct document *document, const char *name);

@@ -9,7 +9,8 @@
 
 struct error {
 	char *message;
-	int code;   /* the errno value that caused the error, or 0 */
+	/* The errno value that caused the error, a code from control/api/error_code.h, or 0. */
+	int code;
 	bool usage; /* the mistake is in the user's command line */
 };
 

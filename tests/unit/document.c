@@ -1,5 +1,10 @@
 #include "base/document.h"
 
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include "unit.h"
 
 static void write_session(struct document *document, const char *name)
@@ -63,12 +68,48 @@ TEST(a_finished_line_of_json_takes_more_members)
 	assert_string_equal(text_string(&out), "{\"a\": 1, \"b\": [\"x\", \"y\"]}\n");
 }
 
+TEST(a_list_of_strings_does_not_end_the_line)
+{
+	scoped_text struct text out = { 0 };
+	struct document document = { .out = &out };
+	document_strings(&document, "none", &(struct strings){ 0 });
+	document_strings(&document, "b", &(struct strings){ (char *[]){ "x", "y" }, 2 });
+	assert_string_equal(text_string(&out), ", b: x y");
+}
+
+static bool aborts(unsigned opened, unsigned closed)
+{
+	pid_t child = fork();
+	if (child == 0) {
+		setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
+		signal(SIGABRT, SIG_DFL);
+		struct document document = { .out = &(struct text){ 0 } };
+		while (opened--)
+			document_open_list(&document, NULL);
+		while (closed--)
+			document_close(&document);
+		_exit(0);
+	}
+	int status = 0;
+	assert_int_equal(waitpid(child, &status, 0), child);
+	return WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT;
+}
+
+TEST(the_depth_cannot_leave_its_range)
+{
+	assert_false(aborts(DOCUMENT_DEPTH_MAX, DOCUMENT_DEPTH_MAX));
+	assert_true(aborts(DOCUMENT_DEPTH_MAX + 1, 0));
+	assert_true(aborts(1, 2));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_format_punctuates_and_escapes),
 		cmocka_unit_test(xml_says_when_it_cannot_hold_a_character),
 		cmocka_unit_test(a_finished_line_of_json_takes_more_members),
+		cmocka_unit_test(a_list_of_strings_does_not_end_the_line),
+		cmocka_unit_test(the_depth_cannot_leave_its_range),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
