@@ -1,7 +1,7 @@
 /*
  * A control socket, from both ends: the input is a request, and then a reply. A request may change
- * a configuration in memory, but no session runs it. A trigger's words are parsed again, as they
- * are when the stored triggers are loaded.
+ * a configuration in memory, but no session runs it. A trigger's words are parsed, as the
+ * notification daemon parses them.
  */
 #include <sys/param.h>
 #include <sys/socket.h>
@@ -41,11 +41,9 @@ static void use_trigger(const struct trigger_config *trigger)
 /* Whatever words `weft add-trigger` accepts must survive being sent, and being stored as a line. */
 static void parse_words(const struct trigger_config *sent)
 {
-	scoped_free char **words = xcalloc(sent->words.count + 1, sizeof(*words));
-	for (size_t i = 0; i < sent->words.count; i++)
-		words[i] = sent->words.items[i];
 	scoped(trigger_config_destroy) struct trigger_config trigger;
-	if (!succeeds(trigger_config_parse(&trigger, "/", words)))
+	if (!succeeds(trigger_config_from_words(&trigger, sent->base.name, sent->directory,
+						&sent->words)))
 		return;
 	scoped(trigger_config_destroy) struct trigger_config copy;
 	codec_copy(trigger_config_codec, &copy, &trigger);
@@ -82,10 +80,8 @@ static struct error *answer(UNUSED struct daemon *daemon, struct control_request
 	latest_kind = request->kind;
 	if (config_changes[request->kind])
 		return change_config(request, reply);
-	if (request->kind == REQUEST_ADD_TRIGGER) {
-		use_trigger(&request->trigger.config);
+	if (request->kind == REQUEST_ADD_TRIGGER)
 		parse_words(&request->trigger.config);
-	}
 	return error_new("not carried out");
 }
 
@@ -107,7 +103,6 @@ void fuzz(const char *data, size_t size)
 	static struct daemon daemon = { .signal_fd = -1, .answer = answer };
 	if (!daemon.server.listener_count) {
 		fuzz_directory();
-		options_forbid_help();
 		require(succeeds(endpoint_claim("s", &daemon.endpoint)) &&
 			succeeds(daemon_listen(&daemon)));
 	}

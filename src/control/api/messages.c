@@ -64,7 +64,9 @@ static void increment_codec(struct codec *codec, struct control_request *request
 
 static void trigger_codec(struct codec *codec, struct control_request *request)
 {
-	trigger_config_codec(codec, &request->trigger.config);
+	codec_optional_string(codec, &request->trigger.config.base.name);
+	codec_string(codec, &request->trigger.config.directory);
+	codec_strings(codec, &request->trigger.config.words);
 	codec_bool(codec, &request->trigger.is_restored);
 	codec_require(codec, !request->trigger.is_restored || request->trigger.config.base.name);
 }

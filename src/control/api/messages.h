@@ -113,6 +113,10 @@ struct increment_request {
 };
 
 struct trigger_request {
+	/*
+	 * Only the trigger's name, `directory` and `words` are sent. The daemon parses the words
+	 * itself, so the trigger that it runs is the one that it stores.
+	 */
 	struct trigger_config config;
 	/* The trigger comes from a saved session, so it is no error if an equal one exists. */
 	bool is_restored;

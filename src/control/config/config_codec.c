@@ -93,7 +93,7 @@ static void policy_codec(struct codec *codec, struct rate_policy *policy)
 
 static void action_codec(struct codec *codec, struct action *action)
 {
-	// The kinds after this one are only for `weft record`. No request may run a program.
+	// The kinds after this one are only for `weft record`.
 	codec_bounded(codec, &action->kind, ACTION_INCREMENT);
 	target_codec(codec, &action->target);
 	snapshot_output_codec(codec, &action->snapshot);

@@ -14,5 +14,5 @@ void rule_config_codec(struct codec *codec, struct rule_config *rule);
 void map_config_codec(struct codec *codec, struct map_config *map);
 void snapshot_output_codec(struct codec *codec, struct snapshot_output *output);
 void session_config_codec(struct codec *codec, struct session_config *config);
-/* Includes the trigger's count of hits, and the errors of its actions. */
+/* Describes a parsed trigger, with its count of hits and the errors of its actions. */
 void trigger_config_codec(struct codec *codec, struct trigger_config *trigger);

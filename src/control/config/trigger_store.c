@@ -20,6 +20,19 @@ void trigger_config_to_line(struct text *out, const struct trigger_config *trigg
 	}
 }
 
+struct error *trigger_config_from_words(struct trigger_config *trigger, const char *name,
+					const char *directory, const struct strings *words)
+{
+	scoped_free char **args = xcalloc(words->count + 1, sizeof(*args));
+	for (size_t i = 0; i < words->count; i++)
+		args[i] = words->items[i];
+	// The words come from a file or a request, so a "--help" among them must not print or exit.
+	options_forbid_help();
+	struct error *err = trigger_config_parse(trigger, directory, args);
+	string_set(&trigger->base.name, name);
+	return err || !name ? err : name_check("trigger", name);
+}
+
 struct error *trigger_config_from_line(struct trigger_config *trigger, const char *line)
 {
 	scoped_free char *copy = xstrdup(line);
@@ -28,15 +41,11 @@ struct error *trigger_config_from_line(struct trigger_config *trigger, const cha
 	for (char *rest = copy, *word; (word = strsep(&rest, " \t\r\n"));)
 		if (*word)
 			*array_push(words, count) = unescape_word(word);
-	*array_push(words, count) = NULL;
 	*trigger = (struct trigger_config){ 0 };
-	if (count < 3)
+	if (count < 2)
 		return error_new("'%s' is not a stored trigger", line);
-	// A line may come from a saved session, and a "--help" in it must not print or exit.
-	options_forbid_help();
-	struct error *err = trigger_config_parse(trigger, words[1], words + 2);
-	string_set(&trigger->base.name, words[0]);
-	return err ? err : name_check("trigger", words[0]);
+	return trigger_config_from_words(trigger, words[0], words[1],
+					 &(struct strings){ words + 2, count - 2 });
 }
 
 struct error *trigger_configs_load(struct trigger_configs *ret)

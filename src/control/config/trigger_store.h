@@ -9,6 +9,12 @@
 
 /* Appends a trigger's line to `out`, without a newline. The trigger must have a name. */
 void trigger_config_to_line(struct text *out, const struct trigger_config *trigger);
+/*
+ * Builds a trigger from the three things that are stored: its `name`, which may be NULL, its
+ * `directory` and its `words`. The caller destroys `trigger`, even after an error.
+ */
+struct error *trigger_config_from_words(struct trigger_config *trigger, const char *name,
+					const char *directory, const struct strings *words);
 /* Parses a stored line. The caller destroys `trigger`, even after an error. */
 struct error *trigger_config_from_line(struct trigger_config *trigger, const char *line);
 

@@ -37,42 +37,37 @@ static bool have_same_words(const struct trigger_config *a, const struct trigger
 	return is_same;
 }
 
-/* One trigger that could not be loaded again would make all the stored triggers unreadable. */
-static struct error *check_storable(const struct trigger_config *config)
-{
-	scoped_text struct text line = { 0 };
-	trigger_config_to_line(&line, config);
-	scoped(trigger_config_destroy) struct trigger_config loaded;
-	return trigger_config_from_line(&loaded, text_string(&line));
-}
-
 static struct error *add_trigger(struct notifyd *notifyd, struct control_request *request,
 				 struct control_reply *reply)
 {
 	struct trigger_table *table = &notifyd->triggers;
-	struct trigger_config *config = &request->trigger.config;
-	if (request->trigger.is_restored && trigger_table_find_name(table, config->base.name)) {
+	const struct trigger_config *sent = &request->trigger.config;
+	scoped(trigger_config_destroy) struct trigger_config config;
+	struct error *err =
+		trigger_config_from_words(&config, sent->base.name, sent->directory, &sent->words);
+	if (err)
+		return err;
+	if (request->trigger.is_restored && trigger_table_find_name(table, config.base.name)) {
 		// An equal trigger may have another name, if its generated name was taken.
 		for (size_t i = 0; i < table->count; i++)
-			if (have_same_words(&table->entries[i].config, config))
+			if (have_same_words(&table->entries[i].config, &config))
 				return NULL;
-		if (config->is_unnamed)
-			string_set(&config->base.name, NULL);
+		if (config.is_unnamed)
+			string_set(&config.base.name, NULL);
 	}
-	for (unsigned number = 0; !config->base.name; number++) {
+	for (unsigned number = 0; !config.base.name; number++) {
 		scoped_free char *name = xasprintf("trigger%u", number);
-		config->base.name = trigger_table_find_name(table, name) ? NULL : take_ptr(&name);
+		config.base.name = trigger_table_find_name(table, name) ? NULL : take_ptr(&name);
 	}
-	if (trigger_table_find_name(table, config->base.name))
+	if (trigger_table_find_name(table, config.base.name))
 		return control_error(CONTROL_TRIGGER_EXISTS,
 				     "there is a trigger '%s' already; choose another name, or "
 				     "remove it",
-				     config->base.name);
-	struct error *err = check_storable(config);
-	if (err || (err = trigger_recorders_check(&notifyd->recorders, config)))
+				     config.base.name);
+	if ((err = trigger_recorders_check(&notifyd->recorders, &config)))
 		return err;
-	reply->name = xstrdup(config->base.name);
-	struct trigger_entry *entry = trigger_table_add(table, config);
+	reply->name = xstrdup(config.base.name);
+	struct trigger_entry *entry = trigger_table_add(table, &config);
 	if ((err = trigger_table_store(table)) ||
 	    (err = trigger_recorders_renew(&notifyd->recorders))) {
 		trigger_table_remove(table, entry);
