@@ -1,8 +1,14 @@
 #include "control/api/messages.h"
 
-static void channels_codec(struct codec *codec, struct control_request *request)
+/* A background process's working directory is not its client's. `path` may be NULL. */
+static void require_absolute(struct codec *codec, const char *path)
 {
-	struct channels_request *channels = &request->channels;
+	if (codec->mode == CODEC_DECODE)
+		codec_require(codec, !path || *path == '/');
+}
+
+static void channels_codec(struct codec *codec, struct channels_request *channels)
+{
 	codec_bounded(codec, &channels->domain, DOMAIN_COUNT - 1);
 	codec_strings(codec, &channels->names);
 	for (int i = 0; i < CHANNEL_ATTRIBUTES; i++)
@@ -12,96 +18,113 @@ static void channels_codec(struct codec *codec, struct control_request *request)
 	codec_bool(codec, &channels->is_per_process);
 }
 
-static void contexts_codec(struct codec *codec, struct control_request *request)
+static void requested_rule_codec(struct codec *codec, struct rule_config *rule)
 {
-	codec_bounded(codec, &request->contexts.domain, DOMAIN_COUNT - 1);
-	codec_optional_string(codec, &request->contexts.channel);
-	codec_strings(codec, &request->contexts.names);
+	rule_config_codec(codec, rule);
+	require_absolute(codec, rule->directory);
 }
 
-static void rules_codec(struct codec *codec, struct control_request *request)
+static void rules_codec(struct codec *codec, struct rules_request *rules)
 {
-	struct rules_request *rules = &request->rules;
 	codec_optional_string(codec, &rules->channel);
 	codec_bounded(codec, &rules->domains, ALL_DOMAINS);
-	codec_array(codec, rules->items, rules->count, rule_config_codec);
+	codec_array(codec, rules->items, rules->count, requested_rule_codec);
 	codec_bool(codec, &rules->all);
 	codec_u32(codec, &rules->types);
 }
 
-static void tracking_codec(struct codec *codec, struct control_request *request)
+static void trigger_codec(struct codec *codec, struct trigger_request *trigger)
 {
-	codec_bounded(codec, &request->tracking.domain, DOMAIN_COUNT - 1);
-	codec_u32(codec, &request->tracking.kinds);
-	for (int kind = 0; kind < TRACKED_KINDS; kind++)
-		codec_strings(codec, &request->tracking.ids[kind]);
+	codec_optional_string(codec, &trigger->config.base.name);
+	codec_string(codec, &trigger->config.directory);
+	codec_strings(codec, &trigger->config.words);
+	codec_bool(codec, &trigger->is_restored);
+	// A saved trigger has a name, and whatever directory its file gives.
+	if (trigger->is_restored)
+		codec_require(codec, trigger->config.base.name);
+	else
+		require_absolute(codec, trigger->config.directory);
 }
 
-static void snapshot_codec(struct codec *codec, struct control_request *request)
+void control_request_codec(struct codec *codec, struct control_request *request)
 {
-	snapshot_output_codec(codec, &request->snapshot.output);
-	codec_bool(codec, &request->snapshot.has_max_size);
-}
-
-static void schedules_codec(struct codec *codec, struct control_request *request)
-{
-	for (int kind = 0; kind < SCHEDULE_KINDS; kind++) {
-		codec_bool(codec, &request->schedules.is_given[kind]);
-		codec_u64(codec, &request->schedules.amounts[kind]);
+	codec_bounded(codec, &request->kind, REQUEST_KINDS - 1);
+	codec_bool(codec, &request->is_unattended);
+	switch (request->kind) {
+	case REQUEST_ENABLE_CHANNELS:
+	case REQUEST_DISABLE_CHANNELS:
+		channels_codec(codec, &request->channels);
+		break;
+	case REQUEST_ADD_CONTEXTS:
+		codec_bounded(codec, &request->contexts.domain, DOMAIN_COUNT - 1);
+		codec_optional_string(codec, &request->contexts.channel);
+		codec_strings(codec, &request->contexts.names);
+		break;
+	case REQUEST_ENABLE_RULES:
+	case REQUEST_DISABLE_RULES:
+		rules_codec(codec, &request->rules);
+		break;
+	case REQUEST_TRACK:
+	case REQUEST_UNTRACK:
+		codec_bounded(codec, &request->tracking.domain, DOMAIN_COUNT - 1);
+		codec_bounded(codec, &request->tracking.kinds, (1U << TRACKED_KINDS) - 1);
+		for (int kind = 0; kind < TRACKED_KINDS; kind++)
+			codec_strings(codec, &request->tracking.ids[kind]);
+		break;
+	case REQUEST_SNAPSHOT:
+	case REQUEST_ADD_SNAPSHOT_OUTPUT:
+	case REQUEST_REMOVE_SNAPSHOT_OUTPUT:
+		snapshot_output_codec(codec, &request->snapshot.output);
+		require_absolute(codec, request->snapshot.output.path);
+		codec_bool(codec, &request->snapshot.has_max_size);
+		break;
+	case REQUEST_ENABLE_SCHEDULES:
+	case REQUEST_DISABLE_SCHEDULES:
+		for (int kind = 0; kind < SCHEDULE_KINDS; kind++) {
+			codec_bool(codec, &request->schedules.is_given[kind]);
+			codec_u64(codec, &request->schedules.amounts[kind]);
+		}
+		break;
+	case REQUEST_ADD_MAP:
+		map_config_codec(codec, &request->map);
+		break;
+	case REQUEST_INCREMENT:
+		codec_string(codec, &request->increment.map);
+		codec_string(codec, &request->increment.key);
+		break;
+	case REQUEST_ADD_TRIGGER:
+		trigger_codec(codec, &request->trigger);
+		break;
+	case REQUEST_REMOVE_TRIGGER:
+		codec_string(codec, &request->name);
+		break;
+	case REQUEST_SUBSCRIBE:
+		codec_strings(codec, &request->subscription.triggers);
+		codec_bool(codec, &request->subscription.json);
+		break;
+	case REQUEST_REPORT_CONDITION:
+		codec_string(codec, &request->report.trigger);
+		codec_string(codec, &request->report.session);
+		codec_u64(codec, &request->report.amount);
+		codec_optional_string(codec, &request->report.path);
+		break;
+	case REQUEST_SERVE_LIVE:
+		codec_string(codec, &request->live.session);
+		codec_string(codec, &request->live.path);
+		require_absolute(codec, request->live.path);
+		codec_u32(codec, &request->live.period);
+		codec_string(codec, &request->live.address);
+		break;
+	case REQUEST_CHECK_LIVE_ADDRESS:
+		codec_string(codec, &request->address);
+		break;
+	default:
+		break;
 	}
 }
 
-static void map_codec(struct codec *codec, struct control_request *request)
+static void session_info_codec(struct codec *codec, struct session_info *info)
 {
-	map_config_codec(codec, &request->map);
-}
-
-static void increment_codec(struct codec *codec, struct control_request *request)
-{
-	codec_string(codec, &request->increment.map);
-	codec_string(codec, &request->increment.key);
-}
-
-static void trigger_codec(struct codec *codec, struct control_request *request)
-{
-	codec_optional_string(codec, &request->trigger.config.base.name);
-	codec_string(codec, &request->trigger.config.directory);
-	codec_strings(codec, &request->trigger.config.words);
-	codec_bool(codec, &request->trigger.is_restored);
-	codec_require(codec, !request->trigger.is_restored || request->trigger.config.base.name);
-}
-
-static void subscription_codec(struct codec *codec, struct control_request *request)
-{
-	codec_strings(codec, &request->subscription.triggers);
-	codec_bool(codec, &request->subscription.json);
-}
-
-static void report_codec(struct codec *codec, struct control_request *request)
-{
-	codec_string(codec, &request->report.trigger);
-	codec_string(codec, &request->report.session);
-	codec_u64(codec, &request->report.amount);
-	codec_optional_string(codec, &request->report.path);
-}
-
-static void live_codec(struct codec *codec, struct control_request *request)
-{
-	codec_string(codec, &request->live.session);
-	codec_string(codec, &request->live.path);
-	codec_u32(codec, &request->live.period);
-	codec_string(codec, &request->live.address);
-}
-
-/* Serves for `address` too, which is the same member of the union. */
-static void name_codec(struct codec *codec, struct control_request *request)
-{
-	codec_string(codec, &request->name);
-}
-
-static void session_result(struct codec *codec, struct control_reply *reply)
-{
-	struct session_info *info = &reply->session;
 	session_config_codec(codec, &info->config);
 	codec_bool(codec, &info->is_started);
 	codec_u32(codec, &info->pid);
@@ -117,21 +140,6 @@ static void changed_rule_codec(struct codec *codec, struct changed_rule *rule)
 	rule_config_codec(codec, &rule->config);
 }
 
-static void rules_result(struct codec *codec, struct control_reply *reply)
-{
-	codec_array(codec, reply->rules.items, reply->rules.count, changed_rule_codec);
-}
-
-static void trackers_result(struct codec *codec, struct control_reply *reply)
-{
-	codec_u32(codec, &reply->changed_trackers);
-}
-
-static void output_result(struct codec *codec, struct control_reply *reply)
-{
-	snapshot_output_codec(codec, &reply->output);
-}
-
 static void map_value_codec(struct codec *codec, struct map_value *value)
 {
 	codec_bounded(codec, &value->map_index, UINT32_MAX);
@@ -142,9 +150,8 @@ static void map_value_codec(struct codec *codec, struct map_value *value)
 	codec_u64(codec, &value->count);
 }
 
-static void maps_result(struct codec *codec, struct control_reply *reply)
+static void map_values_codec(struct codec *codec, struct map_values *maps)
 {
-	struct map_values *maps = &reply->maps;
 	session_config_codec(codec, &maps->config);
 	codec_array(codec, maps->items, maps->count, map_value_codec);
 	for (size_t i = 0; codec->mode == CODEC_DECODE && i < maps->count; i++)
@@ -158,68 +165,55 @@ static void named_trigger_codec(struct codec *codec, struct trigger_config *trig
 	codec_require(codec, trigger->base.name);
 }
 
-static void triggers_result(struct codec *codec, struct control_reply *reply)
+static void result_codec(struct codec *codec, struct control_reply *reply)
 {
-	struct trigger_configs *configs = &reply->triggers.configs;
-	codec_array(codec, configs->items, configs->count, named_trigger_codec);
-	codec_u64(codec, &reply->triggers.lost);
-}
-
-static void names_result(struct codec *codec, struct control_reply *reply)
-{
-	codec_strings(codec, &reply->names);
-}
-
-/* These two serve for both `name` and `path`, which are the same member of the union. */
-static void string_result(struct codec *codec, struct control_reply *reply)
-{
-	codec_string(codec, &reply->name);
-}
-
-static void optional_string_result(struct codec *codec, struct control_reply *reply)
-{
-	codec_optional_string(codec, &reply->name);
-}
-
-/* A kind has no row if it has neither arguments nor a result. */
-static const struct {
-	void (*arguments)(struct codec *codec, struct control_request *request);
-	void (*result)(struct codec *codec, struct control_reply *reply);
-} formats[REQUEST_KINDS] = {
-	[REQUEST_DESCRIBE] = { NULL, session_result },
-	[REQUEST_DESTROY] = { NULL, optional_string_result },
-	[REQUEST_ROTATE] = { NULL, string_result },
-	[REQUEST_ENABLE_CHANNELS] = { channels_codec, names_result },
-	[REQUEST_DISABLE_CHANNELS] = { channels_codec, NULL },
-	[REQUEST_ADD_CONTEXTS] = { contexts_codec, NULL },
-	[REQUEST_ENABLE_RULES] = { rules_codec, rules_result },
-	[REQUEST_DISABLE_RULES] = { rules_codec, rules_result },
-	[REQUEST_TRACK] = { tracking_codec, trackers_result },
-	[REQUEST_UNTRACK] = { tracking_codec, trackers_result },
-	[REQUEST_SNAPSHOT] = { snapshot_codec, string_result },
-	[REQUEST_ADD_SNAPSHOT_OUTPUT] = { snapshot_codec, output_result },
-	[REQUEST_REMOVE_SNAPSHOT_OUTPUT] = { snapshot_codec, output_result },
-	[REQUEST_GET_SNAPSHOT_OUTPUT] = { NULL, output_result },
-	[REQUEST_ENABLE_SCHEDULES] = { schedules_codec, NULL },
-	[REQUEST_DISABLE_SCHEDULES] = { schedules_codec, NULL },
-	[REQUEST_ADD_MAP] = { map_codec, string_result },
-	[REQUEST_READ_MAPS] = { NULL, maps_result },
-	[REQUEST_INCREMENT] = { increment_codec, NULL },
-	[REQUEST_ADD_TRIGGER] = { trigger_codec, optional_string_result },
-	[REQUEST_REMOVE_TRIGGER] = { name_codec, NULL },
-	[REQUEST_LIST_TRIGGERS] = { NULL, triggers_result },
-	[REQUEST_SUBSCRIBE] = { subscription_codec, NULL },
-	[REQUEST_REPORT_CONDITION] = { report_codec, NULL },
-	[REQUEST_SERVE_LIVE] = { live_codec, NULL },
-	[REQUEST_CHECK_LIVE_ADDRESS] = { name_codec, NULL },
-};
-
-void control_request_codec(struct codec *codec, struct control_request *request)
-{
-	codec_bounded(codec, &request->kind, REQUEST_KINDS - 1);
-	codec_bool(codec, &request->is_unattended);
-	if (formats[request->kind].arguments)
-		formats[request->kind].arguments(codec, request);
+	switch (reply->kind) {
+	case REQUEST_DESCRIBE:
+		session_info_codec(codec, &reply->session);
+		break;
+	case REQUEST_DESTROY:
+		codec_optional_string(codec, &reply->path);
+		break;
+	case REQUEST_ROTATE:
+	case REQUEST_SNAPSHOT:
+		codec_string(codec, &reply->path);
+		break;
+	case REQUEST_ENABLE_CHANNELS:
+		codec_strings(codec, &reply->names);
+		break;
+	case REQUEST_ENABLE_RULES:
+	case REQUEST_DISABLE_RULES:
+		codec_array(codec, reply->rules.items, reply->rules.count, changed_rule_codec);
+		break;
+	case REQUEST_TRACK:
+	case REQUEST_UNTRACK:
+		codec_u32(codec, &reply->changed_trackers);
+		break;
+	case REQUEST_ADD_SNAPSHOT_OUTPUT:
+		snapshot_output_codec(codec, &reply->output);
+		codec_require(codec, reply->output.name && reply->output.path);
+		break;
+	case REQUEST_REMOVE_SNAPSHOT_OUTPUT:
+	case REQUEST_GET_SNAPSHOT_OUTPUT:
+		snapshot_output_codec(codec, &reply->output);
+		break;
+	case REQUEST_ADD_MAP:
+		codec_string(codec, &reply->name);
+		break;
+	case REQUEST_READ_MAPS:
+		map_values_codec(codec, &reply->maps);
+		break;
+	case REQUEST_ADD_TRIGGER:
+		codec_optional_string(codec, &reply->name);
+		break;
+	case REQUEST_LIST_TRIGGERS:
+		codec_array(codec, reply->triggers.configs.items, reply->triggers.configs.count,
+			    named_trigger_codec);
+		codec_u64(codec, &reply->triggers.lost);
+		break;
+	default:
+		break;
+	}
 }
 
 void control_reply_codec(struct codec *codec, struct control_reply *reply, struct error **err)
@@ -231,8 +225,8 @@ void control_reply_codec(struct codec *codec, struct control_reply *reply, struc
 	if (*err) {
 		codec_string(codec, &(*err)->message);
 		codec_bounded(codec, &(*err)->code, INT32_MAX);
-	} else if (formats[reply->kind].result) {
-		formats[reply->kind].result(codec, reply);
+	} else {
+		result_codec(codec, reply);
 	}
 }
 

@@ -5,8 +5,8 @@
  * A process answers one request at a time. It applies a change to a copy of its configuration, and
  * keeps the copy only if the whole request succeeds. All paths in a request are absolute.
  *
- * To add a request, add its kind here, its row to the table in messages.c, and its handler to the
- * table of the process that answers it. Any change to a message needs a new PROTOCOL_VERSION.
+ * To add a request, add its kind here, describe its arguments and its result in messages.c, and
+ * handle it in the process that answers it. Any change to a message needs a new PROTOCOL_VERSION.
  */
 #pragma once
 

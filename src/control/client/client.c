@@ -229,6 +229,9 @@ struct error *client_add_trigger(struct control_client *client,
 	scoped(control_reply_destroy) struct control_reply reply;
 	struct error *err = client_ask(client, NOTIFYD_ENDPOINT, &request, &reply);
 	*ret_name = NULL;
+	if (!err && !reply.name && !trigger->is_restored)
+		return control_error(CONTROL_BAD_MESSAGE, NOTIFYD_DESCRIPTION " gave the trigger "
+									      "no name");
 	if (err || !reply.name)
 		return err;
 	scoped(strings_destroy) struct strings sessions = { 0 };

@@ -13,6 +13,7 @@ void rule_config_codec(struct codec *codec, struct rule_config *rule)
 	codec_bounded(codec, &rule->stacks.kinds, STACK_BOTH);
 	codec_bounded(codec, &rule->stacks.by_frame_pointers, 1);
 	codec_bounded(codec, &rule->stacks.copy_size, STACK_COPY_MAX);
+	codec_require(codec, rule->stacks.copy_size % sizeof(uint64_t) == 0);
 	codec_strings(codec, &rule->fetches);
 	codec_optional_string(codec, &rule->event_name);
 	codec_optional_string(codec, &rule->directory);

@@ -151,6 +151,10 @@ static struct error *choose_channel(struct session_config *draft, enum domain do
 static struct error *enable_rule(struct channel_config *channel, const struct rule_config *wanted,
 				 struct control_reply *reply)
 {
+	if (channel->domain != DOMAIN_KERNEL && wanted->type != RULE_TRACEPOINT &&
+	    wanted->type != RULE_SELECTOR)
+		return error_usage("a %s rule is only for the kernel",
+				   rule_type_names[wanted->type]);
 	size_t index = 0;
 	while (index < channel->rule_count && !rule_config_equals(&channel->rules[index], wanted))
 		index++;
