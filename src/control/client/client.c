@@ -10,7 +10,7 @@
 #include "record/recovery.h"
 #include "sink/directory.h"
 
-/* In milliseconds. A notification daemon that is stalled must not hold up a new session. */
+/* The most milliseconds for which a busy or stalled notification daemon holds up a new session. */
 enum { VERSION_CHECK_TIMEOUT = 250 };
 
 void client_warn(struct control_client *client, struct error *warning)
@@ -39,6 +39,7 @@ static struct error *call_notifyd(struct control_call *call, const struct contro
 		if (!(err = control_call_begin(call, NOTIFYD_ENDPOINT, request)))
 			err = control_call_wait(call, CALL_LONG, reply);
 		if (!error_has_code(err, CONTROL_NO_NOTIFYD) &&
+		    !error_has_code(err, CONTROL_ENDING) &&
 		    !error_has_code(err, CONTROL_DISCONNECTED))
 			return err;
 		struct error *failure = notifyd_start();
@@ -76,7 +77,10 @@ void client_revive_notifyd(struct control_client *client)
 		client_warn(client, error_context(err, "triggers and live reading do not work"));
 }
 
-/* Nobody else would notice that a daemon of another version cannot act on a new session. */
+/*
+ * Warns if the daemon is of another version. Its triggers would otherwise fail in silence, because
+ * a session does not read the replies to its reports. No answer is no error.
+ */
 static void check_notifyd_version(struct control_client *client)
 {
 	const struct control_request ping = { REQUEST_PING, .is_unattended = true };
