@@ -62,7 +62,7 @@ static struct error *change_config(const struct control_request *request,
 	scoped(session_config_destroy) struct session_config config = { xstrdup("s"),
 									.mode = MODE_SNAPSHOT };
 	channel_config_add(&config, DOMAIN_APPLICATIONS, "c");
-	struct error *err = config_changes[request->kind](&config, request, reply);
+	struct error *err = config_handle_request(&config, request, reply);
 	if (err || (err = session_config_check(&config)))
 		return err;
 	// A session copies its configuration at each change.
@@ -74,15 +74,16 @@ static struct error *change_config(const struct control_request *request,
 	return NULL;
 }
 
-static struct error *answer(UNUSED struct daemon *daemon, struct control_request *request,
+static struct error *answer(UNUSED struct daemon *daemon, const struct control_request *request,
 			    struct control_reply *reply)
 {
 	latest_kind = request->kind;
-	if (config_changes[request->kind])
-		return change_config(request, reply);
 	if (request->kind == REQUEST_ADD_TRIGGER)
 		parse_words(&request->trigger.config);
-	return error_new("not carried out");
+	struct error *err = change_config(request, reply);
+	// That code is kept for a message that could not be decoded, which fuzz() looks for.
+	return error_has_code(err, CONTROL_BAD_MESSAGE) ? error_with_code(err, CONTROL_INVALID) :
+							  err;
 }
 
 /* Returns the code of the reply's error, or 0. It closes `fd`. */

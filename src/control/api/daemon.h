@@ -20,8 +20,8 @@ struct daemon {
 
 	/* The process's `run` function sets these two before its first daemon_step(). */
 	void *state;
-	/* Fills in the empty `reply`, or returns an error. It may take what `request` points to. */
-	struct error *(*answer)(struct daemon *daemon, struct control_request *request,
+	/* Fills in the empty `reply`, or returns an error. */
+	struct error *(*answer)(struct daemon *daemon, const struct control_request *request,
 				struct control_reply *reply);
 };
 

@@ -23,12 +23,6 @@ struct notifyd {
 	bool has_answered;
 };
 
-static struct error *ping(struct notifyd *notifyd UNUSED, struct control_request *request UNUSED,
-			  struct control_reply *reply UNUSED)
-{
-	return NULL;
-}
-
 static bool have_same_words(const struct trigger_config *a, const struct trigger_config *b)
 {
 	bool is_same = a->words.count == b->words.count;
@@ -37,17 +31,17 @@ static bool have_same_words(const struct trigger_config *a, const struct trigger
 	return is_same;
 }
 
-static struct error *add_trigger(struct notifyd *notifyd, struct control_request *request,
+static struct error *add_trigger(struct notifyd *notifyd, const struct trigger_request *request,
 				 struct control_reply *reply)
 {
 	struct trigger_table *table = &notifyd->triggers;
-	const struct trigger_config *sent = &request->trigger.config;
+	const struct trigger_config *sent = &request->config;
 	scoped(trigger_config_destroy) struct trigger_config config;
 	struct error *err =
 		trigger_config_from_words(&config, sent->base.name, sent->directory, &sent->words);
 	if (err)
 		return err;
-	if (request->trigger.is_restored && trigger_table_find_name(table, config.base.name)) {
+	if (request->is_restored && trigger_table_find_name(table, config.base.name)) {
 		// An equal trigger may have another name, if its generated name was taken.
 		for (size_t i = 0; i < table->count; i++)
 			if (have_same_words(&table->entries[i].config, &config))
@@ -76,15 +70,15 @@ static struct error *add_trigger(struct notifyd *notifyd, struct control_request
 	return err;
 }
 
-static struct error *remove_trigger(struct notifyd *notifyd, struct control_request *request,
+static struct error *remove_trigger(struct notifyd *notifyd, const char *name,
 				    struct control_reply *reply)
 {
-	struct trigger_entry *entry = trigger_table_find_name(&notifyd->triggers, request->name);
+	struct trigger_entry *entry = trigger_table_find_name(&notifyd->triggers, name);
 	if (!entry)
 		return control_error(CONTROL_NO_TRIGGER,
 				     "there is no trigger '%s'; 'weft list-triggers' shows those "
 				     "that there are",
-				     request->name);
+				     name);
 	trigger_table_remove(&notifyd->triggers, entry);
 	// If the old recorder has to go on, the removed trigger's hits are ignored.
 	struct error *warning = trigger_recorders_renew(&notifyd->recorders);
@@ -93,29 +87,25 @@ static struct error *remove_trigger(struct notifyd *notifyd, struct control_requ
 	return trigger_table_store(&notifyd->triggers);
 }
 
-static struct error *list_triggers(struct notifyd *notifyd, struct control_request *request UNUSED,
-				   struct control_reply *reply)
+static void list_triggers(const struct notifyd *notifyd, struct trigger_list *list)
 {
-	struct trigger_configs *configs = &reply->triggers.configs;
+	struct trigger_configs *configs = &list->configs;
 	for (size_t i = 0; i < notifyd->triggers.count; i++) {
 		struct trigger_config *copy = array_push(configs->items, configs->count);
 		codec_copy(trigger_config_codec, copy, &notifyd->triggers.entries[i].config);
 	}
-	reply->triggers.lost = notifyd->recorders.lost;
-	return NULL;
+	list->lost = notifyd->recorders.lost;
 }
 
-static struct error *subscribe(struct notifyd *notifyd, struct control_request *request,
-			       struct control_reply *reply)
+static void subscribe(struct notifyd *notifyd, const struct subscription_request *request,
+		      struct control_reply *reply)
 {
-	const struct strings *names = &request->subscription.triggers;
-	subscribers_add(&notifyd->subscribers, notifyd->daemon->connection, names,
-			request->subscription.json);
+	const struct strings *names = &request->triggers;
+	subscribers_add(&notifyd->subscribers, notifyd->daemon->connection, names, request->json);
 	for (size_t i = 0; i < names->count; i++)
 		if (!trigger_table_find_name(&notifyd->triggers, names->items[i]))
 			control_reply_warn(reply, error_new("there is no trigger '%s' yet",
 							    names->items[i]));
-	return NULL;
 }
 
 static void forget_subscriber(struct listener *listener, struct connection *connection)
@@ -134,13 +124,11 @@ static void put_text(struct text *line, struct document *json, const char *key, 
 	document_text(json, key, text);
 }
 
-static struct error *report_condition(struct notifyd *notifyd, struct control_request *request,
-				      struct control_reply *reply UNUSED)
+static void report_condition(struct notifyd *notifyd, const struct condition_report *report)
 {
-	const struct condition_report *report = &request->report;
 	struct trigger_entry *entry = trigger_table_find_name(&notifyd->triggers, report->trigger);
 	if (!entry || entry->config.condition == CONDITION_EVENT)
-		return NULL;
+		return;
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
 	enum condition condition = entry->config.condition;
 	scoped_text struct text line = { 0 };
@@ -163,7 +151,6 @@ static struct error *report_condition(struct notifyd *notifyd, struct control_re
 	text_putc(&line, '\n');
 	document_close(&document);
 	action_queue_add(&notifyd->queue, entry, now, &(struct notification){ line, json });
-	return NULL;
 }
 
 static struct error *serve_offer(struct notifyd *notifyd, const struct live_offer *offer)
@@ -172,42 +159,37 @@ static struct error *serve_offer(struct notifyd *notifyd, const struct live_offe
 				       offer->period, offer->address);
 }
 
-static struct error *serve_live(struct notifyd *notifyd, struct control_request *request,
-				struct control_reply *reply UNUSED)
-{
-	struct error *err = serve_offer(notifyd, &request->live);
-	return err ? err : live_offer_store(&request->live);
-}
-
-static struct error *check_live_address(struct notifyd *notifyd, struct control_request *request,
-					struct control_reply *reply UNUSED)
-{
-	return live_server_check_address(&notifyd->live_server, request->address);
-}
-
-typedef struct error *request_handler(struct notifyd *notifyd, struct control_request *request,
-				      struct control_reply *reply);
-
-static request_handler *const handlers[REQUEST_KINDS] = {
-	[REQUEST_PING] = ping,
-	[REQUEST_ADD_TRIGGER] = add_trigger,
-	[REQUEST_REMOVE_TRIGGER] = remove_trigger,
-	[REQUEST_LIST_TRIGGERS] = list_triggers,
-	[REQUEST_SUBSCRIBE] = subscribe,
-	[REQUEST_REPORT_CONDITION] = report_condition,
-	[REQUEST_SERVE_LIVE] = serve_live,
-	[REQUEST_CHECK_LIVE_ADDRESS] = check_live_address,
-};
-
-static struct error *answer(struct daemon *daemon, struct control_request *request,
+static struct error *answer(struct daemon *daemon, const struct control_request *request,
 			    struct control_reply *reply)
 {
 	struct notifyd *notifyd = daemon->state;
 	notifyd->has_answered = true;
-	if (!handlers[request->kind])
+	switch (request->kind) {
+	case REQUEST_PING:
+		return NULL;
+	case REQUEST_ADD_TRIGGER:
+		return add_trigger(notifyd, &request->trigger, reply);
+	case REQUEST_REMOVE_TRIGGER:
+		return remove_trigger(notifyd, request->name, reply);
+	case REQUEST_LIST_TRIGGERS:
+		list_triggers(notifyd, &reply->triggers);
+		return NULL;
+	case REQUEST_SUBSCRIBE:
+		subscribe(notifyd, &request->subscription, reply);
+		return NULL;
+	case REQUEST_REPORT_CONDITION:
+		report_condition(notifyd, &request->report);
+		return NULL;
+	case REQUEST_SERVE_LIVE: {
+		struct error *err = serve_offer(notifyd, &request->live);
+		return err ? err : live_offer_store(&request->live);
+	}
+	case REQUEST_CHECK_LIVE_ADDRESS:
+		return live_server_check_address(&notifyd->live_server, request->address);
+	default:
 		return control_error(CONTROL_BAD_MESSAGE, "that request is not "
 							  "for " NOTIFYD_DESCRIPTION);
-	return handlers[request->kind](notifyd, request, reply);
+	}
 }
 
 /* Takes up the triggers and the live sessions that an earlier daemon left. */

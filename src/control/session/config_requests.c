@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/nearest_name.h"
-#include "control/api/daemon.h"
+#include "control/api/error_code.h"
 #include "kernel/attach/running_kernel.h"
 #include "output/output.h"
 
@@ -61,10 +61,9 @@ static struct error *enable_channel(struct session_config *draft,
 }
 
 static struct error *enable_channels(struct session_config *draft,
-				     const struct control_request *request,
+				     const struct channels_request *wanted,
 				     struct control_reply *reply)
 {
-	const struct channels_request *wanted = &request->channels;
 	if (wanted->is_per_process)
 		control_reply_warn(reply, error_new("weft keeps buffers for each user, not for "
 						    "each process, so the trace is in ust/uid and "
@@ -77,13 +76,12 @@ static struct error *enable_channels(struct session_config *draft,
 }
 
 static struct error *disable_channels(struct session_config *draft,
-				      const struct control_request *request,
-				      struct control_reply *reply UNUSED)
+				      const struct channels_request *wanted)
 {
-	for (size_t i = 0; i < request->channels.names.count; i++) {
+	for (size_t i = 0; i < wanted->names.count; i++) {
 		struct channel_config *channel;
-		struct error *err = find_channel(draft, request->channels.domain,
-						 request->channels.names.items[i], &channel);
+		struct error *err =
+			find_channel(draft, wanted->domain, wanted->names.items[i], &channel);
 		if (err)
 			return err;
 		channel->is_disabled = true;
@@ -92,10 +90,8 @@ static struct error *disable_channels(struct session_config *draft,
 }
 
 static struct error *add_contexts(struct session_config *draft,
-				  const struct control_request *request,
-				  struct control_reply *reply UNUSED)
+				  const struct contexts_request *wanted)
 {
-	const struct contexts_request *wanted = &request->contexts;
 	struct channel_config *named = NULL;
 	struct error *err = NULL;
 	if (wanted->channel)
@@ -171,11 +167,9 @@ static struct error *enable_rule(struct channel_config *channel, const struct ru
 	return NULL;
 }
 
-static struct error *enable_rules(struct session_config *draft,
-				  const struct control_request *request,
+static struct error *enable_rules(struct session_config *draft, const struct rules_request *wanted,
 				  struct control_reply *reply)
 {
-	const struct rules_request *wanted = &request->rules;
 	struct error *err = NULL;
 	for (size_t i = 0; i < wanted->count && !err; i++) {
 		unsigned domains;
@@ -224,11 +218,9 @@ static struct error *disable_named(struct session_config *draft,
 	return err;
 }
 
-static struct error *disable_rules(struct session_config *draft,
-				   const struct control_request *request,
+static struct error *disable_rules(struct session_config *draft, const struct rules_request *wanted,
 				   struct control_reply *reply)
 {
-	const struct rules_request *wanted = &request->rules;
 	struct error *err =
 		wanted->all ? disable_named(draft, wanted, wanted->domains, NULL, reply) : NULL;
 	for (size_t i = 0; i < wanted->count && !err; i++) {
@@ -263,11 +255,9 @@ static struct error *change_id(struct id_tracker *tracker, enum tracked_id kind,
 }
 
 static struct error *change_trackers(struct session_config *draft,
-				     const struct control_request *request,
+				     const struct tracking_request *wanted, bool adds,
 				     struct control_reply *reply)
 {
-	const struct tracking_request *wanted = &request->tracking;
-	bool adds = request->kind == REQUEST_TRACK;
 	struct error *err = NULL;
 	for (int given = 0; given < TRACKED_KINDS && !err; given++) {
 		if (!(wanted->kinds >> given & 1))
@@ -276,9 +266,10 @@ static struct error *change_trackers(struct session_config *draft,
 		struct id_tracker *tracker = &draft->trackers[wanted->domain][kind];
 		const struct strings *ids = &wanted->ids[given];
 		if (ids->count && !adds && !tracker->is_restricted) {
-			daemon_warn(error_new("every %s is tracked, so none can be taken out; "
-					      "track those that are wanted",
-					      tracked_names[kind]));
+			control_reply_warn(reply, error_new("every %s is tracked, so none can be "
+							    "taken out; "
+							    "track those that are wanted",
+							    tracked_names[kind]));
 			continue;
 		}
 		if (!ids->count)
@@ -312,14 +303,14 @@ struct error *check_takes_snapshots(const struct session_config *config)
 }
 
 static struct error *add_snapshot_output(struct session_config *draft,
-					 const struct control_request *request,
+					 const struct snapshot_request *wanted,
 					 struct control_reply *reply)
 {
 	struct snapshot_output *output = &draft->snapshots;
 	struct error *err = check_takes_snapshots(draft);
 	if (err)
 		return err;
-	if (!request->snapshot.output.path)
+	if (!wanted->output.path)
 		return error_usage("give the directory for the snapshots");
 	if (output->name)
 		return control_error(CONTROL_SNAPSHOT_OUTPUT_EXISTS,
@@ -327,17 +318,15 @@ static struct error *add_snapshot_output(struct session_config *draft,
 				     "'weft snapshot del-output %s'",
 				     draft->name, output->name);
 	output->name = xasprintf("snapshot-%" PRIu64, ++output->id);
-	err = snapshot_output_override(output, &request->snapshot);
+	err = snapshot_output_override(output, wanted);
 	codec_copy(snapshot_output_codec, &reply->output, output);
 	return err;
 }
 
-static struct error *remove_snapshot_output(struct session_config *draft,
-					    const struct control_request *request,
+static struct error *remove_snapshot_output(struct session_config *draft, const char *which,
 					    struct control_reply *reply)
 {
 	struct snapshot_output *output = &draft->snapshots;
-	const char *which = request->snapshot.output.name;
 	scoped_free char *id = xasprintf("%" PRIu64, output->id);
 	if (!output->name || (!string_equal(which, output->name) && !string_equal(which, id)))
 		return control_error(CONTROL_NO_SNAPSHOT_OUTPUT, "give the output's id or name, as "
@@ -349,14 +338,12 @@ static struct error *remove_snapshot_output(struct session_config *draft,
 }
 
 static struct error *change_schedules(struct session_config *draft,
-				      const struct control_request *request,
-				      struct control_reply *reply UNUSED)
+				      const struct schedules_request *wanted, bool enables)
 {
 	static const char *const names[SCHEDULE_KINDS] = { "timer", "size" };
 	uint64_t *const amounts[SCHEDULE_KINDS] = { &draft->rotation_timer, &draft->rotation_size };
-	bool enables = request->kind == REQUEST_ENABLE_SCHEDULES;
 	for (int kind = 0; kind < SCHEDULE_KINDS; kind++) {
-		if (!request->schedules.is_given[kind])
+		if (!wanted->is_given[kind])
 			continue;
 		if (enables && *amounts[kind])
 			return control_error(CONTROL_SCHEDULE_EXISTS,
@@ -366,17 +353,16 @@ static struct error *change_schedules(struct session_config *draft,
 			return control_error(CONTROL_NO_SCHEDULE,
 					     "session '%s' does not rotate by %s", draft->name,
 					     names[kind]);
-		*amounts[kind] = enables ? request->schedules.amounts[kind] : 0;
+		*amounts[kind] = enables ? wanted->amounts[kind] : 0;
 		if (enables && !*amounts[kind])
 			return error_usage("--%s must be more than 0", names[kind]);
 	}
 	return NULL;
 }
 
-static struct error *add_map(struct session_config *draft, const struct control_request *request,
+static struct error *add_map(struct session_config *draft, struct map_config map,
 			     struct control_reply *reply)
 {
-	struct map_config map = request->map;
 	map.name = string_copy(map.name);
 	for (unsigned number = 0; !map.name; number++) {
 		scoped_free char *name = xasprintf("map%u", number);
@@ -387,17 +373,36 @@ static struct error *add_map(struct session_config *draft, const struct control_
 	return check_privileges(map.domain);
 }
 
-config_change *const config_changes[REQUEST_KINDS] = {
-	[REQUEST_ENABLE_CHANNELS] = enable_channels,
-	[REQUEST_DISABLE_CHANNELS] = disable_channels,
-	[REQUEST_ADD_CONTEXTS] = add_contexts,
-	[REQUEST_ENABLE_RULES] = enable_rules,
-	[REQUEST_DISABLE_RULES] = disable_rules,
-	[REQUEST_TRACK] = change_trackers,
-	[REQUEST_UNTRACK] = change_trackers,
-	[REQUEST_ADD_SNAPSHOT_OUTPUT] = add_snapshot_output,
-	[REQUEST_REMOVE_SNAPSHOT_OUTPUT] = remove_snapshot_output,
-	[REQUEST_ENABLE_SCHEDULES] = change_schedules,
-	[REQUEST_DISABLE_SCHEDULES] = change_schedules,
-	[REQUEST_ADD_MAP] = add_map,
-};
+struct error *config_handle_request(struct session_config *draft,
+				    const struct control_request *request,
+				    struct control_reply *reply)
+{
+	enum request_kind kind = request->kind;
+	switch (kind) {
+	case REQUEST_ENABLE_CHANNELS:
+		return enable_channels(draft, &request->channels, reply);
+	case REQUEST_DISABLE_CHANNELS:
+		return disable_channels(draft, &request->channels);
+	case REQUEST_ADD_CONTEXTS:
+		return add_contexts(draft, &request->contexts);
+	case REQUEST_ENABLE_RULES:
+		return enable_rules(draft, &request->rules, reply);
+	case REQUEST_DISABLE_RULES:
+		return disable_rules(draft, &request->rules, reply);
+	case REQUEST_TRACK:
+	case REQUEST_UNTRACK:
+		return change_trackers(draft, &request->tracking, kind == REQUEST_TRACK, reply);
+	case REQUEST_ADD_SNAPSHOT_OUTPUT:
+		return add_snapshot_output(draft, &request->snapshot, reply);
+	case REQUEST_REMOVE_SNAPSHOT_OUTPUT:
+		return remove_snapshot_output(draft, request->snapshot.output.name, reply);
+	case REQUEST_ENABLE_SCHEDULES:
+	case REQUEST_DISABLE_SCHEDULES:
+		return change_schedules(draft, &request->schedules,
+					kind == REQUEST_ENABLE_SCHEDULES);
+	case REQUEST_ADD_MAP:
+		return add_map(draft, request->map, reply);
+	default:
+		return control_error(CONTROL_BAD_MESSAGE, "that request is not for a session");
+	}
+}

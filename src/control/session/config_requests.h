@@ -5,14 +5,12 @@
 
 /*
  * Changes `draft` as `request` asks, and puts the result in `reply`. After an error, the draft may
- * be partly changed, and must be discarded.
+ * be partly changed, and must be discarded. The error's code is CONTROL_BAD_MESSAGE if the request
+ * is not of a kind that changes a configuration.
  */
-typedef struct error *config_change(struct session_config *draft,
+struct error *config_handle_request(struct session_config *draft,
 				    const struct control_request *request,
 				    struct control_reply *reply);
-
-/* Has an entry for each kind of request that changes the configuration, and NULL for the others. */
-extern config_change *const config_changes[REQUEST_KINDS];
 
 /* Overwrites the settings of `output` that `request` has. It fails if the name is not allowed. */
 struct error *snapshot_output_override(struct snapshot_output *output,

@@ -12,7 +12,7 @@ struct session_process {
 	struct error *failure; /* why the session could not be set up, or NULL */
 };
 
-static struct error *answer(struct daemon *daemon, struct control_request *request,
+static struct error *answer(struct daemon *daemon, const struct control_request *request,
 			    struct control_reply *reply)
 {
 	struct session_process *process = daemon->state;

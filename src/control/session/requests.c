@@ -8,23 +8,9 @@
 #include "control/session/snapshot.h"
 #include "rule/rule_check.h"
 
-/* What a handler works on. */
-struct exchange {
-	struct session *session;
-	const struct control_request *request;
-	struct control_reply *reply;
-};
-
-static struct error *ping(const struct exchange *exchange UNUSED)
+static void describe(const struct session *session, struct session_info *info)
 {
-	return NULL;
-}
-
-static struct error *describe(const struct exchange *exchange)
-{
-	const struct session *session = exchange->session;
 	struct totals totals = session_totals(session);
-	struct session_info *info = &exchange->reply->session;
 	*info = (struct session_info){
 		.is_started = session->channels.is_started, getpid(), totals.events, totals.all_lost
 	};
@@ -35,13 +21,10 @@ static struct error *describe(const struct exchange *exchange)
 			channel_discarded(channel_set_find(&session->channels, channel->domain,
 							   channel->name, false));
 	}
-	return NULL;
 }
 
-static void warn_of_losses(const struct exchange *exchange)
+static void warn_of_losses(const struct session *session, struct control_reply *reply)
 {
-	struct session *session = exchange->session;
-	session->has_reported_losses = !exchange->request->is_unattended;
 	struct totals totals = session_totals(session);
 	for (int loss = 0; loss < LOSS_COUNT; loss++) {
 		uint64_t count = totals.lost[loss];
@@ -61,29 +44,26 @@ static void warn_of_losses(const struct exchange *exchange)
 					       count);
 		else
 			warning = error_advise(warning, "%s", cause->remedy);
-		control_reply_warn(exchange->reply, warning);
+		control_reply_warn(reply, warning);
 	}
 	if (totals.truncated || totals.unreadable)
-		control_reply_warn(exchange->reply,
-				   error_new("%s events were cut to fit, and %s had a field that "
-					     "could not be read",
-					     count_format(totals.truncated).text,
-					     count_format(totals.unreadable).text));
+		control_reply_warn(reply, error_new("%s events were cut to fit, and %s had a field "
+						    "that "
+						    "could not be read",
+						    count_format(totals.truncated).text,
+						    count_format(totals.unreadable).text));
 	if (totals.stacks || totals.unnamed)
 		control_reply_warn(
-			exchange->reply,
+			reply,
 			error_new("the recorder was too late to unwind %s stack%s, and to learn "
 				  "the names of %s thread%s",
 				  count_format(totals.stacks).text, plural(totals.stacks),
 				  count_format(totals.unnamed).text, plural(totals.unnamed)));
 }
 
-/*
- * Warns of filters that do not fit the event types in the trace, such as one with a misspelt field.
- */
-static void warn_of_filters(const struct exchange *exchange)
+/* Warns of filters that do not fit the trace's event types, such as one with a misspelt field. */
+static void warn_of_filters(const struct session *session, struct control_reply *reply)
 {
-	const struct session *session = exchange->session;
 	scoped_free char *path =
 		xasprintf("%s/ust", session->config.path ? session->config.path : "/dev/null");
 	struct reader *reader = reader_create(NULL, NULL);
@@ -102,136 +82,105 @@ static void warn_of_filters(const struct exchange *exchange)
 		struct error *flaw = rules_check_filters(rules, types, count,
 							 !event_types_have_unwritten(types, count));
 		if (flaw)
-			control_reply_warn(exchange->reply, flaw);
+			control_reply_warn(reply, flaw);
 	}
 	reader_destroy(reader);
 }
 
-static struct error *start(const struct exchange *exchange)
+static struct error *stop(struct session *session, bool is_unattended, struct control_reply *reply)
 {
-	if (exchange->session->channels.is_started)
-		return control_error(CONTROL_ALREADY_STARTED,
-				     "Tracing already started for session %s",
-				     exchange->session->config.name);
-	return session_start(exchange->session);
-}
-
-static struct error *stop(const struct exchange *exchange)
-{
-	if (!exchange->session->channels.is_started)
+	if (!session->channels.is_started)
 		return control_error(CONTROL_ALREADY_STOPPED,
 				     "Tracing already stopped for session %s",
-				     exchange->session->config.name);
-	struct error *err = session_stop(exchange->session);
-	warn_of_losses(exchange);
-	warn_of_filters(exchange);
+				     session->config.name);
+	struct error *err = session_stop(session);
+	session->has_reported_losses = !is_unattended;
+	warn_of_losses(session, reply);
+	warn_of_filters(session, reply);
 	return err;
 }
 
-static struct error *destroy(const struct exchange *exchange)
+static struct error *destroy(struct session *session, struct control_reply *reply)
 {
-	struct session *session = exchange->session;
 	uint64_t lost = session_totals(session).all_lost;
-	struct error *err = session_finish(session, &exchange->reply->path);
+	struct error *err = session_finish(session, &reply->path);
 	if (!session->has_reported_losses || session_totals(session).all_lost != lost)
-		warn_of_losses(exchange);
+		warn_of_losses(session, reply);
 	return err ? error_context(err, "session '%s' has ended, but", session->config.name) : NULL;
 }
 
-static struct error *clear(const struct exchange *exchange)
+static struct error *snapshot(struct session *session, const struct snapshot_request *request,
+			      char **ret_path)
 {
-	return session_clear(exchange->session);
-}
-
-static struct error *rotate(const struct exchange *exchange)
-{
-	return rotation_rotate(&exchange->session->rotation, &exchange->reply->path);
-}
-
-static struct error *resample_clock(const struct exchange *exchange)
-{
-	return session_resample_clock(exchange->session);
-}
-
-static struct error *dump_state(const struct exchange *exchange)
-{
-	return session_dump_state(exchange->session);
-}
-
-static struct error *snapshot(const struct exchange *exchange)
-{
-	struct session *session = exchange->session;
 	// A snapshot that has a directory of its own takes nothing from the session's output.
 	struct snapshot_output output = { 0 };
-	if (!exchange->request->snapshot.output.path)
+	if (!request->output.path)
 		codec_copy(snapshot_output_codec, &output, &session->config.snapshots);
-	struct error *err = snapshot_output_override(&output, &exchange->request->snapshot);
+	struct error *err = snapshot_output_override(&output, request);
 	if (!err)
 		err = snapshot_record(&session->channels, &output, &session->next_snapshot,
-				      &exchange->reply->path);
+				      ret_path);
 	snapshot_output_codec(CODEC_FREER, &output);
 	return err;
 }
 
-static struct error *get_snapshot_output(const struct exchange *exchange)
-{
-	const struct session_config *config = &exchange->session->config;
-	codec_copy(snapshot_output_codec, &exchange->reply->output, &config->snapshots);
-	return check_takes_snapshots(config);
-}
-
-static struct error *read_maps(const struct exchange *exchange)
-{
-	struct channel_set *channels = &exchange->session->channels;
-	map_counts_read(&channels->map_counts, channels->config, channels->items, channels->count,
-			&exchange->reply->maps);
-	return NULL;
-}
-
 /* Does nothing if the session is stopped, or has no such map channel. */
-static struct error *increment(const struct exchange *exchange)
+static void increment(struct channel_set *channels, const struct increment_request *request)
 {
-	struct channel_set *channels = &exchange->session->channels;
-	const struct increment_request *request = &exchange->request->increment;
 	const struct map_config *map =
 		map_config_find(channels->config, DOMAIN_APPLICATIONS, request->map);
 	if (map && channels->is_started)
 		map_counts_increment(&channels->map_counts, channels->config, map, request->key);
-	return NULL;
 }
 
-static struct error *reload_triggers(const struct exchange *exchange)
+static struct error *change_config(struct session *session, const struct control_request *request,
+				   struct control_reply *reply)
 {
-	return session_reload_triggers(exchange->session);
+	scoped(session_config_destroy) struct session_config draft;
+	session_config_copy(&draft, &session->config);
+	struct error *err = config_handle_request(&draft, request, reply);
+	return err ? err : session_apply(session, &draft);
 }
-
-/* The requests that change the configuration are in `config_changes` instead. */
-static struct error *(*const handlers[REQUEST_KINDS])(const struct exchange *exchange) = {
-	[REQUEST_PING] = ping,
-	[REQUEST_DESCRIBE] = describe,
-	[REQUEST_START] = start,
-	[REQUEST_STOP] = stop,
-	[REQUEST_DESTROY] = destroy,
-	[REQUEST_CLEAR] = clear,
-	[REQUEST_ROTATE] = rotate,
-	[REQUEST_RESAMPLE_CLOCK] = resample_clock,
-	[REQUEST_DUMP_STATE] = dump_state,
-	[REQUEST_SNAPSHOT] = snapshot,
-	[REQUEST_GET_SNAPSHOT_OUTPUT] = get_snapshot_output,
-	[REQUEST_READ_MAPS] = read_maps,
-	[REQUEST_INCREMENT] = increment,
-	[REQUEST_RELOAD_TRIGGERS] = reload_triggers,
-};
 
 struct error *session_handle_request(struct session *session, const struct control_request *request,
 				     struct control_reply *reply)
 {
-	if (handlers[request->kind])
-		return handlers[request->kind](&(struct exchange){ session, request, reply });
-	if (!config_changes[request->kind])
-		return control_error(CONTROL_BAD_MESSAGE, "that request is not for a session");
-	scoped(session_config_destroy) struct session_config draft;
-	session_config_copy(&draft, &session->config);
-	struct error *err = config_changes[request->kind](&draft, request, reply);
-	return err ? err : session_apply(session, &draft);
+	struct channel_set *channels = &session->channels;
+	switch (request->kind) {
+	case REQUEST_PING:
+		return NULL;
+	case REQUEST_DESCRIBE:
+		describe(session, &reply->session);
+		return NULL;
+	case REQUEST_START:
+		return session_start(session);
+	case REQUEST_STOP:
+		return stop(session, request->is_unattended, reply);
+	case REQUEST_DESTROY:
+		return destroy(session, reply);
+	case REQUEST_CLEAR:
+		return session_clear(session);
+	case REQUEST_ROTATE:
+		return rotation_rotate(&session->rotation, &reply->path);
+	case REQUEST_RESAMPLE_CLOCK:
+		return session_resample_clock(session);
+	case REQUEST_DUMP_STATE:
+		return session_dump_state(session);
+	case REQUEST_SNAPSHOT:
+		return snapshot(session, &request->snapshot, &reply->path);
+	case REQUEST_GET_SNAPSHOT_OUTPUT:
+		codec_copy(snapshot_output_codec, &reply->output, &session->config.snapshots);
+		return check_takes_snapshots(&session->config);
+	case REQUEST_READ_MAPS:
+		map_counts_read(&channels->map_counts, channels->config, channels->items,
+				channels->count, &reply->maps);
+		return NULL;
+	case REQUEST_INCREMENT:
+		increment(channels, &request->increment);
+		return NULL;
+	case REQUEST_RELOAD_TRIGGERS:
+		return session_reload_triggers(session);
+	default:
+		return change_config(session, request, reply);
+	}
 }

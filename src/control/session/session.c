@@ -144,6 +144,10 @@ static void close_all(struct session *session)
 struct error *session_start(struct session *session)
 {
 	struct channel_set *channels = &session->channels;
+	if (channels->is_started)
+		return control_error(CONTROL_ALREADY_STARTED,
+				     "Tracing already started for session %s",
+				     session->config.name);
 	if (!channels->count)
 		return control_error(CONTROL_NO_CHANNEL,
 				     "session '%s' has no channel; add a rule with 'weft "

@@ -41,6 +41,7 @@ struct error *session_apply(struct session *session, struct session_config *conf
 /* Reads the user's stored triggers again, and updates the map channels and the monitor to match. */
 struct error *session_reload_triggers(struct session *session);
 
+/* Begins or resumes recording. The first start creates the output and the channels' buffers. */
 struct error *session_start(struct session *session);
 /*
  * Pauses recording, and writes all events out so that the trace can be read. The session is stopped
@@ -68,5 +69,5 @@ uint64_t session_work(struct session *session);
  * set to its path, which the caller frees. A second call does nothing.
  */
 struct error *session_finish(struct session *session, char **ret_chunk);
-/* Call this after session_finish(). */
+/* Frees the session, which session_finish() must have ended. */
 void session_destroy(struct session *session);
