@@ -162,9 +162,3 @@ struct error *control_ask(const char *session, const struct control_request *req
 		     control_call_wait(&call, request->is_unattended ? CALL_BRIEF : CALL_LONG,
 				       reply);
 }
-
-struct error *control_send(const char *session, const struct control_request *request)
-{
-	scoped(control_call_destroy) struct control_call call;
-	return control_call_begin(&call, session, request);
-}

@@ -20,8 +20,6 @@ enum { CALL_BRIEF = 5000, CALL_LONG = 600000 };
  */
 struct error *control_ask(const char *session, const struct control_request *request,
 			  struct control_reply *reply);
-/* Sends a small request without waiting, and ignores its reply. */
-struct error *control_send(const char *session, const struct control_request *request);
 
 /* A request whose reply is awaited. Use it to go on with other work in the meantime. */
 struct control_call {

@@ -3,6 +3,7 @@
 #include <grp.h>
 #include <pwd.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "base/escape.h"
 #include "control/config/config_codec.h"
@@ -42,6 +43,16 @@ void session_config_destroy(struct session_config *config)
 {
 	session_config_codec(CODEC_FREER, config);
 	*config = (struct session_config){ 0 };
+}
+
+uint64_t session_config_shortest_timer(const struct session_config *config,
+				       enum channel_attribute timer)
+{
+	uint64_t period = UINT64_MAX;
+	for (size_t i = 0; i < config->channel_count; i++)
+		if (config->channels[i].attributes[timer])
+			period = MIN(period, config->channels[i].attributes[timer]);
+	return period;
 }
 
 struct error *name_check(const char *what, const char *name)

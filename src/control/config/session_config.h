@@ -121,6 +121,9 @@ void session_config_copy(struct session_config *into, const struct session_confi
 void session_config_destroy(struct session_config *config);
 /* Returns an error for the first name that is not allowed, or for settings that conflict. */
 struct error *session_config_check(const struct session_config *config);
+/* Returns the shortest period that any channel has for `timer`, or UINT64_MAX if none has one. */
+uint64_t session_config_shortest_timer(const struct session_config *config,
+				       enum channel_attribute timer);
 
 /*
  * Checks that a name is safe in a file's name and on a terminal. `what` says in the error what is

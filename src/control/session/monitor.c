@@ -18,29 +18,21 @@ static void report(const struct channel_set *channels, const struct trigger_conf
 		.is_unattended = true,
 		.report = { trigger->base.name, channels->config->name, amount, (char *)path },
 	};
-	struct error *err = control_send(NOTIFYD_ENDPOINT, &request);
+	// The reply is not awaited, so that a stalled daemon cannot keep the session from draining.
+	scoped(control_call_destroy) struct control_call call;
+	struct error *err = control_call_begin(&call, NOTIFYD_ENDPOINT, &request);
 	if (err)
 		channels->warn(error_context(err, "trigger '%s' did not fire", trigger->base.name));
 }
 
-static void report_rotation(const struct channel_set *channels, enum condition condition,
-			    unsigned chunk, const char *path)
+void monitor_report_rotation(const struct channel_set *channels, enum condition condition,
+			     unsigned chunk, const char *path)
 {
 	for (size_t i = 0; i < channels->triggers->count; i++) {
 		const struct trigger_config *trigger = &channels->triggers->items[i];
 		if (trigger->condition == condition && observes(trigger, channels))
 			report(channels, trigger, chunk, path);
 	}
-}
-
-void monitor_rotation_starts(const struct monitor *monitor, unsigned chunk)
-{
-	report_rotation(monitor->channels, CONDITION_ROTATION_STARTS, chunk, NULL);
-}
-
-void monitor_rotation_finishes(const struct monitor *monitor, const char *path)
-{
-	report_rotation(monitor->channels, CONDITION_ROTATION_FINISHES, 0, path);
 }
 
 /* Returns whether a trigger's condition is true. `*ret` is the measured size, in bytes. */
@@ -76,22 +68,12 @@ void monitor_ignore_past_discards(struct monitor *monitor)
 		channels->items[i]->discarded_sampled = channel_discarded(channels->items[i]);
 }
 
-/* Returns the shortest monitor timer in microseconds, or UINT64_MAX if no channel has one. */
-static uint64_t shortest_period(const struct session_config *config)
-{
-	uint64_t period = UINT64_MAX;
-	for (size_t i = 0; i < config->channel_count; i++)
-		if (config->channels[i].attributes[CHANNEL_MONITOR_TIMER])
-			period = MIN(period, config->channels[i].attributes[CHANNEL_MONITOR_TIMER]);
-	return period;
-}
-
 uint64_t monitor_sample(struct monitor *monitor, uint64_t now)
 {
 	struct channel_set *channels = monitor->channels;
 	if (!channels->is_started || now < monitor->next_sample)
 		return channels->is_started ? monitor->next_sample : UINT64_MAX;
-	uint64_t period = shortest_period(channels->config);
+	uint64_t period = session_config_shortest_timer(channels->config, CHANNEL_MONITOR_TIMER);
 	struct string_map true_conditions = { 0 };
 	monitor->next_sample = UINT64_MAX;
 	for (size_t i = 0; period != UINT64_MAX && i < channels->triggers->count; i++) {

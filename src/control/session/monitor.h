@@ -28,9 +28,12 @@ bool monitor_is_active(const struct monitor *monitor);
 /* Keeps the events that have been discarded so far from making the next sample count as full. */
 void monitor_ignore_past_discards(struct monitor *monitor);
 
-/* Fires the triggers for the start of a rotation. `chunk` counts the chunks archived before. */
-void monitor_rotation_starts(const struct monitor *monitor, unsigned chunk);
-/* Fires the triggers for the end of a rotation. `path` is the archived chunk's directory. */
-void monitor_rotation_finishes(const struct monitor *monitor, const char *path);
+/*
+ * Fires the triggers whose `condition` is the start or the end of this session's rotation. `chunk`
+ * counts the chunks archived before. `path` is NULL at the start, and the archived chunk at the
+ * end.
+ */
+void monitor_report_rotation(const struct channel_set *channels, enum condition condition,
+			     unsigned chunk, const char *path);
 
 void monitor_destroy(struct monitor *monitor);

@@ -3,18 +3,8 @@
 #include <sys/param.h>
 
 #include "control/api/error_code.h"
+#include "control/session/monitor.h"
 #include "record/common/timebase.h"
-
-static char *name_chunk(const struct rotation *rotation)
-{
-	return xasprintf("%s-%s-%u", rotation->chunk_began.text, date_format(DATE_WITH_ZONE).text,
-			 rotation->archived);
-}
-
-static char *archive_path(const struct channel_set *channels, const char *name)
-{
-	return xasprintf("%s/" TRACE_ARCHIVES_DIRECTORY "/%s", channels->config->path, name);
-}
 
 static void forget_events(const struct channel_set *channels)
 {
@@ -89,6 +79,23 @@ struct error *rotation_discard_chunk(struct rotation *rotation)
 	return end_chunk(rotation, false);
 }
 
+/* Moves the open chunk to the archives. Unless `is_last`, it also begins the next chunk. */
+static struct error *archive_chunk(struct rotation *rotation, bool is_last, char **ret)
+{
+	const struct channel_set *channels = rotation->channels;
+	scoped_free char *name = xasprintf("%s-%s-%u", rotation->chunk_began.text,
+					   date_format(DATE_WITH_ZONE).text, rotation->archived);
+	struct error *err = output_prepare_archive(channels->output, name);
+	if (err)
+		return err;
+	monitor_report_rotation(channels, CONDITION_ROTATION_STARTS, rotation->archived, NULL);
+	if ((err = is_last ? output_archive_chunk(channels->output, 0) : end_chunk(rotation, true)))
+		return err;
+	*ret = xasprintf("%s/" TRACE_ARCHIVES_DIRECTORY "/%s", channels->config->path, name);
+	monitor_report_rotation(channels, CONDITION_ROTATION_FINISHES, rotation->archived++, *ret);
+	return NULL;
+}
+
 struct error *rotation_rotate(struct rotation *rotation, char **ret)
 {
 	const struct channel_set *channels = rotation->channels;
@@ -105,16 +112,7 @@ struct error *rotation_rotate(struct rotation *rotation, char **ret)
 		return control_error(CONTROL_NOTHING_TO_ROTATE,
 				     "session '%s' has been rotated or cleared since it stopped",
 				     session);
-	scoped_free char *name = name_chunk(rotation);
-	struct error *err = output_prepare_archive(channels->output, name);
-	if (err)
-		return err;
-	monitor_rotation_starts(rotation->monitor, rotation->archived);
-	if ((err = end_chunk(rotation, true)))
-		return err;
-	monitor_rotation_finishes(rotation->monitor, *ret = archive_path(channels, name));
-	rotation->archived++;
-	return NULL;
+	return archive_chunk(rotation, false, ret);
 }
 
 uint64_t rotation_work(struct rotation *rotation, uint64_t now)
@@ -138,19 +136,6 @@ uint64_t rotation_work(struct rotation *rotation, uint64_t now)
 	return config->rotation_timer ? rotation->timer_base + period : UINT64_MAX;
 }
 
-static struct error *archive_last_chunk(struct rotation *rotation, char **ret)
-{
-	const struct channel_set *channels = rotation->channels;
-	scoped_free char *name = name_chunk(rotation);
-	struct error *err = output_prepare_archive(channels->output, name);
-	if (err)
-		return err;
-	monitor_rotation_starts(rotation->monitor, rotation->archived);
-	if (!(err = output_archive_chunk(channels->output, 0)))
-		monitor_rotation_finishes(rotation->monitor, *ret = archive_path(channels, name));
-	return err;
-}
-
 struct error *rotation_finish(struct rotation *rotation, char **ret)
 {
 	struct output *output = rotation->channels->output;
@@ -163,6 +148,6 @@ struct error *rotation_finish(struct rotation *rotation, char **ret)
 		error_keep_first(&err, error_new("the trace is not complete: %s",
 						 output_failure(output)->message));
 	if (rotation->archived)
-		error_keep_first(&err, archive_last_chunk(rotation, ret));
+		error_keep_first(&err, archive_chunk(rotation, true, ret));
 	return err;
 }

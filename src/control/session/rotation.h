@@ -5,12 +5,11 @@
  */
 #pragma once
 
-#include "control/session/monitor.h"
+#include "control/session/channel_set.h"
 
-/* Set the first two members, and zero the rest. */
+/* Set `channels`, and zero the rest. */
 struct rotation {
 	struct channel_set *channels;
-	struct monitor *monitor;
 
 	unsigned archived;   /* how many chunks have gone to the archives */
 	uint64_t timer_base; /* the CLOCK_MONOTONIC time from which the rotation timer runs */
@@ -21,9 +20,12 @@ struct rotation {
 	uint64_t events_before_chunk; /* recorded and lost events together */
 };
 
-/* Call this each time that the session starts. */
+/* Call this each time that the session starts. It dates the first chunk, and restarts the timer. */
 void rotation_note_start(struct rotation *rotation);
-/* Call this when the output has begun a new chunk other than through this module. */
+/*
+ * Call this when the output has begun a new chunk other than through this module. It dates the
+ * chunk, and counts the chunk's size and events from here.
+ */
 void rotation_note_new_chunk(struct rotation *rotation);
 /* Makes the next periodic rotation happen one whole period from now. */
 void rotation_restart_timer(struct rotation *rotation);

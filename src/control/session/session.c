@@ -11,9 +11,7 @@
 #include "record/common/recovery_manifest.h"
 #include "record/common/timebase.h"
 
-/*
- * The watermark lags by this much, to allow for a writer that has read the clock but not written.
- */
+/* The watermark lags by this much, for a writer that has read the clock but not yet written. */
 #define WRITER_DELAY (20 * NS_PER_MS)
 
 void session_init(struct session *session, struct server *server, int endpoint_fd,
@@ -22,7 +20,7 @@ void session_init(struct session *session, struct server *server, int endpoint_f
 	*session = (struct session){
 		.channels = { server, warn, &session->config, .triggers = &session->triggers },
 		.monitor = { .channels = &session->channels },
-		.rotation = { &session->channels, .monitor = &session->monitor },
+		.rotation = { .channels = &session->channels },
 		.endpoint_fd = endpoint_fd,
 	};
 }
@@ -203,13 +201,17 @@ struct error *session_clear(struct session *session)
 	return err;
 }
 
+static struct error *check_started(const struct session *session)
+{
+	if (session->channels.is_started)
+		return NULL;
+	return control_error(CONTROL_NOT_STARTED, "session '%s' must be started first",
+			     session->config.name);
+}
+
 struct error *session_dump_state(struct session *session)
 {
-	struct error *err = session->channels.is_started ?
-				    NULL :
-				    control_error(CONTROL_NOT_STARTED,
-						  "session '%s' must be started first",
-						  session->config.name);
+	struct error *err = check_started(session);
 	for (size_t i = 0; i < session->channels.count && !err; i++)
 		err = session->channels.items[i]->instance.is_running ?
 			      recorder_dump_state(session->channels.items[i]->instance.recorder) :
@@ -222,9 +224,9 @@ struct error *session_resample_clock(struct session *session)
 	if (session->config.mode == MODE_LIVE)
 		return control_error(CONTROL_WRONG_MODE, "a live session's readers have its "
 							 "metadata already, so that cannot change");
-	if (!session->channels.is_started)
-		return control_error(CONTROL_NOT_STARTED, "session '%s' must be started first",
-				     session->config.name);
+	struct error *err = check_started(session);
+	if (err)
+		return err;
 	int64_t epoch_offset;
 	trace_time(&epoch_offset);
 	output_set_epoch(session->channels.output, epoch_offset);
@@ -254,10 +256,11 @@ static void publish_watermark(struct session *session, uint64_t watermark)
 static uint64_t flush_if_due(struct session *session, uint64_t now)
 {
 	const struct session_config *config = &session->config;
-	uint64_t period = config->mode == MODE_LIVE ? config->live_timer : UINT64_MAX;
-	for (size_t i = 0; session->channels.is_started && i < config->channel_count; i++)
-		if (config->channels[i].attributes[CHANNEL_SWITCH_TIMER])
-			period = MIN(period, config->channels[i].attributes[CHANNEL_SWITCH_TIMER]);
+	uint64_t period = session->channels.is_started ?
+				  session_config_shortest_timer(config, CHANNEL_SWITCH_TIMER) :
+				  UINT64_MAX;
+	if (config->mode == MODE_LIVE)
+		period = MIN(period, config->live_timer);
 	if (period == UINT64_MAX || !session->channels.output || !config->path)
 		return UINT64_MAX;
 	if (now < session->next_flush)

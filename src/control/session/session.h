@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "control/session/monitor.h"
 #include "control/session/rotation.h"
 
 /* A session points into itself, so it must not be moved after session_init(). */
@@ -20,8 +21,8 @@ struct session {
 	unsigned next_snapshot;	  /* the number in the next snapshot's name */
 	struct totals cleared;	  /* the output's totals when the session was last cleared */
 	bool has_reported_losses; /* the user has been warned of losses since the last start */
-	uint64_t next_flush;
-	uint64_t watermark; /* for live readers: all events up to this time are on disk */
+	uint64_t next_flush;	  /* a CLOCK_MONOTONIC time, for the live and switch timers */
+	uint64_t watermark;	  /* for live readers: all events up to this time are on disk */
 };
 
 /*
