@@ -12,7 +12,7 @@
 
 #include "record/recorder.h"
 
-/* A recorder, and how far it is through those steps. The struct starts out zeroed. */
+/* A recorder that can be replaced, and whether it is paused, running or retired. Zero it first. */
 struct replaceable_recorder {
 	/* NULL if there is nothing to trace. All of the functions below accept that. */
 	struct recorder *recorder;

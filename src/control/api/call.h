@@ -30,7 +30,10 @@ struct control_call {
 	struct text in;	 /* what has been received; after the reply, any bytes that followed it */
 };
 
-/* Connects, and sends as much as it can without waiting. Destroy `call` after a failure too. */
+/*
+ * Connects, and sends as much of `request` as it can without waiting. The caller destroys `call`,
+ * even after an error.
+ */
 struct error *control_call_begin(struct control_call *call, const char *session,
 				 const struct control_request *request);
 /*

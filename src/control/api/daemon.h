@@ -16,7 +16,7 @@ struct daemon {
 	struct server server;
 	int signal_fd;
 	bool is_ending;
-	struct connection *connection; /* while `answer` runs, the one that the request came by */
+	struct connection *connection; /* while `answer` runs, the request's connection */
 
 	/* The process's `run` function sets these two before its first daemon_step(). */
 	void *state;

@@ -68,6 +68,7 @@ struct channels_request {
 	bool is_per_process; /* not supported, so the session warns that it is ignored */
 };
 
+/* Names the contexts that the events of one channel, or of all, are to carry. */
 struct contexts_request {
 	enum domain domain;
 	char *channel; /* NULL for every channel of the domain */
@@ -85,6 +86,7 @@ struct rules_request {
 	unsigned types; /* limits disabling to these rule types, a bit for each; 0 for any type */
 };
 
+/* Lists the ids that are to be added to a session's trackers, or taken out of them. */
 struct tracking_request {
 	enum domain domain;
 	unsigned kinds; /* a bit for each `enum tracked_id` whose tracker is to change */
@@ -144,7 +146,8 @@ struct live_offer {
 	char *address;	 /* "[HOST:]PORT" */
 };
 
-/* Sending a request neither changes nor frees what it points to. */
+/* One request to a session or to the daemon. Sending it neither changes nor frees what it points
+ * to. */
 struct control_request {
 	enum request_kind kind;
 	/*
@@ -242,10 +245,10 @@ void control_reply_init(struct control_reply *reply, enum request_kind kind);
 void control_reply_warn(struct control_reply *reply, struct error *warning);
 void control_reply_destroy(struct control_reply *reply);
 
-/* Describes a request for control/ipc/codec.h. Use CODEC_FREER to free a decoded one. */
+/* Encodes, decodes or frees a request, as the codec's mode says. Free only a decoded request. */
 void control_request_codec(struct codec *codec, struct control_request *request);
 /*
- * Describes a reply together with its error, which is NULL on success. Before decoding, set `*err`
- * to NULL, and set `reply->kind`, which is not sent.
+ * Encodes or decodes a reply together with its error `*err`, which is NULL on success. Before
+ * decoding, set `*err` to NULL, and set `reply->kind`, which is not sent.
  */
 void control_reply_codec(struct codec *codec, struct control_reply *reply, struct error **err);

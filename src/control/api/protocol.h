@@ -28,7 +28,8 @@ struct message_header {
 size_t message_begin(struct text *out);
 /* Fills in the size of the message that begins at `start`, and ends at the end of `out`. */
 void message_end(struct text *out, size_t start);
-/* Appends a whole refusal in the form of version 1. */
+/* Appends a whole reply in version 1's form, with `reason` as its error, for another version's
+ * client. */
 void message_refuse(struct text *out, const char *reason);
 
 enum message_state {

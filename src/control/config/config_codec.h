@@ -8,11 +8,11 @@
 #include "control/config/trigger_config.h"
 #include "control/ipc/codec.h"
 
-/* Leaves out `is_new`, so a rule that has been sent or copied is not new. */
+/* Encodes, decodes or frees a rule. `is_new` is left out, so a sent or copied rule is not new. */
 void rule_config_codec(struct codec *codec, struct rule_config *rule);
-/* Accepts a map channel that has no name yet. */
+/* Encodes, decodes or frees a map channel's settings. Its name may be NULL. */
 void map_config_codec(struct codec *codec, struct map_config *map);
 void snapshot_output_codec(struct codec *codec, struct snapshot_output *output);
 void session_config_codec(struct codec *codec, struct session_config *config);
-/* Describes a parsed trigger, with its count of hits and the errors of its actions. */
+/* Encodes, decodes or frees a parsed trigger, with its count of hits and its actions' errors. */
 void trigger_config_codec(struct codec *codec, struct trigger_config *trigger);

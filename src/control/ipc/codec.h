@@ -28,7 +28,7 @@ struct codec {
 	struct cursor in; /* decoding reads this, and sets `in.failed` if the input is malformed */
 };
 
-/* These three make a codec that lasts until the end of the enclosing block. */
+/* Each of these macros makes a codec in one mode, which lasts until the enclosing block ends. */
 #define CODEC_ENCODER(text) (&(struct codec){ CODEC_ENCODE, .out = (text) })
 #define CODEC_DECODER(cursor) (&(struct codec){ CODEC_DECODE, .in = (cursor) })
 #define CODEC_FREER (&(struct codec){ .mode = CODEC_FREE })
@@ -44,7 +44,7 @@ void codec_require(struct codec *codec, bool condition);
  */
 uint64_t codec_number(struct codec *codec, uint64_t value, uint64_t max);
 
-/* Describes an integer or enum member whose values run from 0 to `max`. */
+/* Encodes or decodes an integer or enum member whose values run from 0 to `max`. */
 #define codec_bounded(codec, member, max)                               \
 	do {                                                            \
 		uint64_t number_ = codec_number(codec, *(member), max); \
@@ -56,13 +56,13 @@ void codec_bool(struct codec *codec, bool *member);
 void codec_u32(struct codec *codec, uint32_t *member);
 void codec_u64(struct codec *codec, uint64_t *member);
 void codec_double(struct codec *codec, double *member);
-/* Describes a string that is never NULL once it has been decoded. */
+/* Encodes, decodes or frees a string that is never NULL once it has been decoded. */
 void codec_string(struct codec *codec, char **member);
-/* Describes a string that may be NULL. */
+/* Encodes, decodes or frees a string that may be NULL. */
 void codec_optional_string(struct codec *codec, char **member);
 void codec_strings(struct codec *codec, struct strings *member);
 
-/* Describes an array that array_push() grows. `item_codec` describes one element. */
+/* Encodes, decodes or frees an array that array_push() grows. `item_codec` handles each element. */
 #define codec_array(codec, items, count, item_codec)                          \
 	do {                                                                  \
 		size_t count_ = codec_number(codec, count, UINT32_MAX);       \

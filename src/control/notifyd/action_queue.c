@@ -14,8 +14,8 @@ struct pending_action {
 	uint64_t trigger_id;
 	uint64_t hit; /* tells the trigger's hits apart */
 	size_t action_index;
-	struct string_map_entry
-		*session; /* in the queue's `sessions`, or NULL for a notification */
+	/* The entry in the queue's `sessions`, or NULL for a notification. */
+	struct string_map_entry *session;
 	struct notification notification;
 	struct control_call call;
 	uint64_t deadline; /* for the session's reply; 0 until the request has been sent */

@@ -28,12 +28,12 @@ struct subscribers {
  */
 void subscribers_add(struct subscribers *subscribers, struct connection *connection,
 		     const struct strings *names, bool json);
-/* Call this for each connection that closes, whether or not it is a subscriber's. */
+/* Forgets the subscriber of a connection that is closing. It ignores any other connection. */
 void subscribers_remove(struct subscribers *subscribers, struct connection *connection);
 /* Sends a notification to the subscribers of `trigger`, or to all subscribers if that is NULL. */
 void subscribers_notify(struct subscribers *subscribers, const char *trigger,
 			const struct notification *notification);
 /* Tells each subscriber that has caught up how many notifications it missed. */
 void subscribers_report_drops(struct subscribers *subscribers);
-/* Call this after all the connections have been closed. */
+/* Frees the list. All of the subscribers' connections must have been closed. */
 void subscribers_destroy(struct subscribers *subscribers);

@@ -25,7 +25,10 @@ struct trigger_recorders {
  */
 struct error *trigger_recorders_check(const struct trigger_recorders *recorders,
 				      const struct trigger_config *trigger);
-/* Call this after the trigger table has changed. On failure, the current recorder goes on. */
+/*
+ * Replaces the current recorder with one for the triggers that are now in the table, unless it has
+ * just those already. On failure, the current recorder goes on.
+ */
 struct error *trigger_recorders_renew(struct trigger_recorders *recorders);
 /* Drains the recorders. Returns the CLOCK_MONOTONIC time by which it must be called again. */
 uint64_t trigger_recorders_work(struct trigger_recorders *recorders);

@@ -47,5 +47,5 @@ uint64_t channel_set_drop_retired(struct channel_set *set, uint64_t now);
 void channel_set_clear(struct channel_set *set);
 /* Stops and ends every channel, after draining its last events into the output. */
 void channel_set_finish(struct channel_set *set);
-/* Call this after channel_set_finish(). It also destroys the output. */
+/* Frees the set and its output. channel_set_finish() must have ended the channels. */
 void channel_set_destroy(struct channel_set *set);
