@@ -1,4 +1,4 @@
-"""Requests that are well formed but that no command sends, and a daemon that is stalled or ending."""
+"""Well-formed requests that no command sends, and processes that are stalled or ending."""
 
 import os
 import signal
@@ -70,3 +70,14 @@ def test_commands_at_once_share_one_daemon(sessions):
                 for n in range(8)]
     assert [command.communicate()[1] for command in commands] == 8 * [""]
     assert len({trigger["name"] for trigger in sessions.json("list-triggers")}) == 8
+
+
+def test_a_command_whose_session_is_killed_says_so(sessions):
+    sessions.do("create s -o out")
+    os.kill(sessions.background()["s"], signal.SIGSTOP)
+    command = sessions.spawn(sessions.path, "enable-event", "-u", "a:b")
+    time.sleep(0.5)
+    sessions.kill("s")
+    complaint = command.communicate()[1]
+    assert command.returncode == 1
+    assert "ended before it answered" in complaint or "is dead" in complaint
