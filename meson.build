@@ -14,14 +14,14 @@ add_project_arguments(
 public_includes = include_directories('include')
 
 install_headers('include/weft.h')
-# Private, so that the stand-ins never displace LTTng's own libraries. weft finds them from its own
-# place, so an installation can be moved.
+# Private, so that the compatibility libraries never displace LTTng's own. weft finds them relative
+# to its own path, so an installation can be moved.
 compat_dir = get_option('prefix') / get_option('libdir') / 'weft'
 compat_from_bindir = run_command('realpath', '-sm', compat_dir,
   '--relative-to', get_option('prefix') / get_option('bindir'), check: true).stdout().strip()
+subdir('man')
 subdir('src')
 subdir('cmake')
-subdir('man')
 
 if get_option('tool')
   subdir('compat')

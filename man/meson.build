@@ -1,5 +1,6 @@
-# The pages come from their text alone, so a cross build has them too.
-awk = find_program('awk', required: false)
+# The pages come from their text alone, so a cross build has them too. The command cannot be built
+# without awk, because src/meson.build makes its --help from the same text.
+awk = find_program('awk', required: get_option('tool'))
 if not awk.found()
   warning('there is no awk, so the manual pages are left out')
   subdir_done()
@@ -20,33 +21,38 @@ if get_option('tool')
   ]
 endif
 
-parts = []
+man_parts = []
 foreach part : [
   'buffers', 'colour', 'demangle', 'domain', 'fetch', 'home', 'kernel', 'levels', 'library',
   'output', 'pairs', 'policy', 'preload', 'probes', 'reading-end', 'rules', 'rundir', 'scope',
   'session-end', 'session-rules', 'session', 'stacks', 'strict', 'traces', 'tracing-end',
 ]
-  parts += files('parts' / part + '.md')
+  man_parts += files('parts' / part + '.md')
 endforeach
 
+read_man = [awk, '-f', files('../tools/read-man.awk')]
+command_pages = []
 foreach page : pages
   section = page.split('.')[1]
-  folder = get_option('mandir') / 'man' + section
+  if section == '1'
+    command_pages += files(page + '.md')
+  endif
+  directory = get_option('mandir') / 'man' + section
   custom_target(page,
     input: page + '.md',
     output: page,
-    command: [awk, '-v', 'version=' + meson.project_version(),
+    command: [read_man, '-v', 'version=' + meson.project_version(),
               '-f', files('../tools/make-man.awk'), '@INPUT@'],
-    depend_files: parts,
+    depend_files: man_parts,
     capture: true,
     install: true,
-    install_dir: folder,
+    install_dir: directory,
     install_tag: 'man',
   )
   # The page's first line has its names.
   foreach name : import('fs').read(page + '.md').split(' - ')[0].substring(2).split(', ')
     if name + '.' + section != page
-      install_symlink(name + '.' + section, pointing_to: page, install_dir: folder,
+      install_symlink(name + '.' + section, pointing_to: page, install_dir: directory,
         install_tag: 'man')
     endif
   endforeach

@@ -54,7 +54,7 @@ custom_target('libweft.a',
   install_dir: get_option('libdir'),
 )
 
-# Outside the system's own folders, programs must be told where the library is when they run.
+# Outside the system's own directories, programs must be told where the library is when they run.
 run_path = get_option('prefix') == '/usr' ? [] : ['-Wl,-rpath,${libdir}']
 import('pkgconfig').generate(libweft,
   description: 'Tracepoints for the Weft tracer',
@@ -97,7 +97,14 @@ core = static_library('weft-core', core_sources, shared_sources, embedded, sysca
   dependencies: core_dependencies,
 )
 
-executable('weft', command_sources,
+help_tables = custom_target(
+  input: command_pages,
+  output: 'help.inc',
+  command: [read_man, '-f', files('../tools/make-help.awk'), '@INPUT@'],
+  depend_files: man_parts,
+  capture: true,
+)
+executable('weft', command_sources, help_tables,
   include_directories: includes,
   link_with: core,
   install: true,

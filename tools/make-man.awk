@@ -1,4 +1,4 @@
-# Usage: awk -v version=VERSION -f make-man.awk FOLDER/NAME.SECTION.md
+# Usage: awk -v version=VERSION -f read-man.awk -f make-man.awk DIRECTORY/NAME.SECTION.md
 # Prints a manual page as roff. It takes this much of Markdown:
 #
 #	# NAME, NAME - summary    the first line; the page is installed under each name
@@ -8,9 +8,7 @@
 #	  text                    after an empty line, a further paragraph of the entry or item
 #	```                       around an example, or with "synopsis" around forms of a command
 #	`code`, page(1)           in bold
-#	[Title](parts/PART.md)    alone on its line or in its list item: the text of that file
-#
-# An include is written as a link, so that a reader who browses the Markdown can follow it.
+#	[Title](parts/PART.md)    an include, which read-man.awk expands
 
 # groff would turn these into typographic signs, which a shell does not take.
 function escape(text, is_code,    out, i, c) {
@@ -54,23 +52,7 @@ function put(roff) {
 	print (roff ~ /^[.']/ ? "\\&" : "") roff
 }
 
-function fail(message) {
-	print FILENAME ": " message | "cat >&2"
-	exit 1
-}
-
-# The link's target is relative to path, the file that has the link.
-function include(link, path,    line, status) {
-	gsub(/^.*\(|\)$/, "", link)
-	sub(/[^\/]*$/, link, path)
-	while ((status = (getline line < path)) > 0)
-		convert(line, path)
-	if (status < 0)
-		fail("cannot read " path)
-	close(path)
-}
-
-function convert(line, file,    at) {
+function convert(line,    at) {
 	if (line ~ /^```/) {
 		if (fence != "synopsis" && line != "```synopsis")
 			print fence ? ".EE\n.RE" : ".PP\n.RS 4\n.EX"
@@ -80,8 +62,6 @@ function convert(line, file,    at) {
 	} else if (fence) {
 		gsub(/\t/, "    ", line)
 		put(escape(line, 1))
-	} else if (line ~ /^(- )?\[.*\]\((parts\/)?[-a-z]+\.md\)$/) {
-		include(line, file)
 	} else if (line ~ /^###? /) {
 		print (line ~ /^###/ ? ".SS" : ".SH") substr(line, index(line, " "))
 		state = "heading"
@@ -115,13 +95,10 @@ BEGIN {
 	glyph["~"] = "\\(ti"
 }
 
-NR == 1 {
+function begin_page(title,    count, path) {
 	count = split(FILENAME, path, /[.\/]/)
 	printf ".TH %s %s \"\" \"Weft %s\" \"Weft Manual\"\n", \
 	       escape(toupper(path[count - 2]), 1), path[count - 1], version
 	# After each example, groff restores hyphenation to the value of HY.
-	print ".nr HY 0\n.nh\n.ad l\n.SH NAME\n" escape(substr($0, 3), 1)
-	next
+	print ".nr HY 0\n.nh\n.ad l\n.SH NAME\n" escape(title, 1)
 }
-
-{ convert($0, FILENAME) }

@@ -13,7 +13,7 @@ struct found {
 	void *target;
 };
 
-static bool forbids_help;
+static void (*help_printer)(const struct usage *usage);
 static usage_inspector *inspector;
 static void *inspector_argument;
 
@@ -23,9 +23,14 @@ void options_inspect(usage_inspector *inspect, void *argument)
 	inspector_argument = argument;
 }
 
+void options_allow_help(void (*print_help)(const struct usage *usage))
+{
+	help_printer = print_help;
+}
+
 void options_forbid_help(void)
 {
-	forbids_help = true;
+	help_printer = NULL;
 }
 
 bool option_value_is_optional(const struct option *option)
@@ -33,34 +38,9 @@ bool option_value_is_optional(const struct option *option)
 	return option->value && text_has_prefix(option->value, "[=");
 }
 
-static _Noreturn void print_help(const struct usage *usage)
-{
-	printf("Usage: weft %s%s%s\n\n%s\n", usage->command, *usage->command ? " " : "",
-	       usage->synopsis, usage->description);
-	for (const struct option_group *group = usage->groups; group->title; group++) {
-		const struct option *first = group->options;
-		while (first->name && (!first->help || !first->apply))
-			first++;
-		if (first->name)
-			printf("\n%s:\n", group->title);
-		for (const struct option *option = group->options; option->name; option++) {
-			if (!option->help || !option->apply)
-				continue;
-			int width = option->letter ? printf("  -%c, ", option->letter) :
-						     printf("      ");
-			width += printf("--%s%s%s", option->name,
-					option->value && !option_value_is_optional(option) ? " " :
-											     "",
-					option->value ? option->value : "");
-			printf("%*s%s\n", width < 30 ? 30 - width : 1, "", option->help);
-		}
-	}
-	exit(EXIT_SUCCESS);
-}
-
 static _Noreturn void print_names(const struct usage *usage)
 {
-	for (const struct option_group *group = usage->groups; group->title; group++)
+	for (const struct option_group *group = usage->groups; group->options; group++)
 		for (const struct option *option = group->options; option->name; option++)
 			if (option->apply)
 				printf(option->letter ? "--%s\n-%c\n" : "--%s\n", option->name,
@@ -75,7 +55,7 @@ static _Noreturn void print_names(const struct usage *usage)
 static struct found look_up(const struct usage *usage, const char *name, char letter,
 			    struct nearest_name *nearest)
 {
-	for (const struct option_group *group = usage->groups; group->title; group++) {
+	for (const struct option_group *group = usage->groups; group->options; group++) {
 		for (const struct option *option = group->options; option->name; option++) {
 			if (name ? strcmp(name, option->name) == 0 : letter == option->letter)
 				return (struct found){ option,
@@ -95,9 +75,11 @@ const struct option *options_find(const struct usage *usage, const char *name, c
 static struct found find_option(const struct usage *usage, const char *name, char letter,
 				struct nearest_name *nearest)
 {
-	if (!forbids_help && (name ? strcmp(name, "help") == 0 : letter == 'h'))
-		print_help(usage);
-	if (!forbids_help && name && strcmp(name, "list-options") == 0)
+	if (help_printer && (name ? strcmp(name, "help") == 0 : letter == 'h')) {
+		help_printer(usage);
+		exit(EXIT_SUCCESS);
+	}
+	if (help_printer && name && strcmp(name, "list-options") == 0)
 		print_names(usage);
 	return look_up(usage, name, letter, nearest);
 }
@@ -116,7 +98,7 @@ static struct error *apply_option(struct found found, const char *value, char **
 {
 	const struct option *option = found.option;
 	if (!option->apply)
-		return error_usage("--%s is not supported: %s", option->name, option->help);
+		return error_usage("--%s is not supported: %s", option->name, option->refusal);
 	if (value && !option->value)
 		return error_usage("--%s takes no value", option->name);
 	if (!value && option->value && !option_value_is_optional(option)) {

@@ -1,5 +1,6 @@
 /*
- * Parses a command's options, and prints its help, from the same tables. A long option cannot be
+ * Parses a command's options from tables. The tables hold no help: an option is described only in
+ * its command's man page, from which cli/common/help.h takes its text. A long option cannot be
  * abbreviated, because adding an option later could change what an abbreviation means.
  */
 #pragma once
@@ -14,34 +15,35 @@ struct option {
 	const char *name; /* the long form, without "--"; NULL ends a table */
 	/* The name of the option's value, or NULL if it takes none. "[=NAME]" is optional. */
 	const char *value;
-	const char *help; /* NULL hides the option from the help */
-	/*
-	 * Stores the option's value in `target`, which is the member at `offset` in the group's
-	 * `state`. If `apply` is NULL, the option is refused as unsupported, and `help` says why.
-	 */
+	/* Stores the value in `target`, which is the member at `offset` in the group's `state`. */
 	struct error *(*apply)(void *target, const char *value);
 	size_t offset;
+	/* Why weft refuses this option of LTTng's. Such an option has no `apply` function. */
+	const char *refusal;
 };
 
-/* A table of options that the help lists under one title. */
+/* A table of options, together with the struct that they fill in. */
 struct option_group {
-	const char *title; /* NULL ends a list of groups */
-	const struct option *options;
-	void *state; /* the struct that the options' offsets refer to */
+	const struct option *options; /* NULL ends a list of groups */
+	void *state;		      /* the struct that the options' offsets refer to */
 };
 
-/* Describes one command's command line, for parsing it and for printing its help. */
+/* Describes one command's command line. */
 struct usage {
-	const char *command;
-	const char *synopsis;
-	const char *description;
+	const char *command; /* the command's name, or "" for the options before any command */
 	const struct option_group *groups;
 	bool takes_command; /* the first operand begins a command to run, and so ends the options */
 };
 
 /*
- * Disables --help and --list-options, which print and exit. A process that parses command lines on
- * behalf of other processes calls this, since it must do neither.
+ * Enables the options --help and --list-options for the rest of the process. Both print and then
+ * exit, and --help prints by calling `print_help`.
+ */
+void options_allow_help(void (*print_help)(const struct usage *usage));
+
+/*
+ * Makes --help and --list-options unknown options again, for the rest of the process. Call this
+ * before parsing a stored trigger line, whose words must not make the process print and exit.
  */
 void options_forbid_help(void);
 
@@ -66,8 +68,8 @@ const struct option *options_find(const struct usage *usage, const char *name, c
 bool option_value_is_optional(const struct option *option);
 
 /*
- * Applies the options in the NULL-terminated `args`, and leaves only the operands there. On --help
- * it prints the help and exits.
+ * Applies the options in the NULL-terminated `args`, and leaves only the operands there. It does
+ * not return after --help, if options_allow_help() has enabled that option.
  */
 struct error *options_parse(const struct usage *usage, char **args);
 

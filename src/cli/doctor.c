@@ -15,10 +15,8 @@ struct request {
 };
 
 static const struct option doctor_options[] = {
-	{ 'o', "output", "FILE", "write to this file", option_text,
-	  offsetof(struct request, output) },
-	{ 0, "json", NULL, "print a JSON object on each line", option_flag,
-	  offsetof(struct request, json) },
+	{ 'o', "output", "FILE", option_text, .offset = offsetof(struct request, output) },
+	{ 0, "json", NULL, option_flag, .offset = offsetof(struct request, json) },
 	{ 0 },
 };
 
@@ -42,15 +40,8 @@ static void print_finding(struct text *out, const struct finding *finding, bool 
 int doctor_run(char **args)
 {
 	struct request request = { 0 };
-	const struct option_group groups[] = { { "Options", doctor_options, &request }, { 0 } };
-	const struct usage usage = {
-		"doctor",
-		"[OPTION]...",
-		"Says what this machine and user can trace, and how to get the rest.",
-		groups,
-		false,
-	};
-	struct error *err = options_parse(&usage, args);
+	const struct option_group groups[] = { { doctor_options, &request }, { 0 } };
+	struct error *err = options_parse(&(struct usage){ "doctor", groups, false }, args);
 	if (!err && *args)
 		err = error_usage("doctor takes no operand, such as '%s'", *args);
 	struct results results;

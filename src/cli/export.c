@@ -20,9 +20,8 @@ static const struct exporter {
 };
 
 static const struct option export_options[] = {
-	{ 0, "to", "FORMAT", FORMATS, option_text, offsetof(struct export_request, format) },
-	{ 0, "weight", "EXPR", "weigh stacks by this, or by " OFF_CPU " time, not by count",
-	  option_text, offsetof(struct export_request, weight) },
+	{ 0, "to", "FORMAT", option_text, .offset = offsetof(struct export_request, format) },
+	{ 0, "weight", "EXPR", option_text, .offset = offsetof(struct export_request, weight) },
 	{ 0 },
 };
 
@@ -74,25 +73,14 @@ int export_run(char **args)
 {
 	struct export_request request = { .reading = READ_REQUEST_INIT };
 	const struct option_group groups[] = {
-		{ "Output", export_options, &request },
-		{ "Pairs", pair_options, &request.reading.custom_pairs },
-		{ "Rules", rule_options, &request.reading.query.rules },
-		{ "Traces", reading_options, &request.reading },
+		{ export_options, &request },
+		{ pair_options, &request.reading.custom_pairs },
+		{ rule_options, &request.reading.query.rules },
+		{ reading_options, &request.reading },
 		{ 0 },
 	};
-	const struct usage usage = {
-		"export",
-		"--to FORMAT [OPTION]... [TRACE]...",
-		"Converts traces: to a timeline for Perfetto; to a table of CSV for each event, in "
-		"the\n"
-		"directory that -o names; or their stacks, to a line for each or to an SVG picture "
-		"of\n"
-		"them all." READING_TRACES_HELP,
-		groups,
-		false,
-	};
 	const struct exporter *exporter = exporters;
-	struct error *err = options_parse(&usage, args);
+	struct error *err = options_parse(&(struct usage){ "export", groups, false }, args);
 	rules_add_default(&request.reading.query.rules, NULL);
 	if (!err && !(err = find_exporter(request.format, &exporter)))
 		err = export(&request, exporter, args);

@@ -4,21 +4,22 @@
 #include "base/memory.h"
 #include "base/nearest_name.h"
 #include "cli/commands.h"
+#include "cli/common/help.h"
 #include "cli/common/terminal.h"
 #include "cli/complete/complete.h"
 #include "cli/lttng/subcommands.h"
 
 static const struct command_entry commands[] = {
-	{ "record", "Record events into a trace", record_run },
-	{ "watch", "Print events as they happen", watch_run },
-	{ "stat", "Count events, sum them, and draw histograms", stat_run },
-	{ "view", "Print a trace's events in time order", view_run },
-	{ "report", "Sum up a trace, and say why the slowest calls were slow", report_run },
-	{ "export", "Convert a trace for Perfetto, to CSV, or to a flame graph", export_run },
-	{ "run", "Start a program built for LTTng-UST, to be traced later", run_run },
-	{ "recover", "Save the buffers that a killed recorder left", recover_run },
-	{ "events", "List what can be traced", events_run },
-	{ "doctor", "Say what this machine and user can trace", doctor_run },
+	{ "record", record_run },
+	{ "watch", watch_run },
+	{ "stat", stat_run },
+	{ "view", view_run },
+	{ "report", report_run },
+	{ "export", export_run },
+	{ "run", run_run },
+	{ "recover", recover_run },
+	{ "events", events_run },
+	{ "doctor", doctor_run },
 	{ 0 },
 };
 
@@ -28,7 +29,7 @@ static void print_help(FILE *out)
 {
 	fputs("Usage: weft COMMAND [OPTION]...\n\nCommands:\n", out);
 	for (size_t i = 0; commands[i].name; i++)
-		fprintf(out, "  %-8s %s\n", commands[i].name, commands[i].summary);
+		fprintf(out, "  %-8s %s\n", commands[i].name, help_summary("", commands[i].name));
 	fputs("\nBackground sessions, with the commands of lttng:", out);
 	int width = HELP_WIDTH;
 	for (const struct subcommand *subcommand = subcommands; subcommand->is_listed;
@@ -64,14 +65,14 @@ static struct error *list_commands(void *unused UNUSED, const char *value UNUSED
 
 /* The options that lttng takes ahead of its command. */
 static const struct option general_options[] = {
-	{ 'q', "quiet", NULL, "print nothing but errors", option_flag, 0 },
-	{ 0, "list-commands", NULL, "print the commands' names", list_commands, 0 },
-	{ 'v', "verbose", NULL, NULL, option_ignore, 0 },
-	{ 'n', "no-sessiond", NULL, NULL, option_ignore, 0 },
-	{ 'g', "group", "GROUP", NULL, option_ignore, 0 },
-	{ 0, "sessiond-path", "PATH", NULL, option_ignore, 0 },
-	{ 0, "relayd-path", "PATH", NULL, option_ignore, 0 },
-	{ 'm', "mi", "FORMAT", "list, status, list-triggers and show-maps take --json", NULL, 0 },
+	{ 'q', "quiet", NULL, .apply = option_flag },
+	{ 0, "list-commands", NULL, .apply = list_commands },
+	{ 'v', "verbose", NULL, .apply = option_ignore },
+	{ 'n', "no-sessiond", NULL, .apply = option_ignore },
+	{ 'g', "group", "GROUP", .apply = option_ignore },
+	{ 0, "sessiond-path", "PATH", .apply = option_ignore },
+	{ 0, "relayd-path", "PATH", .apply = option_ignore },
+	{ 'm', "mi", "FORMAT", .refusal = "list, status, list-triggers and show-maps take --json" },
 	{ 0 },
 };
 
@@ -96,15 +97,12 @@ static int dispatch(char **words, bool is_quiet)
 
 int main(int argc, char **argv)
 {
+	options_allow_help(help_print);
 	char **words = argv + (argc > 0);
 	bool is_quiet = false;
 	if (*words && !is_any(*words, "help", "-h") && !is_any(*words, "version", "-V")) {
-		const struct option_group groups[] = { { "Options", general_options, &is_quiet },
-						       { 0 } };
-		struct error *err = options_parse(
-			&(struct usage){ "", "[OPTION]... COMMAND",
-					 "'weft --help' lists the commands.", groups, true },
-			words);
+		const struct option_group groups[] = { { general_options, &is_quiet }, { 0 } };
+		struct error *err = options_parse(&(struct usage){ "", groups, true }, words);
 		if (err)
 			return fail(err);
 	}

@@ -88,35 +88,25 @@ static struct error *set_policy(void *request, const char *value)
 	return trigger ? rate_policy_parse(value, &trigger->policy) : refuse_stray("--rate-policy");
 }
 
-#define AT(member) offsetof(struct request, member)
+#define AT(member) .offset = offsetof(struct request, member)
 
 static const struct option recording_options[] = {
-	{ 'k', "kernel", NULL, "add scheduling, interrupts and system calls", option_flag,
-	  AT(kernel) },
-	{ 'o', "output", "DIR", "a new or empty directory (weft-YYYYmmdd-HHMMSS)", option_text,
-	  AT(tracing.recorder.output.path) },
-	{ 0, "snapshot", NULL, "keep the newest events in memory, until they are asked for",
-	  option_flag, AT(snapshot) },
-	{ 0, "max-size", "SIZE", "delete the oldest chunks or snapshots beyond this", set_max_size,
-	  AT(tracing.recorder.output.max_size) },
-	{ 0, "clock", "monotonic|fast", "fast is cheaper, but orders threads less exactly",
-	  set_clock, AT(tracing.recorder.fast_clock) },
-	{ 0, "block", "[=TIMEOUT]", "make COMMAND wait for room instead of losing events",
-	  set_block, AT(tracing.recorder.block_ns) },
+	{ 'k', "kernel", NULL, option_flag, AT(kernel) },
+	{ 'o', "output", "DIR", option_text, AT(tracing.recorder.output.path) },
+	{ 0, "snapshot", NULL, option_flag, AT(snapshot) },
+	{ 0, "max-size", "SIZE", set_max_size, AT(tracing.recorder.output.max_size) },
+	{ 0, "clock", "monotonic|fast", set_clock, AT(tracing.recorder.fast_clock) },
+	{ 0, "block", "[=TIMEOUT]", set_block, AT(tracing.recorder.block_ns) },
 	{ 0 },
 };
 
 static const struct option trigger_options[] = {
-	{ 0, "on", "SELECTOR", "start a trigger, which takes -f and the like as a rule does",
-	  start_trigger, 0 },
-	{ 0, "capture", "EXPR", "notify of this, and not of every field", add_capture, 0 },
-	{ 0, "do", "ACTION", "notify, snapshot, start, stop, rotate or exec:PROGRAM", add_action,
-	  0 },
-	{ 0, "after", "TIME", "go on recording for this long first", set_delay, 0 },
-	{ 0, "rate-policy", "POLICY", "every:N, once-after:N or at-most-every:DURATION", set_policy,
-	  0 },
-	{ 0, "json", NULL, "notify with a JSON object on each line", option_flag,
-	  AT(watching.json) },
+	{ 0, "on", "SELECTOR", .apply = start_trigger },
+	{ 0, "capture", "EXPR", .apply = add_capture },
+	{ 0, "do", "ACTION", .apply = add_action },
+	{ 0, "after", "TIME", .apply = set_delay },
+	{ 0, "rate-policy", "POLICY", .apply = set_policy },
+	{ 0, "json", NULL, option_flag, AT(watching.json) },
 	{ 0 },
 };
 
@@ -144,25 +134,12 @@ static struct error *parse(struct request *request, char **args)
 {
 	struct rules *rules = &request->tracing.recorder.rules;
 	const struct option_group groups[] = {
-		{ RULES_TITLE, rule_options, rules },
-		{ PROBES_TITLE, probe_options, rules },
-		{ "Stacks", stack_options, rules },
-		{ "Scope", scope_options, &request->tracing },
-		{ "Recording", recording_options, request },
-		{ "Buffers", buffer_options, &request->tracing },
-		{ "Triggers", trigger_options, request },
-		{ 0 },
+		{ rule_options, rules },	{ probe_options, rules },
+		{ stack_options, rules },	{ scope_options, &request->tracing },
+		{ recording_options, request }, { buffer_options, &request->tracing },
+		{ trigger_options, request },	{ 0 },
 	};
-	const struct usage usage = {
-		"record",
-		"[OPTION]... " SCOPE_SYNOPSIS,
-		"Records the events of COMMAND and its descendants, or of another scope, into a\n"
-		"trace. With no -e it records every application event. After another scope,\n"
-		"COMMAND only sets the length.",
-		groups,
-		true,
-	};
-	struct error *err = options_parse(&usage, args);
+	struct error *err = options_parse(&(struct usage){ "record", groups, true }, args);
 	rules_take_triggers(rules, &request->watching.tracing.recorder.rules);
 	rules_add_default(rules, "*");
 	if (request->kernel)

@@ -14,14 +14,13 @@ struct recover_request {
 	bool lists, discards, json;
 };
 
-#define AT(member) offsetof(struct recover_request, member)
+#define AT(member) .offset = offsetof(struct recover_request, member)
 
 static const struct option recover_options[] = {
-	{ 'o', "output", "DIR", "a new or empty directory (weft-YYYYmmdd-HHMMSS)", option_text,
-	  AT(output) },
-	{ 0, "list", NULL, "show the recorders that left buffers", option_flag, AT(lists) },
-	{ 0, "json", NULL, "with a JSON object for each", option_flag, AT(json) },
-	{ 0, "discard", NULL, "free the buffers unread", option_flag, AT(discards) },
+	{ 'o', "output", "DIR", option_text, AT(output) },
+	{ 0, "list", NULL, option_flag, AT(lists) },
+	{ 0, "json", NULL, option_flag, AT(json) },
+	{ 0, "discard", NULL, option_flag, AT(discards) },
 	{ 0 },
 };
 
@@ -143,21 +142,10 @@ static struct error *run(const struct recover_request *request, const struct man
 int recover_run(char **args)
 {
 	struct recover_request request = { 0 };
-	const struct option_group groups[] = { { "Options", recover_options, &request }, { 0 } };
-	const struct usage usage = {
-		"recover",
-		"[OPTION]... [NAME]",
-		"Makes a trace of the events that were still in applications' buffers when a "
-		"recorder\n"
-		"was killed, and mends the trace that it had written. NAME is a session's, or that "
-		"of\n"
-		"a trace's directory; it is needed only if there are several.",
-		groups,
-		false,
-	};
+	const struct option_group groups[] = { { recover_options, &request }, { 0 } };
 	scoped(manifests_destroy) struct manifests manifests;
 	manifests_read(&manifests);
-	struct error *err = options_parse(&usage, args);
+	struct error *err = options_parse(&(struct usage){ "recover", groups, false }, args);
 	if (!err && *args && args[1])
 		err = error_usage("give one NAME");
 	bool lists = request.lists || request.json;

@@ -14,15 +14,14 @@ struct request {
 	bool json;
 };
 
-#define AT(member) offsetof(struct request, member)
+#define AT(member) .offset = offsetof(struct request, member)
 
 static const struct option report_options[] = {
-	{ 0, "json", NULL, "print one JSON object", option_flag, AT(json) },
-	{ 0, "html", "FILE", "draw it as a page that needs nothing else", option_text, AT(page) },
-	{ 0, "outstanding", NULL, "list the memory that was never freed, by stack", option_flag,
-	  AT(options.finds_outstanding) },
-	{ 0, "top", "N", "rows in each table (20)", option_count, AT(options.top) },
-	{ 0, "slowest", "N", "instances to explain (5)", option_count, AT(options.slowest) },
+	{ 0, "json", NULL, option_flag, AT(json) },
+	{ 0, "html", "FILE", option_text, AT(page) },
+	{ 0, "outstanding", NULL, option_flag, AT(options.finds_outstanding) },
+	{ 0, "top", "N", option_count, AT(options.top) },
+	{ 0, "slowest", "N", option_count, AT(options.slowest) },
 	{ 0 },
 };
 
@@ -81,22 +80,13 @@ int report_run(char **args)
 	struct request request = { .reading = READ_REQUEST_INIT,
 				   .options = { .top = TOP_DEFAULT, .slowest = SLOWEST_DEFAULT } };
 	const struct option_group groups[] = {
-		{ "Output", report_options, &request },
-		{ "Pairs", pair_options, &request.reading.custom_pairs },
-		{ "Rules", rule_options, &request.reading.query.rules },
-		{ "Traces", reading_options, &request.reading },
+		{ report_options, &request },
+		{ pair_options, &request.reading.custom_pairs },
+		{ rule_options, &request.reading.query.rules },
+		{ reading_options, &request.reading },
 		{ 0 },
 	};
-	const struct usage usage = {
-		"report",
-		"[OPTION]... [TRACE]...",
-		"Sums up traces: counts, the latencies of spans and calls, the slowest and why "
-		"they were,\n"
-		"each thread's time, hot stacks and losses." READING_TRACES_HELP,
-		groups,
-		false,
-	};
-	struct error *err = options_parse(&usage, args);
+	struct error *err = options_parse(&(struct usage){ "report", groups, false }, args);
 	rules_add_default(&request.reading.query.rules, NULL);
 	request.options.custom_pairs = request.reading.custom_pairs;
 	request.options.keeps_mangling = request.reading.keeps_mangling;

@@ -7,8 +7,8 @@
 #include "cli/common/tracing.h"
 
 static const struct option run_options[] = {
-	{ 0, "preload", "LIST", PRELOAD_HELP, option_preloads,
-	  offsetof(struct preload_options, preloads) },
+	{ 0, "preload", "LIST", option_preloads,
+	  .offset = offsetof(struct preload_options, preloads) },
 	{ 0 },
 };
 
@@ -20,17 +20,8 @@ static void set_variable(void *unused UNUSED, const char *name, const char *valu
 int run_run(char **args)
 {
 	struct preload_options choice = { 0 };
-	const struct option_group groups[] = { { "Options", run_options, &choice }, { 0 } };
-	const struct usage usage = {
-		"run",
-		"[OPTION]... -- COMMAND [ARG]...",
-		"Starts a program that was built for LTTng-UST on weft's libraries, with no "
-		"session.\n"
-		"'weft record -p', or a background session, can then trace it.",
-		groups,
-		true,
-	};
-	struct error *err = options_parse(&usage, args);
+	const struct option_group groups[] = { { run_options, &choice }, { 0 } };
+	struct error *err = options_parse(&(struct usage){ "run", groups, true }, args);
 	if (!err && !*args)
 		return fail(error_usage("name the COMMAND to run"));
 	if (err || (err = preload_set_variables(&choice, set_variable, NULL)))

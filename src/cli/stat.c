@@ -93,27 +93,23 @@ static struct error *add_counters(void *counters, const char *value)
 	return perf_counts_add(counters, value);
 }
 
-#define AT(member) offsetof(struct request, member)
+#define AT(member) .offset = offsetof(struct request, member)
 #define AT_COUNTING AT(tracing.recorder.rules.counting)
 
 static const struct option stat_options[] = {
-	{ 0, "by", "EXPR", "a row for each value of this", add_key, AT_COUNTING },
-	{ 0, "sum", "EXPR", "add this up", set_sum, AT_COUNTING },
-	{ 0, "hist", "EXPR", "a histogram of this, such as duration", set_hist, AT_COUNTING },
-	{ 0, "max-keys", "N", "past so many rows, the rest go to (other) (10000)", set_max_keys,
-	  AT(tracing.recorder.rules.counting.max_rows) },
-	{ 0, "counter", "EVENT[,EVENT]", "also count perf events, such as page-faults",
-	  add_counters, AT(counters) },
-	{ 0, "per-cpu", NULL, "a row for each CPU", option_flag, AT(groupings[GROUP_CPU]) },
-	{ 0, "per-core", NULL, "for each core", option_flag, AT(groupings[GROUP_CORE]) },
-	{ 0, "per-socket", NULL, "for each socket", option_flag, AT(groupings[GROUP_SOCKET]) },
-	{ 'I', "interval", "TIME", "print what each such interval adds", set_interval,
-	  AT(interval) },
-	{ 'r', "repeat", "N", "the mean and spread of N runs; 0 goes on until Ctrl-C", set_repeats,
-	  AT(repeats) },
-	{ 'o', "output", "FILE", "write to this file", option_text, AT(output) },
-	{ 0, "json", NULL, "print a JSON object for each row", option_flag, AT(json) },
-	{ 0, "strict", NULL, "fail if anything was lost", option_flag, AT(tracing.strict) },
+	{ 0, "by", "EXPR", add_key, AT_COUNTING },
+	{ 0, "sum", "EXPR", set_sum, AT_COUNTING },
+	{ 0, "hist", "EXPR", set_hist, AT_COUNTING },
+	{ 0, "max-keys", "N", set_max_keys, AT(tracing.recorder.rules.counting.max_rows) },
+	{ 0, "counter", "EVENT[,EVENT]", add_counters, AT(counters) },
+	{ 0, "per-cpu", NULL, option_flag, AT(groupings[GROUP_CPU]) },
+	{ 0, "per-core", NULL, option_flag, AT(groupings[GROUP_CORE]) },
+	{ 0, "per-socket", NULL, option_flag, AT(groupings[GROUP_SOCKET]) },
+	{ 'I', "interval", "TIME", set_interval, AT(interval) },
+	{ 'r', "repeat", "N", set_repeats, AT(repeats) },
+	{ 'o', "output", "FILE", option_text, AT(output) },
+	{ 0, "json", NULL, option_flag, AT(json) },
+	{ 0, "strict", NULL, option_flag, AT(tracing.strict) },
 	{ 0 },
 };
 
@@ -121,22 +117,13 @@ static struct error *parse(struct request *request, char **args)
 {
 	struct recorder_options *options = &request->tracing.recorder;
 	const struct option_group groups[] = {
-		{ RULES_TITLE, rule_options, &options->rules },
-		{ PROBES_TITLE, probe_options, &options->rules },
-		{ "Scope", scope_options, &request->tracing },
-		{ "Counting", stat_options, request },
+		{ rule_options, &options->rules },
+		{ probe_options, &options->rules },
+		{ scope_options, &request->tracing },
+		{ stat_options, request },
 		{ 0 },
 	};
-	const struct usage usage = {
-		"stat",
-		"[OPTION]... " SCOPE_SYNOPSIS,
-		"Counts events where they happen, and stores none. With neither -e nor --counter "
-		"it\n"
-		"counts every application event.",
-		groups,
-		true,
-	};
-	struct error *err = options_parse(&usage, args);
+	struct error *err = options_parse(&(struct usage){ "stat", groups, true }, args);
 	if (!request->counters.count || count_spec_has_formulas(&options->rules.counting))
 		rules_add_default(&options->rules, "*");
 	for (enum cpu_grouping grouping = GROUP_CPU; grouping <= GROUP_SOCKET && !err; grouping++) {

@@ -60,11 +60,9 @@ static struct error *settle_viewer(struct view_request *request, const struct st
 }
 
 static const struct option view_options[] = {
-	{ 'e', "event", "SELECTOR", NULL, select_or_view, 0 },
-	{ 0, "viewer", "COMMAND", "run this on the trace instead; also -e", option_text,
-	  offsetof(struct view_request, viewer) },
-	{ 0, "json", NULL, "print a JSON object on each line", option_flag,
-	  offsetof(struct view_request, json) },
+	{ 'e', "event", "SELECTOR", .apply = select_or_view },
+	{ 0, "viewer", "COMMAND", option_text, .offset = offsetof(struct view_request, viewer) },
+	{ 0, "json", NULL, option_flag, .offset = offsetof(struct view_request, json) },
 	{ 0 },
 };
 
@@ -131,19 +129,12 @@ int view_run(char **args)
 	struct view_request request = { .reading = READ_REQUEST_INIT };
 	struct read_request *reading = &request.reading;
 	const struct option_group groups[] = {
-		{ "Output", view_options, &request },
-		{ "Rules", rule_options, &reading->query.rules },
-		{ "Traces", reading_options, reading },
+		{ view_options, &request },
+		{ rule_options, &reading->query.rules },
+		{ reading_options, reading },
 		{ 0 },
 	};
-	const struct usage usage = {
-		"view",
-		"[OPTION]... [TRACE]...",
-		"Prints the events and losses of traces in order." READING_TRACES_HELP,
-		groups,
-		false,
-	};
-	struct error *err = options_parse(&usage, args);
+	struct error *err = options_parse(&(struct usage){ "view", groups, false }, args);
 	if (!err)
 		err = open_or_become_viewer(&request, args);
 	return reading_end(reading, err ? err : print_events(reading, request.json));

@@ -19,19 +19,15 @@ static struct error *set_policy(void *triggers, const char *value)
 	return rate_policy_parse(value, &((struct triggers *)triggers)->items->policy);
 }
 
-#define AT(member) offsetof(struct request, member)
+#define AT(member) .offset = offsetof(struct request, member)
 
 static const struct option watch_options[] = {
-	{ 0, "capture", "EXPR", "print this, and not every field", add_capture,
-	  AT(watching.triggers) },
-	{ 0, "rate-policy", "POLICY", "every:N, once-after:N or at-most-every:DURATION", set_policy,
-	  AT(watching.triggers) },
-	{ 'k', "kernel", NULL, "add scheduling, interrupts and system calls", option_flag,
-	  AT(kernel) },
-	{ 'o', "output", "FILE", "write to this file", option_text, AT(watching.output) },
-	{ 0, "no-demangle", NULL, "show functions' names as the linker has them", option_flag,
-	  AT(watching.keeps_mangling) },
-	{ 0, "json", NULL, "print a JSON object on each line", option_flag, AT(watching.json) },
+	{ 0, "capture", "EXPR", add_capture, AT(watching.triggers) },
+	{ 0, "rate-policy", "POLICY", set_policy, AT(watching.triggers) },
+	{ 'k', "kernel", NULL, option_flag, AT(kernel) },
+	{ 'o', "output", "FILE", option_text, AT(watching.output) },
+	{ 0, "no-demangle", NULL, option_flag, AT(watching.keeps_mangling) },
+	{ 0, "json", NULL, option_flag, AT(watching.json) },
 	{ 0 },
 };
 
@@ -40,23 +36,15 @@ static struct error *parse(struct request *request, char **args)
 	struct tracing *tracing = &request->watching.tracing;
 	struct rules *rules = &tracing->recorder.rules;
 	const struct option_group groups[] = {
-		{ RULES_TITLE, rule_options, rules },
-		{ PROBES_TITLE, probe_options, rules },
-		{ "Stacks", stack_options, rules },
-		{ "Scope", scope_options, tracing },
-		{ "Output", watch_options, request },
-		{ "Buffers", buffer_options, tracing },
+		{ rule_options, rules },
+		{ probe_options, rules },
+		{ stack_options, rules },
+		{ scope_options, tracing },
+		{ watch_options, request },
+		{ buffer_options, tracing },
 		{ 0 },
 	};
-	const struct usage usage = {
-		"watch",
-		"[OPTION]... " SCOPE_SYNOPSIS,
-		"Prints events as they happen, and stores nothing. With no -e it shows every\n"
-		"application event; -e 'syscall:*' shows what strace would.",
-		groups,
-		true,
-	};
-	struct error *err = options_parse(&usage, args);
+	struct error *err = options_parse(&(struct usage){ "watch", groups, true }, args);
 	rules_add_default(rules, "*");
 	if (request->kernel)
 		rules_add_preset(rules, KERNEL_ESSENTIALS);

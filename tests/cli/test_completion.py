@@ -240,6 +240,19 @@ def test_every_command_offers_the_options_of_its_help_and_does_nothing(weft):
     assert [*weft.folder.iterdir(), *weft.rundir.iterdir()] == []
 
 
+def test_descriptions_and_choices_come_from_the_help(weft):
+    for line, help_of in ("weft record --snapsh", ["record"]), ("weft rotat", ["-q"]):
+        description = weft.run("__complete", "", line, "").stdout.split(" -- ")[1]
+        assert f"  {description}" in weft.run(*help_of, "--help").stdout
+    assert offered(weft, "weft regenerate ") == {"metadata", "statedump"}
+    assert offered(weft, "weft add-map-channel --update-policy ") == {"per-event", "per-rule-match"}
+
+
+def test_the_formats_that_export_offers_are_those_that_it_has(weft):
+    complaint = weft.spawn(weft.path, "export").communicate(timeout=TIMEOUT)[1]
+    assert offered(weft, "weft export --to ") == set(complaint.split()[-1].split("|"))
+
+
 @pytest.mark.parametrize("start", [
     "record --preload", "record --on a:b --do", "record -t",
     "add-trigger --condition event-rule-matches --type",

@@ -85,6 +85,62 @@ def test_each_option_has_one_entry_that_begins_with_a_short_summary(man, page):
     assert [summary for summary in summaries if len(summary) > 70] == []
 
 
+def help_lines(text):
+    """Maps each option or other listed word of a --help to its summary."""
+    return {term.strip(): summary for term, summary in re.findall(
+        r"^(  .{26}|  .*(?=\n {30}))(?:  |\n {30})(\S.*)", text, re.MULTILINE)}
+
+
+def test_each_line_of_help_is_the_first_sentence_of_its_entry(man, ask, commands):
+    for command in None, *commands:
+        name = f"weft-{command}" if command else "weft"
+        page = plain(man(f"{name}.1")).replace("\\(aq", "'").replace("\\(dq", '"')
+        entries = {term: re.split(r"\.(?: |$)", " ".join(text.split()))[0]
+                   for term, text in re.findall(r"(?m)^\.TP\n(.*)\n((?:[^.].*\n)+)", page)}
+        text = ask(command or "-q", "--help")
+        assert help_lines(text).items() <= entries.items(), name
+        assert set(re.findall(r"(?m)^  (?:-\w,|   ) (--[\w-]+)", text)) <= set(
+            re.findall(OPTION, " ".join(help_lines(text))))
+        assert [line for line in text.splitlines() if len(line) > 100] == []
+        assert f"'man {name}'" in text.splitlines()[-1]
+
+
+def test_help_describes_the_very_command(man, ask, commands):
+    for command in commands:
+        synopsis, description = ask(command, "--help").split("\n\n")[:2]
+        forms = [line[len("Usage: "):] for line in synopsis.splitlines()]
+        assert forms == re.findall(rf"^weft {command} .*", re.split(
+            r"\.SH \w+", plain(man(f"weft-{command}.1")))[2], re.MULTILINE)
+        assert description.startswith(f"weft {command} ")
+
+
+def test_help_lists_the_words_that_errors_send_the_user_to_it_for(ask):
+    def listed(command):
+        return {term.split()[0] for term in help_lines(ask(command, "--help"))}
+
+    def offered(line):
+        return {row.split("\t")[1] for row in ask("__complete", "", line, "").splitlines()[2:]}
+
+    assert len(offered("weft add-trigger --condition ")) == 6
+    assert offered("weft add-trigger --condition ") <= listed("add-trigger")
+    assert offered("weft add-trigger --action ") <= listed("add-trigger")
+    assert {"notify", "exec:PROGRAM"} <= listed("record")
+    assert listed("listen") == {"--json"}
+
+
+def test_only_options_that_exist_for_lttngs_scripts_have_no_entry(ask, commands):
+    """An option without an entry is missing from --help too, so nobody would find it."""
+    hidden = set()
+    for command in commands:
+        hidden |= set(re.findall(OPTION, ask(command, "--list-options"))) - set(
+            re.findall(OPTION, " ".join(help_lines(ask(command, "--help")))))
+    assert hidden == set("""
+        --auto-reclaim-memory --buffer-allocation --buffer-ownership --buffer-preallocation
+        --buffers-global --buffers-pid --buffers-uid --exclude-name --mem-usage --no-consumer
+        --no-truncate --no-wait --output --owner-uid --part-id --read-timer --set-url --shm-path
+        --style --trace-format --url --watchdog-timer""".split())
+
+
 def test_no_page_names_an_option_that_does_not_exist(man, ask, commands):
     known = {"--help", "--version", *OF_PKG_CONFIG, *ask("--list-options").split()}
     for command in commands:

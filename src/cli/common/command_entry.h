@@ -3,7 +3,6 @@
 
 struct command_entry {
 	const char *name; /* NULL ends the table */
-	const char *summary;
 	/* Takes the arguments after the command's name, and returns the exit status. */
 	int (*run)(char **args);
 };

@@ -49,20 +49,18 @@ static struct error *name_event(void *rules, const char *value)
 }
 
 const struct option probe_options[] = {
-	{ 0, "probes", "FILE", "start a rule with the definitions in a file", read_probes, 0 },
-	{ 0, "fetch", "[NAME=]FETCH[:TYPE]",
-	  "one more field, such as '+8($arg1):u32' or 'file->f_flags'", add_fetch, 0 },
-	{ 0, "event-name", "NAME", "what to call the probe's event", name_event, 0 },
+	{ 0, "probes", "FILE", .apply = read_probes },
+	{ 0, "fetch", "[NAME=]FETCH[:TYPE]", .apply = add_fetch },
+	{ 0, "event-name", "NAME", .apply = name_event },
 	{ 0 },
 };
 
 const struct option rule_options[] = {
-	{ 'e', "event", "SELECTOR", "start a rule: PROVIDER:NAME, kernel:NAME, syscall:NAME",
-	  select_events, 0 },
-	{ 'f', "filter", "EXPR", "keep the events for which this is true", filter_events, 0 },
-	{ 'x', "exclude", "PATTERN", "leave these names out", exclude_events, 0 },
-	{ 0, "loglevel", "LEVEL", "at least this severe", set_least_level, 0 },
-	{ 0, "loglevel-only", "LEVEL", "exactly this severe", set_only_level, 0 },
+	{ 'e', "event", "SELECTOR", .apply = select_events },
+	{ 'f', "filter", "EXPR", .apply = filter_events },
+	{ 'x', "exclude", "PATTERN", .apply = exclude_events },
+	{ 0, "loglevel", "LEVEL", .apply = set_least_level },
+	{ 0, "loglevel-only", "LEVEL", .apply = set_only_level },
 	{ 0 },
 };
 
@@ -82,10 +80,8 @@ static struct error *set_stack_size(void *rules, const char *value)
 }
 
 const struct option stack_options[] = {
-	{ 0, "stack", "[=user|kernel|both]", "add the call stack", set_stacks, 0 },
-	{ 0, "unwind", "cfi|fp", "by the files' tables, or faster by frame pointers", set_unwinding,
-	  0 },
-	{ 0, "stack-size", "SIZE", "the most of a user's stack to unwind (32k)", set_stack_size,
-	  0 },
+	{ 0, "stack", "[=user|kernel|both]", .apply = set_stacks },
+	{ 0, "unwind", "cfi|fp", .apply = set_unwinding },
+	{ 0, "stack-size", "SIZE", .apply = set_stack_size },
 	{ 0 },
 };

@@ -33,8 +33,8 @@ static struct error *set_key(void *target, const char *value)
 }
 
 const struct option pair_options[] = {
-	{ 0, "pair", "START,END", "treat two plain events of one thread as a pair", add_pair, 0 },
-	{ 0, "key", "FIELD", "or of any threads, where this field is equal", set_key, 0 },
+	{ 0, "pair", "START,END", .apply = add_pair },
+	{ 0, "key", "FIELD", .apply = set_key },
 	{ 0 },
 };
 

@@ -19,18 +19,15 @@ static struct error *set_time_bound(void *time_bound, const char *value)
 	return time_bound_parse(value, time_bound);
 }
 
-#define AT(member) offsetof(struct read_request, member)
+#define AT(member) .offset = offsetof(struct read_request, member)
 
 const struct option reading_options[] = {
-	{ 'p', "pid", "PID[,PID]", "only the events of these processes", option_pids,
-	  AT(query.pids) },
-	{ 0, "begin", "TIME", "from an offset (1.5s), a time of day or a time_ns", set_time_bound,
-	  AT(query.begin) },
-	{ 0, "end", "TIME", "up to and including this", set_time_bound, AT(query.end) },
-	{ 't', "trace-path", "DIR", "another way to give TRACE", option_text, AT(trace) },
-	{ 'o', "output", "FILE", "write to this file", option_text, AT(output) },
-	{ 0, "no-demangle", NULL, "show functions' names as the linker has them", option_flag,
-	  AT(keeps_mangling) },
+	{ 'p', "pid", "PID[,PID]", option_pids, AT(query.pids) },
+	{ 0, "begin", "TIME", set_time_bound, AT(query.begin) },
+	{ 0, "end", "TIME", set_time_bound, AT(query.end) },
+	{ 't', "trace-path", "DIR", option_text, AT(trace) },
+	{ 'o', "output", "FILE", option_text, AT(output) },
+	{ 0, "no-demangle", NULL, option_flag, AT(keeps_mangling) },
 	{ 0 },
 };
 

@@ -25,10 +25,6 @@ struct read_request {
 		.query.rules = {.common.level_max = LEVEL_LAST, .takes_printed_names = true } \
 	}
 
-#define READING_TRACES_HELP                                                                   \
-	"\nA TRACE is a directory or a session; by default the current session, or else the " \
-	"newest\ntrace in this directory."
-
 extern const struct option reading_options[];
 
 /* The directories or sessions that were named, or else the current session, or else the newest

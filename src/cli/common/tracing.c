@@ -33,33 +33,24 @@ static struct error *set_buffer_size(void *target, const char *value)
 	return err;
 }
 
-#define AT(member) offsetof(struct tracing, member)
+#define AT(member) .offset = offsetof(struct tracing, member)
 
 const struct option scope_options[] = {
-	{ 'p', "pid", "PID[,PID]", "these processes and their descendants", option_pids,
-	  AT(recorder.scope.pids) },
-	{ 0, "cgroup", "PATH", "the processes in and below a cgroup", option_text,
-	  AT(recorder.scope.cgroup) },
-	{ 'a', "all", NULL, "all of this user's processes; for root, everyone's", option_flag,
-	  AT(all) },
-	{ 0, "cpu", "LIST", "only events on these CPUs, such as 0-3,8", set_cpus,
-	  AT(recorder.scope.cpus) },
-	{ 'd', "duration", "TIME", "stop after this long, such as 10s", set_duration,
-	  AT(recorder.scope.duration) },
-	{ 0, "user", "NAME", "run COMMAND as this user", option_text, AT(recorder.scope.user) },
-	{ 0, "preload", "LIST", PRELOAD_HELP, option_preloads,
-	  AT(recorder.scope.preload.preloads) },
-	{ 0, "no-lttng-compat", NULL, "leave COMMAND on the real LTTng-UST", option_flag,
-	  AT(recorder.scope.preload.keeps_lttng) },
+	{ 'p', "pid", "PID[,PID]", option_pids, AT(recorder.scope.pids) },
+	{ 0, "cgroup", "PATH", option_text, AT(recorder.scope.cgroup) },
+	{ 'a', "all", NULL, option_flag, AT(all) },
+	{ 0, "cpu", "LIST", set_cpus, AT(recorder.scope.cpus) },
+	{ 'd', "duration", "TIME", set_duration, AT(recorder.scope.duration) },
+	{ 0, "user", "NAME", option_text, AT(recorder.scope.user) },
+	{ 0, "preload", "LIST", option_preloads, AT(recorder.scope.preload.preloads) },
+	{ 0, "no-lttng-compat", NULL, option_flag, AT(recorder.scope.preload.keeps_lttng) },
 	{ 0 },
 };
 
 const struct option buffer_options[] = {
-	{ 't', "context", "NAME[,NAME]", "add to vpid and vtid; none drops those", set_contexts,
-	  AT(contexts) },
-	{ 0, "buffer-size", "SIZE", "for each CPU, such as 64M", set_buffer_size,
-	  AT(recorder.buffer_size) },
-	{ 0, "strict", NULL, "fail if anything was lost", option_flag, AT(strict) },
+	{ 't', "context", "NAME[,NAME]", set_contexts, AT(contexts) },
+	{ 0, "buffer-size", "SIZE", set_buffer_size, AT(recorder.buffer_size) },
+	{ 0, "strict", NULL, option_flag, AT(strict) },
 	{ 0 },
 };
 

@@ -14,11 +14,6 @@ struct tracing {
 	bool strict;
 };
 
-#define RULES_TITLE "Rules (ahead of the first -e, these apply to every rule)"
-#define PROBES_TITLE "Probes (kprobe:, kretprobe:, uprobe:, uretprobe:, usdt:)"
-#define PRELOAD_HELP "add events for COMMAND's malloc, pthread or functions"
-#define SCOPE_SYNOPSIS "[-p PID | --cgroup PATH | -a] [-- COMMAND [ARG]...]"
-
 #define TRACING_INIT                         \
 	{                                    \
 		.recorder.rules = RULES_INIT \

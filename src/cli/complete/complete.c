@@ -17,6 +17,7 @@
 #include <stdlib.h>
 
 #include "base/dir_listing.h"
+#include "cli/common/help.h"
 #include "cli/common/options.h"
 #include "cli/common/terminal.h"
 #include "cli/complete/event_names.h"
@@ -35,6 +36,7 @@ struct completion {
 
 	/* What the words say. */
 	const struct usage *usage;
+	const struct command_help *help;
 	const struct option *option; /* whose value is being typed, or NULL */
 	struct event_places places;
 	size_t first_operand; /* or 0 */
@@ -167,12 +169,20 @@ static void complete_lttng_names(struct completion *completion)
 		offer_application_events(&completion->candidates, &completion->places);
 }
 
+/* Completes the words that the command's man page lists, such as its formats or its actions. */
+static void complete_documented(struct completion *completion)
+{
+	for (const struct help_row *row = completion->help->rows; row->name; row++)
+		if (row->kind == HELP_ITEM)
+			offer_choices(&completion->candidates, row->name);
+}
+
 static void complete_snapshot(struct completion *completion)
 {
 	if (completion->operands_before)
 		complete_directories(completion);
 	else
-		offer_choices(&completion->candidates, "record|add-output|list-output|del-output");
+		complete_documented(completion);
 }
 
 /* The first row that fits counts. */
@@ -201,7 +211,8 @@ static const struct meaning values[] = {
 	{ "context", .complete = complete_contexts, .choices = "none", .is_list = true },
 	{ "CONTEXT", .complete = complete_contexts },
 	{ "preload", .choices = "malloc|pthread|functions", .is_list = true },
-	{ "do", .choices = "notify|snapshot|start|stop|rotate|exec:" },
+	{ "do", .complete = complete_documented },
+	{ "to", .complete = complete_documented },
 	{ "rate-policy", .choices = "every:|once-after:|at-most-every:" },
 	{ "weight", .choices = "off-cpu|duration" },
 	{ "probe", .complete = complete_kernel_functions },
@@ -223,7 +234,7 @@ static const struct meaning operands[] = {
 	{ "", .complete = complete_triggers, .command = "remove-trigger" },
 	{ "", .complete = complete_sessions, .command = "add-trigger" },
 	{ "", .complete = complete_snapshot, .command = "snapshot" },
-	{ "", .choices = "metadata|statedump", .command = "regenerate" },
+	{ "", .complete = complete_documented, .command = "regenerate" },
 	{ "[TRACE]", .complete = complete_traces },
 	{ "[TRIGGER]", .complete = complete_triggers },
 	{ "SESSION", .complete = complete_sessions },
@@ -238,7 +249,7 @@ static bool fits(const struct completion *completion, const struct meaning *mean
 	if (meaning->command && strcmp(meaning->command, completion->usage->command) != 0)
 		return false;
 	if (!option)
-		return strstr(completion->usage->synopsis, meaning->key);
+		return strstr(completion->help->synopsis, meaning->key);
 	return strcmp(meaning->key, option->name) == 0 || strcmp(meaning->key, option->value) == 0;
 }
 
@@ -258,27 +269,18 @@ static bool complete_by(struct completion *completion, const struct meaning *mea
 
 static void complete_value(struct completion *completion)
 {
-	const struct option *option = completion->option;
-	if (complete_by(completion, values))
-		return;
-	// The choices are the placeholder, or else all of the help.
-	bool help_is_choices = option->help && strchr(option->help, '|') &&
-			       !strchr(option->help, ' ');
-	if (!strchr(option->value, ':'))
-		offer_choices(&completion->candidates,
-			      help_is_choices ? option->help : option->value);
+	const char *placeholder = completion->option->value;
+	// A placeholder such as "cfi|fp" spells out the choices.
+	if (!complete_by(completion, values) && !strchr(placeholder, ':'))
+		offer_choices(&completion->candidates, placeholder);
 }
 
 static void complete_options(struct completion *completion)
 {
-	offer_described(&completion->candidates, "--help", "list the options");
-	for (const struct option_group *group = completion->usage->groups; group->title; group++) {
-		for (const struct option *option = group->options; option->name; option++) {
-			scoped_free char *name = xasprintf("--%s", option->name);
-			if (option->help && option->apply)
-				offer_described(&completion->candidates, name, option->help);
-		}
-	}
+	offer_described(&completion->candidates, "--help", "Lists the options");
+	for (const struct help_row *row = completion->help->rows; row->name; row++)
+		if (row->kind == HELP_OPTION && options_find(completion->usage, row->name + 2, 0))
+			offer_described(&completion->candidates, row->name, row->text);
 }
 
 /* The option that takes a value in a word such as "--event=a" or "-kea", and that value. */
@@ -324,7 +326,7 @@ static void read_operand(struct completion *completion, size_t index)
 	bool takes_command = completion->usage->takes_command;
 	bool is_place = takes_command ?
 				!completion->first_operand :
-				places->reads_traces || strstr(completion->usage->synopsis, "FILE");
+				places->reads_traces || strstr(completion->help->synopsis, "FILE");
 	if (is_place && index != completion->line.current)
 		*array_push(list->items, list->count) =
 			typed_path(completion->line.words.items[index]);
@@ -361,7 +363,8 @@ static void complete_arguments(const struct usage *usage, void *argument)
 	struct completion *completion = argument;
 	struct candidates *candidates = &completion->candidates;
 	completion->usage = usage;
-	completion->places.reads_traces = strstr(usage->synopsis, "[TRACE]");
+	completion->help = help_find(usage->command);
+	completion->places.reads_traces = strstr(completion->help->synopsis, "[TRACE]");
 	read_words(completion);
 	// Options come first, so an empty word begins a program only after "--".
 	bool is_open = !completion->only_operands;
@@ -382,11 +385,10 @@ static void complete_arguments(const struct usage *usage, void *argument)
 
 static void complete_commands(struct completion *completion)
 {
-	for (const struct command_entry *command = completion->commands; command->name; command++)
-		offer_described(&completion->candidates, command->name, command->summary);
-	for (const struct subcommand *subcommand = subcommands; subcommand->is_listed; subcommand++)
-		offer(&completion->candidates, "%s", subcommand->name);
-	offer_described(&completion->candidates, "help", "List the commands, or one's options");
+	for (const struct help_row *row = completion->help->rows; row->name; row++)
+		if (row->kind == HELP_ITEM)
+			offer_described(&completion->candidates, row->name, row->text);
+	offer_described(&completion->candidates, "help", "Lists the commands, or one's options");
 }
 
 /* It does not return if there is such a command. */
@@ -415,9 +417,10 @@ int complete_run(char **args, const struct command_entry *commands,
 	completion.candidates.typed = words[current];
 
 	bool is_quiet = false;
-	const struct option_group groups[] = { { "Options", general_options, &is_quiet }, { 0 } };
-	const struct usage usage = { .groups = groups };
+	const struct option_group groups[] = { { general_options, &is_quiet }, { 0 } };
+	const struct usage usage = { "", groups, true };
 	completion.usage = &usage;
+	completion.help = help_find("");
 	for (; at < current && *words[at] == '-'; at++) {
 		const char *joined = NULL;
 		at += read_option(&completion, words[at], &joined) && !joined;
@@ -428,7 +431,7 @@ int complete_run(char **args, const struct command_entry *commands,
 		enter_command(&completion, words[at]);
 	} else if (at == current && *words[at] == '-') {
 		complete_options(&completion);
-		offer_described(&completion.candidates, "--version", "print the version");
+		offer_described(&completion.candidates, "--version", help_summary("", "--version"));
 	} else if (at == current) {
 		complete_commands(&completion);
 	}

@@ -103,37 +103,28 @@ static struct error *check_attributes(const struct channel_arguments *attributes
 	return NULL;
 }
 
-#define AT(member) offsetof(struct channel_arguments, member)
+#define AT(member) .offset = offsetof(struct channel_arguments, member)
 
 static const struct option attribute_options[] = {
-	{ 0, "discard", NULL, "a full buffer drops new events (the default)", option_flag,
-	  AT(discards) },
-	{ 0, "overwrite", NULL, "it drops the oldest (the default with --snapshot)", option_flag,
-	  AT(overwrites) },
-	{ 0, "subbuf-size", "SIZE", "times the next, the room for each CPU", set_subbuffer_size,
-	  AT(numbers[CHANNEL_SUBBUFFER_SIZE]) },
-	{ 0, "num-subbuf", "COUNT", "(4)", set_subbuffer_count,
-	  AT(numbers[CHANNEL_SUBBUFFER_COUNT]) },
-	{ 0, "switch-timer", "PERIOD", "write events out this often, in us or with a unit",
-	  option_microseconds, AT(numbers[CHANNEL_SWITCH_TIMER]) },
-	{ 0, "monitor-timer", "PERIOD", "test triggers' conditions this often (1s)",
-	  option_microseconds, AT(numbers[CHANNEL_MONITOR_TIMER]) },
-	{ 0, "blocking-timeout", "TIME|inf", "for programs with LTTNG_UST_ALLOW_BLOCKING set",
-	  set_blocking, AT(numbers[CHANNEL_BLOCKING_TIMEOUT]) },
-	{ 'C', "tracefile-size", "SIZE", "begin a new file at this size", option_size,
-	  AT(numbers[CHANNEL_FILE_SIZE]) },
-	{ 'W', "tracefile-count", "COUNT", "keep only so many for each stream", option_count,
-	  AT(numbers[CHANNEL_FILE_COUNT]) },
-	{ 0, "read-timer", "PERIOD", NULL, option_microseconds, AT(numbers[CHANNEL_READ_TIMER]) },
-	{ 0, "output", "TYPE", NULL, check_output, 0 },
-	{ 0, "buffer-ownership", "MODEL", NULL, set_ownership, 0 },
-	{ 0, "buffers-uid", NULL, NULL, option_flag, AT(per_user) },
-	{ 0, "buffers-pid", NULL, NULL, option_flag, AT(per_process) },
-	{ 0, "buffers-global", NULL, NULL, option_flag, AT(is_global) },
-	{ 0, "watchdog-timer", "PERIOD", NULL, check_period, 0 },
-	{ 0, "buffer-allocation", "POLICY", NULL, check_allocation, 0 },
-	{ 0, "buffer-preallocation", "POLICY", NULL, check_preallocation, 0 },
-	{ 0, "auto-reclaim-memory", "POLICY", NULL, check_reclaiming, 0 },
+	{ 0, "discard", NULL, option_flag, AT(discards) },
+	{ 0, "overwrite", NULL, option_flag, AT(overwrites) },
+	{ 0, "subbuf-size", "SIZE", set_subbuffer_size, AT(numbers[CHANNEL_SUBBUFFER_SIZE]) },
+	{ 0, "num-subbuf", "COUNT", set_subbuffer_count, AT(numbers[CHANNEL_SUBBUFFER_COUNT]) },
+	{ 0, "switch-timer", "PERIOD", option_microseconds, AT(numbers[CHANNEL_SWITCH_TIMER]) },
+	{ 0, "monitor-timer", "PERIOD", option_microseconds, AT(numbers[CHANNEL_MONITOR_TIMER]) },
+	{ 0, "blocking-timeout", "TIME|inf", set_blocking, AT(numbers[CHANNEL_BLOCKING_TIMEOUT]) },
+	{ 'C', "tracefile-size", "SIZE", option_size, AT(numbers[CHANNEL_FILE_SIZE]) },
+	{ 'W', "tracefile-count", "COUNT", option_count, AT(numbers[CHANNEL_FILE_COUNT]) },
+	{ 0, "read-timer", "PERIOD", option_microseconds, AT(numbers[CHANNEL_READ_TIMER]) },
+	{ 0, "output", "TYPE", .apply = check_output },
+	{ 0, "buffer-ownership", "MODEL", .apply = set_ownership },
+	{ 0, "buffers-uid", NULL, option_flag, AT(per_user) },
+	{ 0, "buffers-pid", NULL, option_flag, AT(per_process) },
+	{ 0, "buffers-global", NULL, option_flag, AT(is_global) },
+	{ 0, "watchdog-timer", "PERIOD", .apply = check_period },
+	{ 0, "buffer-allocation", "POLICY", .apply = check_allocation },
+	{ 0, "buffer-preallocation", "POLICY", .apply = check_preallocation },
+	{ 0, "auto-reclaim-memory", "POLICY", .apply = check_reclaiming },
 	{ 0 },
 };
 
@@ -169,14 +160,10 @@ struct error *enable_channel_subcommand(struct invocation *invocation)
 	scoped(strings_destroy) struct strings names;
 	struct error *err = parse_names(
 		invocation,
-		invocation_parse(invocation, &(struct syntax){ "NAME[,NAME] -u|-k [OPTION]...",
-							       "Adds a channel, a set of buffers "
-							       "with rules of its own, or enables "
-							       "it again.",
-							       1,
-							       TAKES_SESSION | TAKES_DOMAIN,
-							       { { "Options", attribute_options,
-								   &attributes } } }),
+		invocation_parse(invocation,
+				 &(struct syntax){ 1,
+						   TAKES_SESSION | TAKES_DOMAIN,
+						   { { attribute_options, &attributes } } }),
 		&domain, &names);
 	if (!err)
 		err = check_attributes(&attributes, domain);
@@ -202,10 +189,7 @@ struct error *disable_channel_subcommand(struct invocation *invocation)
 	struct error *err = parse_names(
 		invocation,
 		invocation_parse(invocation,
-				 &(struct syntax){ "NAME[,NAME] -u|-k [OPTION]...",
-						   "Keeps a channel from recording, until it is "
-						   "enabled again.",
-						   1, .common = TAKES_SESSION | TAKES_DOMAIN }),
+				 &(struct syntax){ 1, .common = TAKES_SESSION | TAKES_DOMAIN }),
 		&domain, &names);
 	const struct control_request request = { REQUEST_DISABLE_CHANNELS,
 						 .channels = { .domain = domain, .names = names } };
@@ -220,10 +204,8 @@ struct context_arguments {
 };
 
 static const struct option context_options[] = {
-	{ 't', "type", "CONTEXT", "such as vpid, procname or callstack-user; may be repeated",
-	  option_add, offsetof(struct context_arguments, types) },
-	{ 0, "list", NULL, "print the contexts that there are", option_flag,
-	  offsetof(struct context_arguments, lists) },
+	{ 't', "type", "CONTEXT", option_add, .offset = offsetof(struct context_arguments, types) },
+	{ 0, "list", NULL, option_flag, .offset = offsetof(struct context_arguments, lists) },
 	{ 0 },
 };
 
@@ -249,12 +231,9 @@ struct error *add_context_subcommand(struct invocation *invocation)
 {
 	struct context_arguments arguments = { 0 };
 	struct error *err = invocation_parse(
-		invocation, &(struct syntax){ "-u|-k -t CONTEXT... [OPTION]...",
-					      "Has the events of a channel, or of all the domain's "
-					      "channels, carry a context from\nnow on.",
-					      0,
+		invocation, &(struct syntax){ 0,
 					      TAKES_SESSION | TAKES_DOMAIN | TAKES_CHANNEL,
-					      { { "Options", context_options, &arguments } } });
+					      { { context_options, &arguments } } });
 	if (!err && arguments.lists)
 		listing_contexts(&invocation->out, false);
 	else if (!err)

@@ -16,34 +16,27 @@ struct rule_arguments {
 	bool any_type;
 };
 
-#define AT(member) offsetof(struct rule_arguments, member)
+#define AT(member) .offset = offsetof(struct rule_arguments, member)
 
 static const struct option enable_options[] = {
-	{ 'a', "all", NULL, "every event; with -k alone, system calls too", option_flag, AT(all) },
-	{ 0, "tracepoint", NULL, "NAME is a tracepoint's (the default)", option_flag,
-	  AT(types[RULE_TRACEPOINT]) },
-	{ 0, "syscall", NULL, "NAME is a system call's", option_flag, AT(types[RULE_SYSCALL]) },
-	{ 0, "probe", "PLACE", "in the kernel: SYMBOL[+OFFSET] or an address", option_text,
-	  AT(locations[RULE_PROBE]) },
-	{ 0, "function", "SYMBOL", "in the kernel, as NAME_entry and NAME_exit", option_text,
-	  AT(locations[RULE_FUNCTION]) },
-	{ 0, "userspace-probe", "PLACE", "[elf:]PATH:SYMBOL or sdt:PATH:PROVIDER:NAME", option_text,
-	  AT(locations[RULE_USER_PROBE]) },
+	{ 'a', "all", NULL, option_flag, AT(all) },
+	{ 0, "tracepoint", NULL, option_flag, AT(types[RULE_TRACEPOINT]) },
+	{ 0, "syscall", NULL, option_flag, AT(types[RULE_SYSCALL]) },
+	{ 0, "probe", "PLACE", option_text, AT(locations[RULE_PROBE]) },
+	{ 0, "function", "SYMBOL", option_text, AT(locations[RULE_FUNCTION]) },
+	{ 0, "userspace-probe", "PLACE", option_text, AT(locations[RULE_USER_PROBE]) },
 	{ 0 },
 };
 
 static const struct option disable_options[] = {
-	{ 'a', "all-events", NULL, "every rule", option_flag, AT(all) },
-	{ 0, "tracepoint", NULL, "only those of tracepoints", option_flag,
-	  AT(types[RULE_TRACEPOINT]) },
-	{ 0, "syscall", NULL, "only those of system calls", option_flag, AT(types[RULE_SYSCALL]) },
-	{ 0, "probe", NULL, "only those of --probe", option_flag, AT(types[RULE_PROBE]) },
-	{ 0, "function", NULL, "only those of --function", option_flag, AT(types[RULE_FUNCTION]) },
-	{ 0, "userspace-probe", NULL, "only those of --userspace-probe", option_flag,
-	  AT(types[RULE_USER_PROBE]) },
-	{ 0, "all", NULL, "those of any type (the default)", option_flag, AT(any_type) },
-	{ 'e', "event", "SELECTOR", "the rules that were added with this -e",
-	  rule_parser_start_rule, AT(rules) },
+	{ 'a', "all-events", NULL, option_flag, AT(all) },
+	{ 0, "tracepoint", NULL, option_flag, AT(types[RULE_TRACEPOINT]) },
+	{ 0, "syscall", NULL, option_flag, AT(types[RULE_SYSCALL]) },
+	{ 0, "probe", NULL, option_flag, AT(types[RULE_PROBE]) },
+	{ 0, "function", NULL, option_flag, AT(types[RULE_FUNCTION]) },
+	{ 0, "userspace-probe", NULL, option_flag, AT(types[RULE_USER_PROBE]) },
+	{ 0, "all", NULL, option_flag, AT(any_type) },
+	{ 'e', "event", "SELECTOR", rule_parser_start_rule, AT(rules) },
 	{ 0 },
 };
 
@@ -170,14 +163,10 @@ struct error *enable_event_subcommand(struct invocation *invocation)
 {
 	struct rule_arguments arguments = { 0 };
 	struct error *err = invocation_parse(
-		invocation,
-		&(struct syntax){ "{-u|-k NAME[,NAME] | -e SELECTOR} [OPTION]...",
-				  "Adds a rule to a channel, or enables the same one again. In a "
-				  "NAME, * stands for\nany text. The session may be running.",
-				  1,
-				  TAKES_SESSION | TAKES_DOMAIN | TAKES_CHANNEL,
-				  { { "In LTTng's form", enable_options, &arguments },
-				    { "Rules", rule_parser_options, &arguments.rules } } });
+		invocation, &(struct syntax){ 1,
+					      TAKES_SESSION | TAKES_DOMAIN | TAKES_CHANNEL,
+					      { { enable_options, &arguments },
+						{ rule_parser_options, &arguments.rules } } });
 	err = err ? err : expand(invocation, &arguments);
 	for (size_t i = 0; i < arguments.rules.count && !err; i++)
 		err = exclusions_check(&arguments.rules.items[i]);
@@ -221,12 +210,9 @@ struct error *disable_event_subcommand(struct invocation *invocation)
 {
 	struct rule_arguments arguments = { 0 };
 	struct error *err = invocation_parse(
-		invocation, &(struct syntax){ "{-u|-k NAME[,NAME] | -e SELECTOR} [OPTION]...",
-					      "Disables the rules that were added with exactly "
-					      "this name or selector.",
-					      1,
+		invocation, &(struct syntax){ 1,
 					      TAKES_SESSION | TAKES_DOMAIN | TAKES_CHANNEL,
-					      { { "Options", disable_options, &arguments } } });
+					      { { disable_options, &arguments } } });
 	if (!err && (*invocation->args || arguments.all))
 		err = invocation_domain(invocation, &(enum domain){ 0 });
 	else if (!err && !arguments.rules.count)

@@ -44,57 +44,54 @@ int subcommand_run(const struct subcommand *subcommand, char **args, bool is_qui
 	return EXIT_FAILURE;
 }
 
-#define AT(member) offsetof(struct invocation, member)
+#define AT(member) .offset = offsetof(struct invocation, member)
 
 static const struct option session_options[] = {
-	{ 's', "session", "NAME", "instead of the current one", option_text, AT(session_name) },
+	{ 's', "session", "NAME", option_text, AT(session_name) },
 	{ 0 },
 };
 
 static const struct option domain_options[] = {
-	{ 'u', "userspace", NULL, "for applications", option_flag,
-	  AT(domains[DOMAIN_APPLICATIONS]) },
-	{ 'k', "kernel", NULL, "for the kernel", option_flag, AT(domains[DOMAIN_KERNEL]) },
-	{ 'j', "jul", NULL, NO_AGENTS, NULL, 0 },
-	{ 'l', "log4j", NULL, NO_AGENTS, NULL, 0 },
-	{ 0, "log4j2", NULL, NO_AGENTS, NULL, 0 },
-	{ 'p', "python", NULL, NO_AGENTS, NULL, 0 },
+	{ 'u', "userspace", NULL, option_flag, AT(domains[DOMAIN_APPLICATIONS]) },
+	{ 'k', "kernel", NULL, option_flag, AT(domains[DOMAIN_KERNEL]) },
+	{ 'j', "jul", NULL, .refusal = NO_AGENTS },
+	{ 'l', "log4j", NULL, .refusal = NO_AGENTS },
+	{ 0, "log4j2", NULL, .refusal = NO_AGENTS },
+	{ 'p', "python", NULL, .refusal = NO_AGENTS },
 	{ 0 },
 };
 
 static const struct option channel_options[] = {
-	{ 'c', "channel", "NAME", "the channel", option_text, AT(channel) },
+	{ 'c', "channel", "NAME", option_text, AT(channel) },
 	{ 0 },
 };
 
 static const struct option several_options[] = {
-	{ 'a', "all", NULL, "every session", option_flag, AT(all) },
-	{ 'g', "glob", NULL, "SESSION is a pattern, with * for any text", option_flag, AT(glob) },
-	{ 'n', "no-wait", NULL, NULL, option_ignore, 0 },
+	{ 'a', "all", NULL, option_flag, AT(all) },
+	{ 'g', "glob", NULL, option_flag, AT(glob) },
+	{ 'n', "no-wait", NULL, .apply = option_ignore },
 	{ 0 },
 };
 
 struct error *invocation_parse(struct invocation *invocation, const struct syntax *syntax)
 {
-	const struct option_group common[] = { { "Session", session_options, invocation },
-					       { "Domain", domain_options, invocation },
-					       { "Channel", channel_options, invocation },
-					       { "Sessions", several_options, invocation } };
+	const struct option_group common[] = { { session_options, invocation },
+					       { domain_options, invocation },
+					       { channel_options, invocation },
+					       { several_options, invocation } };
 	struct option_group groups[COUNT_OF(syntax->groups) + COUNT_OF(common) + 1] = { 0 },
 										 *group = groups;
-	for (size_t i = 0; i < COUNT_OF(syntax->groups) && syntax->groups[i].title; i++)
+	for (size_t i = 0; i < COUNT_OF(syntax->groups) && syntax->groups[i].options; i++)
 		*group++ = syntax->groups[i];
 	for (size_t i = 0; i < COUNT_OF(common); i++)
 		if (syntax->common >> i & 1)
 			*group++ = common[i];
-	struct error *err = options_parse(&(struct usage){ invocation->command, syntax->synopsis,
-							   syntax->description, groups, false },
+	struct error *err = options_parse(&(struct usage){ invocation->command, groups, false },
 					  invocation->args);
 	for (unsigned i = 0; !err && invocation->args[i]; i++)
 		if (i == syntax->operands_max)
-			err = error_usage("'%s' is one argument too many; write 'weft %s %s'",
-					  invocation->args[i], invocation->command,
-					  syntax->synopsis);
+			err = error_usage("'%s' is one argument too many; see 'weft %s --help'",
+					  invocation->args[i], invocation->command);
 	return err;
 }
 

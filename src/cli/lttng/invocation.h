@@ -44,10 +44,8 @@ int subcommand_run(const struct subcommand *subcommand, char **args, bool is_qui
 /* The groups of options that several subcommands share: -s; -u and -k; -c; --all and --glob. */
 enum common_options { TAKES_SESSION = 1, TAKES_DOMAIN = 2, TAKES_CHANNEL = 4, TAKES_SEVERAL = 8 };
 
-/* The arguments that a subcommand takes, and its text for --help. */
+/* The arguments that a subcommand takes. */
 struct syntax {
-	const char *synopsis;
-	const char *description;
 	unsigned operands_max;
 	unsigned common;	       /* a set of `enum common_options` */
 	struct option_group groups[2]; /* the subcommand's own options */

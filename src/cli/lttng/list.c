@@ -14,19 +14,17 @@ struct listing {
 	const struct session_info *session; /* the one that is being described */
 };
 
-#define AT(member) offsetof(struct listing, member)
+#define AT(member) .offset = offsetof(struct listing, member)
 
 static const struct option list_options[] = {
-	{ 0, "json", NULL, "print a JSON object for each session", option_flag, AT(json) },
-	{ 0, "map-channel", "NAME", "only this map channel", option_text, AT(map) },
-	{ 'd', "domain", NULL, "its domains, instead of its channels", option_flag,
-	  AT(only_domains) },
-	{ 'f', "fields", NULL, "with the events that there are, their fields", option_flag,
-	  AT(fields) },
-	{ 'S', "syscall", NULL, "with -k, the system calls", option_flag, AT(syscalls) },
-	{ 0, "style", "STYLE", NULL, option_ignore, 0 },
-	{ 0, "no-truncate", NULL, NULL, option_ignore, 0 },
-	{ 0, "mem-usage", "DETAIL", NULL, option_ignore, 0 },
+	{ 0, "json", NULL, option_flag, AT(json) },
+	{ 0, "map-channel", "NAME", option_text, AT(map) },
+	{ 'd', "domain", NULL, option_flag, AT(only_domains) },
+	{ 'f', "fields", NULL, option_flag, AT(fields) },
+	{ 'S', "syscall", NULL, option_flag, AT(syscalls) },
+	{ 0, "style", "STYLE", .apply = option_ignore },
+	{ 0, "no-truncate", NULL, .apply = option_ignore },
+	{ 0, "mem-usage", "DETAIL", .apply = option_ignore },
 	{ 0 },
 };
 
@@ -335,16 +333,13 @@ static void list_traceable_events(struct invocation *invocation, const struct li
 			list_domain_events(invocation, listing, domain);
 }
 
-static struct error *run(struct invocation *invocation, bool is_status, const char *synopsis,
-			 const char *description)
+static struct error *run(struct invocation *invocation, bool is_status)
 {
 	struct listing listing = { 0 };
-	struct error *err = invocation_parse(
-		invocation, &(struct syntax){ synopsis,
-					      description,
-					      !is_status,
-					      TAKES_DOMAIN | TAKES_CHANNEL,
-					      { { "Options", list_options, &listing } } });
+	struct error *err =
+		invocation_parse(invocation, &(struct syntax){ !is_status,
+							       TAKES_DOMAIN | TAKES_CHANNEL,
+							       { { list_options, &listing } } });
 	if (err)
 		return err;
 	client_revive_notifyd(&invocation->client);
@@ -365,12 +360,10 @@ static struct error *run(struct invocation *invocation, bool is_status, const ch
 
 struct error *list_subcommand(struct invocation *invocation)
 {
-	return run(invocation, false, "[SESSION] [OPTION]...",
-		   "Shows the sessions, or all about one. With only -u or -k, it shows the events "
-		   "that\nrunning programs or the kernel have.");
+	return run(invocation, false);
 }
 
 struct error *status_subcommand(struct invocation *invocation)
 {
-	return run(invocation, true, "[OPTION]...", "Shows all about the current session.");
+	return run(invocation, true);
 }

@@ -33,16 +33,15 @@ struct map_arguments {
 	uint64_t max_keys;
 };
 
-#define AT(member) offsetof(struct map_arguments, member)
+#define AT(member) .offset = offsetof(struct map_arguments, member)
 
 static const struct option add_options[] = {
-	{ 't', "type", TYPES, "whose events it counts", option_text, AT(type) },
-	{ 0, "max-key-count", "N", "further keys count as (other) (4096)", option_count,
-	  AT(max_keys) },
-	{ 0, "value-type", "TYPE", VALUE_TYPES, option_text, AT(value_type) },
-	{ 0, "update-policy", "POLICY", POLICIES, option_text, AT(policy) },
-	{ 0, "buffer-ownership", "OWNER", OWNERS, option_text, AT(ownership) },
-	{ 0, "dead-process-policy", "POLICY", DEAD_POLICIES, option_text, AT(dead_policy) },
+	{ 't', "type", TYPES, option_text, AT(type) },
+	{ 0, "max-key-count", "N", option_count, AT(max_keys) },
+	{ 0, "value-type", VALUE_TYPES, option_text, AT(value_type) },
+	{ 0, "update-policy", POLICIES, option_text, AT(policy) },
+	{ 0, "buffer-ownership", OWNERS, option_text, AT(ownership) },
+	{ 0, "dead-process-policy", DEAD_POLICIES, option_text, AT(dead_policy) },
 	{ 0 },
 };
 
@@ -50,13 +49,7 @@ struct error *add_map_channel_subcommand(struct invocation *invocation)
 {
 	struct map_arguments arguments = { .max_keys = MAP_KEYS_DEFAULT };
 	struct error *err = invocation_parse(
-		invocation, &(struct syntax){ "[NAME] -t " TYPES " [OPTION]...",
-					      "Adds a map of counts. Triggers with the action "
-					      "incr-map-value fill it, while its\nsession is "
-					      "started.",
-					      1,
-					      TAKES_SESSION,
-					      { { "Options", add_options, &arguments } } });
+		invocation, &(struct syntax){ 1, TAKES_SESSION, { { add_options, &arguments } } });
 	struct map_config map = {
 		*invocation->args,
 		choose("type", TYPES, arguments.type, &err),
@@ -169,28 +162,27 @@ static struct error *add_number(void *list, const char *value)
 }
 
 #undef AT
-#define AT(member) offsetof(struct map_selection, member)
+#define AT(member) .offset = offsetof(struct map_selection, member)
 
 static const struct option show_options[] = {
-	{ 'c', "channel", "NAME", "only this map channel", option_add, AT(channels) },
-	{ 0, "type", TYPES, "only those of a type", option_add, AT(types) },
-	{ 0, "key", "KEY", "only this key", option_add, AT(keys) },
-	{ 0, "key-glob", "PATTERN", "only these, with * for any text", option_add, AT(globs) },
-	{ 0, "uid", "USER", "only what a user's programs counted", add_user, AT(uids) },
-	{ 0, "all-uids", NULL, "or any user's", option_flag, AT(kinds[OWNER_USER]) },
-	{ 0, "pid", "PID", "or a process, in a map that each owns", add_number, AT(pids) },
-	{ 0, "all-pids", NULL, "or any process", option_flag, AT(kinds[OWNER_PROCESS]) },
-	{ 0, "system", NULL, "or the kernel", option_flag, AT(kinds[OWNER_KERNEL]) },
-	{ 0, "shared", NULL, "or processes that have ended, and sessions' conditions", option_flag,
-	  AT(kinds[OWNER_SHARED]) },
-	{ 0, "cpu-id", "CPU", "only what was counted there", add_number, AT(cpus) },
-	{ 0, "part-id", "CPU", NULL, add_number, AT(cpus) },
-	{ 0, "non-init-values", NULL, "leave out zeros", option_flag, AT(only_counted) },
-	{ 0, "per", "channel|owner|cpu", "how far to add counts up", option_text, AT(per) },
-	{ 0, "sort-by", "key|value", "within a channel", option_text, AT(sort_by) },
-	{ 0, "sort-order", "asc|desc", "rising or falling", option_text, AT(sort_order) },
-	{ 0, "limit", "N", "rows for each channel", option_count, AT(limit) },
-	{ 0, "json", NULL, "print a JSON object on each line", option_flag, AT(json) },
+	{ 'c', "channel", "NAME", option_add, AT(channels) },
+	{ 0, "type", TYPES, option_add, AT(types) },
+	{ 0, "key", "KEY", option_add, AT(keys) },
+	{ 0, "key-glob", "PATTERN", option_add, AT(globs) },
+	{ 0, "uid", "USER", add_user, AT(uids) },
+	{ 0, "all-uids", NULL, option_flag, AT(kinds[OWNER_USER]) },
+	{ 0, "pid", "PID", add_number, AT(pids) },
+	{ 0, "all-pids", NULL, option_flag, AT(kinds[OWNER_PROCESS]) },
+	{ 0, "system", NULL, option_flag, AT(kinds[OWNER_KERNEL]) },
+	{ 0, "shared", NULL, option_flag, AT(kinds[OWNER_SHARED]) },
+	{ 0, "cpu-id", "CPU", add_number, AT(cpus) },
+	{ 0, "part-id", "CPU", add_number, AT(cpus) },
+	{ 0, "non-init-values", NULL, option_flag, AT(only_counted) },
+	{ 0, "per", "channel|owner|cpu", option_text, AT(per) },
+	{ 0, "sort-by", "key|value", option_text, AT(sort_by) },
+	{ 0, "sort-order", "asc|desc", option_text, AT(sort_order) },
+	{ 0, "limit", "N", option_count, AT(limit) },
+	{ 0, "json", NULL, option_flag, AT(json) },
 	{ 0 },
 };
 
@@ -198,12 +190,7 @@ struct error *show_maps_subcommand(struct invocation *invocation)
 {
 	struct map_selection selection = { .limit = UINT64_MAX };
 	struct error *err = invocation_parse(
-		invocation, &(struct syntax){ "[OPTION]...",
-					      "Shows the counts in a session's map channels. An "
-					      "option that chooses some may be\nrepeated.",
-					      0,
-					      TAKES_SESSION,
-					      { { "Options", show_options, &selection } } });
+		invocation, &(struct syntax){ 0, TAKES_SESSION, { { show_options, &selection } } });
 	if (!err)
 		err = show(invocation, &selection);
 	struct strings *lists[] = { &selection.channels, &selection.types, &selection.keys,
@@ -217,16 +204,12 @@ struct error *show_maps_subcommand(struct invocation *invocation)
 struct error *export_maps_subcommand(struct invocation *invocation)
 {
 	static const struct option options[] = {
-		{ 'f', "format", "sqlite", "the only one", option_text, 0 }, { 0 }
+		{ 'f', "format", "sqlite", .apply = option_text },
+		{ 0 },
 	};
 	const char *format = NULL;
 	struct error *err = invocation_parse(
-		invocation, &(struct syntax){ "[OPTION]...",
-					      "Prints a session's maps as a script for SQLite, "
-					      "with the view vmap over them all.",
-					      0,
-					      TAKES_SESSION,
-					      { { "Options", options, &format } } });
+		invocation, &(struct syntax){ 0, TAKES_SESSION, { { options, &format } } });
 	choose("format", "sqlite", format, &err);
 	scoped(control_reply_destroy) struct control_reply reply = { 0 };
 	if (err || (err = read_maps(invocation, &reply)))

@@ -12,12 +12,11 @@ struct snapshot_arguments {
 };
 
 static const struct option snapshot_options[] = {
-	{ 'n', "name", "NAME", "that its directories begin with", option_text,
-	  offsetof(struct snapshot_arguments, name) },
-	{ 'm', "max-size", "SIZE", "keep only the newest events that fit", option_text,
-	  offsetof(struct snapshot_arguments, max_size) },
-	{ 'C', "ctrl-url", "URL", NO_RELAY, NULL, 0 },
-	{ 'D', "data-url", "URL", NO_RELAY, NULL, 0 },
+	{ 'n', "name", "NAME", option_text, .offset = offsetof(struct snapshot_arguments, name) },
+	{ 'm', "max-size", "SIZE", option_text,
+	  .offset = offsetof(struct snapshot_arguments, max_size) },
+	{ 'C', "ctrl-url", "URL", .refusal = NO_RELAY },
+	{ 'D', "data-url", "URL", .refusal = NO_RELAY },
 	{ 0 },
 };
 
@@ -117,14 +116,8 @@ struct error *snapshot_subcommand(struct invocation *invocation)
 			{ "list-output", list_output } };
 	struct snapshot_arguments arguments = { 0 };
 	struct error *err = invocation_parse(
-		invocation, &(struct syntax){ "{record [DIR] | add-output DIR | list-output | "
-					      "del-output ID} [OPTION]...",
-					      "Writes what the buffers of a session with "
-					      "--snapshot hold, and leaves them as they\nare; or "
-					      "changes where that goes.",
-					      2,
-					      TAKES_SESSION,
-					      { { "Options", snapshot_options, &arguments } } });
+		invocation,
+		&(struct syntax){ 2, TAKES_SESSION, { { snapshot_options, &arguments } } });
 	size_t i = 0;
 	while (i < COUNT_OF(actions) && !string_equal(*invocation->args, actions[i].name))
 		i++;
@@ -137,13 +130,12 @@ struct error *snapshot_subcommand(struct invocation *invocation)
 
 struct error *rotate_subcommand(struct invocation *invocation)
 {
-	static const struct option options[] = { { 'n', "no-wait", NULL, NULL, option_ignore, 0 },
-						 { 0 } };
+	static const struct option options[] = {
+		{ 'n', "no-wait", NULL, .apply = option_ignore },
+		{ 0 },
+	};
 	struct error *err = invocation_parse(
-		invocation, &(struct syntax){ "[SESSION]",
-					      "Moves the trace so far to the session's archives, "
-					      "where it opens alone, and goes on.",
-					      1, .groups = { { "Options", options, NULL } } });
+		invocation, &(struct syntax){ 1, .groups = { { options, NULL } } });
 	invocation->session_name = *invocation->args;
 	const struct control_request request = { .kind = REQUEST_ROTATE };
 	scoped(control_reply_destroy) struct control_reply reply = { 0 };
@@ -196,37 +188,29 @@ static struct error *change_schedules(struct invocation *invocation,
 struct error *enable_rotation_subcommand(struct invocation *invocation)
 {
 	static const struct option options[] = {
-		{ 0, "timer", "PERIOD", "in us, or with a unit", option_text,
-		  offsetof(struct schedule_arguments, values[SCHEDULE_TIMER]) },
-		{ 0, "size", "SIZE", "once a chunk is this large", option_text,
-		  offsetof(struct schedule_arguments, values[SCHEDULE_SIZE]) },
+		{ 0, "timer", "PERIOD", option_text,
+		  .offset = offsetof(struct schedule_arguments, values[SCHEDULE_TIMER]) },
+		{ 0, "size", "SIZE", option_text,
+		  .offset = offsetof(struct schedule_arguments, values[SCHEDULE_SIZE]) },
 		{ 0 },
 	};
 	struct schedule_arguments schedules = { 0 };
 	struct error *err = invocation_parse(
-		invocation, &(struct syntax){ "OPTION...",
-					      "Has a session rotate by itself.",
-					      0,
-					      TAKES_SESSION,
-					      { { "Options", options, &schedules } } });
+		invocation, &(struct syntax){ 0, TAKES_SESSION, { { options, &schedules } } });
 	return err ? err : change_schedules(invocation, &schedules, true);
 }
 
 struct error *disable_rotation_subcommand(struct invocation *invocation)
 {
 	static const struct option options[] = {
-		{ 0, "timer", NULL, "by time", option_flag,
-		  offsetof(struct schedule_arguments, flags[SCHEDULE_TIMER]) },
-		{ 0, "size", NULL, "by size", option_flag,
-		  offsetof(struct schedule_arguments, flags[SCHEDULE_SIZE]) },
+		{ 0, "timer", NULL, option_flag,
+		  .offset = offsetof(struct schedule_arguments, flags[SCHEDULE_TIMER]) },
+		{ 0, "size", NULL, option_flag,
+		  .offset = offsetof(struct schedule_arguments, flags[SCHEDULE_SIZE]) },
 		{ 0 },
 	};
 	struct schedule_arguments schedules = { 0 };
 	struct error *err = invocation_parse(
-		invocation, &(struct syntax){ "OPTION...",
-					      "Keeps a session from rotating by itself.",
-					      0,
-					      TAKES_SESSION,
-					      { { "Options", options, &schedules } } });
+		invocation, &(struct syntax){ 0, TAKES_SESSION, { { options, &schedules } } });
 	return err ? err : change_schedules(invocation, &schedules, false);
 }

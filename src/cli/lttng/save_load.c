@@ -18,24 +18,23 @@ struct file_arguments {
 	bool all, force, no_triggers;
 };
 
-#define AT(member) offsetof(struct file_arguments, member)
+#define AT(member) .offset = offsetof(struct file_arguments, member)
 
 static const struct option save_options[] = {
-	{ 'o', "output-path", "DIR", "instead of ~/" SAVED_DIRECTORY, option_text, AT(path) },
-	{ 'f', "force", NULL, "replace files that are there", option_flag, AT(force) },
-	{ 0, "no-triggers", NULL, "leave out the triggers", option_flag, AT(no_triggers) },
-	{ 'a', "all", NULL, "every session (the default)", option_flag, AT(all) },
+	{ 'o', "output-path", "DIR", option_text, AT(path) },
+	{ 'f', "force", NULL, option_flag, AT(force) },
+	{ 0, "no-triggers", NULL, option_flag, AT(no_triggers) },
+	{ 'a', "all", NULL, option_flag, AT(all) },
 	{ 0 },
 };
 
 static const struct option load_options[] = {
-	{ 'i', "input-path", "PATH", "a file or a directory, instead of ~/" SAVED_DIRECTORY,
-	  option_text, AT(path) },
-	{ 'f', "force", NULL, "destroy sessions that have the same names", option_flag, AT(force) },
-	{ 0, "override-name", "NAME", "call the session this", option_text, AT(name) },
-	{ 0, "override-url", "DIR", "write its trace there", option_text, AT(url) },
-	{ 0, "no-triggers", NULL, "leave out the triggers", option_flag, AT(no_triggers) },
-	{ 'a', "all", NULL, "every session (the default)", option_flag, AT(all) },
+	{ 'i', "input-path", "PATH", option_text, AT(path) },
+	{ 'f', "force", NULL, option_flag, AT(force) },
+	{ 0, "override-name", "NAME", option_text, AT(name) },
+	{ 0, "override-url", "DIR", option_text, AT(url) },
+	{ 0, "no-triggers", NULL, option_flag, AT(no_triggers) },
+	{ 'a', "all", NULL, option_flag, AT(all) },
 	{ 0 },
 };
 
@@ -74,20 +73,17 @@ static struct error *save(struct invocation *invocation, const struct file_argum
 }
 
 static struct error *parse(struct invocation *invocation, struct file_arguments *arguments,
-			   const struct option *options, const char *description)
+			   const struct option *options)
 {
-	return invocation_parse(
-		invocation, &(struct syntax){ "[SESSION] [OPTION]...", description, 1,
-					      .groups = { { "Options", options, arguments } } });
+	return invocation_parse(invocation,
+				&(struct syntax){ 1, .groups = { { options, arguments } } });
 }
 
 struct error *save_subcommand(struct invocation *invocation)
 {
 	struct file_arguments arguments = { 0 };
 	scoped_free char *directory = home_path(invocation->directory, SAVED_DIRECTORY);
-	struct error *err = parse(invocation, &arguments, save_options,
-				  "Writes a session, or each, to a file SESSION.lttng, with the "
-				  "triggers.");
+	struct error *err = parse(invocation, &arguments, save_options);
 	if (err || (arguments.path &&
 		    (err = destination_parse(invocation->directory, arguments.path, &directory))))
 		return err;
@@ -330,9 +326,7 @@ struct error *load_subcommand(struct invocation *invocation)
 {
 	struct file_arguments arguments = { 0 };
 	scoped(saved_sessions_destroy) struct saved_sessions saved = { 0 };
-	struct error *err = parse(invocation, &arguments, load_options,
-				  "Creates a session, or each, as 'weft save' or 'lttng save' "
-				  "wrote it, and starts it\nif it was started.");
+	struct error *err = parse(invocation, &arguments, load_options);
 	if (err || (err = read_all(invocation, &arguments, &saved)))
 		return err;
 	if ((arguments.name || arguments.url) && saved.count > 1)

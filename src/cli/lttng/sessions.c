@@ -34,25 +34,20 @@ static struct error *check_format(void *unused UNUSED, const char *value)
 				   value);
 }
 
-#define AT(member) offsetof(struct create_arguments, member)
+#define AT(member) .offset = offsetof(struct create_arguments, member)
 
 static const struct option create_options[] = {
-	{ 'o', "output", "DIR", "instead of a new directory in ~/lttng-traces", option_text,
-	  AT(output) },
-	{ 0, "snapshot", NULL, "keep the newest events in memory, for 'weft snapshot'", option_flag,
-	  AT(snapshot) },
-	{ 0, "live", "[=PERIOD]", "let Babeltrace read it as it is written (1s)", set_live,
-	  AT(live_timer) },
-	{ 0, "live-address", "[HOST:]PORT", "where it does so (127.0.0.1:5344)", option_text,
-	  AT(live_address) },
-	{ 0, "no-output", NULL, "write nothing, unless a snapshot is given a directory",
-	  option_flag, AT(no_output) },
-	{ 'U', "set-url", "URL", NULL, option_text, AT(url) },
-	{ 'F', "trace-format", "FORMAT", NULL, check_format, 0 },
-	{ 0, "shm-path", "DIR", NULL, option_text, AT(shm_path) },
-	{ 0, "no-consumer", NULL, NULL, option_flag, AT(is_obsolete) },
-	{ 'C', "ctrl-url", "URL", NO_RELAY, NULL, 0 },
-	{ 'D', "data-url", "URL", NO_RELAY, NULL, 0 },
+	{ 'o', "output", "DIR", option_text, AT(output) },
+	{ 0, "snapshot", NULL, option_flag, AT(snapshot) },
+	{ 0, "live", "[=PERIOD]", set_live, AT(live_timer) },
+	{ 0, "live-address", "[HOST:]PORT", option_text, AT(live_address) },
+	{ 0, "no-output", NULL, option_flag, AT(no_output) },
+	{ 'U', "set-url", "URL", option_text, AT(url) },
+	{ 'F', "trace-format", "FORMAT", .apply = check_format },
+	{ 0, "shm-path", "DIR", option_text, AT(shm_path) },
+	{ 0, "no-consumer", NULL, option_flag, AT(is_obsolete) },
+	{ 'C', "ctrl-url", "URL", .refusal = NO_RELAY },
+	{ 'D', "data-url", "URL", .refusal = NO_RELAY },
 	{ 0 },
 };
 
@@ -145,11 +140,7 @@ struct error *create_subcommand(struct invocation *invocation)
 	scoped_free char *joined = NULL;
 	join_live_period(invocation->args, &joined);
 	struct error *err = invocation_parse(
-		invocation,
-		&(struct syntax){ "[SESSION] [OPTION]...",
-				  "Creates a session in the background, and makes it the "
-				  "current one.",
-				  1, .groups = { { "Options", create_options, &arguments } } });
+		invocation, &(struct syntax){ 1, .groups = { { create_options, &arguments } } });
 	if (!err && arguments.is_obsolete) {
 		say("--no-consumer is obsolete; use --no-output");
 		invocation->status = EXIT_WARNING;
@@ -170,11 +161,10 @@ struct error *create_subcommand(struct invocation *invocation)
 }
 
 /* Parses the arguments of a subcommand that takes a session as its operand, or --all or --glob. */
-static struct error *parse_sessions(struct invocation *invocation, const char *description)
+static struct error *parse_sessions(struct invocation *invocation)
 {
 	struct error *err =
-		invocation_parse(invocation, &(struct syntax){ "[SESSION] [OPTION]...", description,
-							       1, .common = TAKES_SEVERAL });
+		invocation_parse(invocation, &(struct syntax){ 1, .common = TAKES_SEVERAL });
 	invocation->session_name = *invocation->args;
 	return err;
 }
@@ -215,8 +205,7 @@ static struct error *destroy(struct invocation *invocation, const void *unused U
 
 struct error *destroy_subcommand(struct invocation *invocation)
 {
-	struct error *err = parse_sessions(invocation, "Stops a session, completes its trace, and "
-						       "ends it.");
+	struct error *err = parse_sessions(invocation);
 	if (err)
 		return err;
 	const char *current = invocation->current_session = current_session();
@@ -249,8 +238,7 @@ static struct error *start_or_stop(struct invocation *invocation, const void *ar
 
 struct error *start_subcommand(struct invocation *invocation)
 {
-	struct error *err = parse_sessions(invocation, "Starts recording what a session's rules "
-						       "select.");
+	struct error *err = parse_sessions(invocation);
 	if (err)
 		return err;
 	client_revive_notifyd(&invocation->client);
@@ -260,8 +248,7 @@ struct error *start_subcommand(struct invocation *invocation)
 
 struct error *stop_subcommand(struct invocation *invocation)
 {
-	struct error *err = parse_sessions(invocation, "Stops recording. When it returns, the "
-						       "trace is complete and readable.");
+	struct error *err = parse_sessions(invocation);
 	return err ? err :
 		     invocation_for_each_session(invocation, start_or_stop,
 						 &(enum request_kind){ REQUEST_STOP });
@@ -278,19 +265,13 @@ static struct error *clear(struct invocation *invocation, const void *unused UNU
 
 struct error *clear_subcommand(struct invocation *invocation)
 {
-	struct error *err = parse_sessions(invocation, "Empties a session's buffers, deletes its "
-						       "trace but for the archives, and zeroes "
-						       "its\nmaps.");
+	struct error *err = parse_sessions(invocation);
 	return err ? err : invocation_for_each_session(invocation, clear, NULL);
 }
 
 struct error *set_session_subcommand(struct invocation *invocation)
 {
-	struct error *err = invocation_parse(invocation, &(struct syntax){ "SESSION",
-									   "Makes a session the "
-									   "one that other "
-									   "commands are for.",
-									   .operands_max = 1 });
+	struct error *err = invocation_parse(invocation, &(struct syntax){ .operands_max = 1 });
 	if (err || !*invocation->args)
 		return err ? err : error_usage("name the session");
 	scoped(control_reply_destroy) struct control_reply reply;
@@ -302,17 +283,13 @@ struct error *set_session_subcommand(struct invocation *invocation)
 
 struct error *regenerate_subcommand(struct invocation *invocation)
 {
-	struct error *err = invocation_parse(
-		invocation, &(struct syntax){ "metadata|statedump [OPTION]...",
-					      "metadata notes anew how the trace's clock stands to "
-					      "the date, after that was set.\n"
-					      "statedump records the state of processes again, if "
-					      "a rule selects those events.",
-					      1, .common = TAKES_SESSION });
+	// LTTng's obsolete "metadata regenerate" stands for "regenerate metadata".
+	bool is_obsolete = strcmp(invocation->command, "metadata") == 0;
+	invocation->command = "regenerate";
+	struct error *err =
+		invocation_parse(invocation, &(struct syntax){ 1, .common = TAKES_SESSION });
 	const char *what = err || !*invocation->args ? "" : *invocation->args;
-	bool is_clock = strcmp(what, strcmp(invocation->command, "metadata") == 0 ?
-					     "regenerate" :
-					     "metadata") == 0;
+	bool is_clock = strcmp(what, is_obsolete ? "regenerate" : "metadata") == 0;
 	if (!err && !is_clock && strcmp(what, "statedump") != 0)
 		err = error_usage("write 'weft regenerate metadata' or 'weft regenerate "
 				  "statedump'");

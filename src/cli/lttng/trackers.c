@@ -16,18 +16,16 @@ static struct error *set_id_list(void *list, const char *value)
 	return NULL;
 }
 
-#define AT(member) offsetof(struct tracker_arguments, member)
+#define AT(member) .offset = offsetof(struct tracker_arguments, member)
 
 static const struct option tracker_options[] = {
-	{ 0, "vpid", "[=IDS]", "processes, by their ids in their own namespace", set_id_list,
-	  AT(lists[TRACKED_VPID]) },
-	{ 0, "vuid", "[=IDS]", "users, by name or id", set_id_list, AT(lists[TRACKED_VUID]) },
-	{ 0, "vgid", "[=IDS]", "groups", set_id_list, AT(lists[TRACKED_VGID]) },
-	{ 'p', "pid", "[=IDS]", "with -k, processes by the machine's own ids", set_id_list,
-	  AT(lists[TRACKED_PID]) },
-	{ 0, "uid", "[=IDS]", "the same for users", set_id_list, AT(lists[TRACKED_UID]) },
-	{ 0, "gid", "[=IDS]", "and for groups", set_id_list, AT(lists[TRACKED_GID]) },
-	{ 'a', "all", NULL, "all ids of those kinds", option_flag, AT(all) },
+	{ 0, "vpid", "[=IDS]", set_id_list, AT(lists[TRACKED_VPID]) },
+	{ 0, "vuid", "[=IDS]", set_id_list, AT(lists[TRACKED_VUID]) },
+	{ 0, "vgid", "[=IDS]", set_id_list, AT(lists[TRACKED_VGID]) },
+	{ 'p', "pid", "[=IDS]", set_id_list, AT(lists[TRACKED_PID]) },
+	{ 0, "uid", "[=IDS]", set_id_list, AT(lists[TRACKED_UID]) },
+	{ 0, "gid", "[=IDS]", set_id_list, AT(lists[TRACKED_GID]) },
+	{ 'a', "all", NULL, option_flag, AT(all) },
 	{ 0 },
 };
 
@@ -95,18 +93,16 @@ static struct error *check(const struct tracker_arguments *tracking, enum domain
 				 "--gid");
 }
 
-static struct error *run(struct invocation *invocation, bool adds, const char *description)
+static struct error *run(struct invocation *invocation, bool adds)
 {
 	struct tracker_arguments tracking = { 0 };
 	enum domain domain = DOMAIN_APPLICATIONS;
 	scoped(strings_destroy) struct strings joined = { 0 };
 	join_lists(invocation->args, &joined);
 	struct error *err = invocation_parse(
-		invocation, &(struct syntax){ "-u|-k OPTION...",
-					      description,
-					      0,
+		invocation, &(struct syntax){ 0,
 					      TAKES_SESSION | TAKES_DOMAIN,
-					      { { "Options", tracker_options, &tracking } } });
+					      { { tracker_options, &tracking } } });
 	if (!err && !(err = invocation_domain(invocation, &domain)))
 		err = check(&tracking, domain);
 	return err ? err : change(invocation, &tracking, domain, adds);
@@ -114,12 +110,10 @@ static struct error *run(struct invocation *invocation, bool adds, const char *d
 
 struct error *track_subcommand(struct invocation *invocation)
 {
-	return run(invocation, true,
-		   "Adds ids to a session's sets. Each set begins as all, and the first id "
-		   "replaces\nthat. A process must be in every set.");
+	return run(invocation, true);
 }
 
 struct error *untrack_subcommand(struct invocation *invocation)
 {
-	return run(invocation, false, "Takes ids out of a session's sets.");
+	return run(invocation, false);
 }

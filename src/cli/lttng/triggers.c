@@ -11,7 +11,7 @@
 #include "control/config/trigger_store.h"
 
 static const struct option json_options[] = {
-	{ 0, "json", NULL, "print a JSON object on each line", option_flag, 0 },
+	{ 0, "json", NULL, .apply = option_flag },
 	{ 0 },
 };
 
@@ -31,11 +31,11 @@ struct error *add_trigger_subcommand(struct invocation *invocation)
 struct error *remove_trigger_subcommand(struct invocation *invocation)
 {
 	static const struct option options[] = {
-		{ 0, "owner-uid", "UID", NULL, option_owner_uid, 0 }, { 0 }
+		{ 0, "owner-uid", "UID", .apply = option_owner_uid },
+		{ 0 },
 	};
 	struct error *err = invocation_parse(
-		invocation, &(struct syntax){ "NAME", "Removes a trigger.", 1,
-					      .groups = { { "Options", options, NULL } } });
+		invocation, &(struct syntax){ 1, .groups = { { options, NULL } } });
 	if (err || !*invocation->args)
 		return err ? err : error_usage("name the trigger");
 	invocation_say(invocation, "Removed trigger `%s`.", *invocation->args);
@@ -114,11 +114,7 @@ struct error *list_triggers_subcommand(struct invocation *invocation)
 	bool json = false;
 	scoped(trigger_configs_destroy) struct trigger_configs stored = { 0 };
 	struct error *err = invocation_parse(
-		invocation,
-		&(struct syntax){ "[OPTION]...",
-				  "Shows this user's triggers, how often each was hit, and what "
-				  "went wrong.",
-				  0, .groups = { { "Options", json_options, &json } } });
+		invocation, &(struct syntax){ 0, .groups = { { json_options, &json } } });
 	// With no triggers, there is no need to start the daemon.
 	if (err || (err = trigger_configs_load(&stored)) || !stored.count)
 		return err;
@@ -157,11 +153,7 @@ struct error *listen_subcommand(struct invocation *invocation)
 {
 	bool json = false;
 	struct error *err = invocation_parse(
-		invocation,
-		&(struct syntax){ "[TRIGGER]... [OPTION]...",
-				  "Prints the notifications of these triggers, or of all, with "
-				  "their captures, until\nit is stopped.",
-				  UINT32_MAX, .groups = { { "Options", json_options, &json } } });
+		invocation, &(struct syntax){ UINT32_MAX, .groups = { { json_options, &json } } });
 	if (err)
 		return err;
 	struct subscription_request subscription = { { invocation->args, 0 }, json };

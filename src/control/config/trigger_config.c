@@ -260,32 +260,26 @@ struct error *option_owner_uid(void *unused UNUSED, const char *value)
 }
 
 static const struct option trigger_options[] = {
-	{ 'n', "name", "NAME", "of the trigger; later, of the events or the snapshot", set_name,
-	  0 },
-	{ 0, "owner-uid", "UID", NULL, option_owner_uid, 0 },
-	{ 0, "condition", "CONDITION", "one of those above", set_condition, 0 },
-	{ 0, "action", "ACTION", "one of those above; they run in order", add_action, 0 },
-	{ 't', "type", "TYPE", "user, kernel, syscall[:entry|:exit], [ku]probe or [ku]retprobe",
-	  set_type, 0 },
-	{ 'l', "log-level", "LEVEL[..]", "exactly or, with the dots, at least this severe",
-	  set_levels, 0 },
-	{ 'L', "location", "PLACE", "of a probe", set_location, 0 },
-	{ 0, "capture", "EXPR", "add this value to the notification", add_capture, 0 },
-	{ 's', "session", "NAME", "of a condition or a map", set_session, 0 },
-	{ 'c', "channel", "NAME", "of a condition or a map", set_channel, 0 },
-	{ 'd', "domain", "user|kernel", "of that channel", set_domain, 0 },
-	{ 0, "threshold-size", "SIZE", "at which a condition holds; also -t", set_threshold_size,
-	  0 },
-	{ 'r', "threshold-ratio", "RATIO", "the same, from 0 to 1", set_threshold_ratio, 0 },
-	{ 0, "rate-policy", "POLICY", "every:N, once-after:N or at-most-every:DURATION", set_policy,
-	  0 },
-	{ 'm', "max-size", "SIZE", "of a snapshot", set_max_size, 0 },
-	{ 0, "path", "DIR", "for a snapshot", set_path, 0 },
-	{ 0, "url", "URL", NULL, set_path, 0 },
-	{ 'k', "key", "TEMPLATE", "to count under; may have {event_name} and {provider_name}",
-	  set_key, 0 },
-	{ 0, "ctrl-url", "URL", NO_RELAY, NULL, 0 },
-	{ 0, "data-url", "URL", NO_RELAY, NULL, 0 },
+	{ 'n', "name", "NAME", .apply = set_name },
+	{ 0, "owner-uid", "UID", .apply = option_owner_uid },
+	{ 0, "condition", "CONDITION", .apply = set_condition },
+	{ 0, "action", "ACTION", .apply = add_action },
+	{ 't', "type", "TYPE", .apply = set_type },
+	{ 'l', "log-level", "LEVEL[..]", .apply = set_levels },
+	{ 'L', "location", "PLACE", .apply = set_location },
+	{ 0, "capture", "EXPR", .apply = add_capture },
+	{ 's', "session", "NAME", .apply = set_session },
+	{ 'c', "channel", "NAME", .apply = set_channel },
+	{ 'd', "domain", "user|kernel", .apply = set_domain },
+	{ 0, "threshold-size", "SIZE", .apply = set_threshold_size },
+	{ 'r', "threshold-ratio", "RATIO", .apply = set_threshold_ratio },
+	{ 0, "rate-policy", "POLICY", .apply = set_policy },
+	{ 'm', "max-size", "SIZE", .apply = set_max_size },
+	{ 0, "path", "DIR", .apply = set_path },
+	{ 0, "url", "URL", .apply = set_path },
+	{ 'k', "key", "TEMPLATE", .apply = set_key },
+	{ 0, "ctrl-url", "URL", .refusal = NO_RELAY },
+	{ 0, "data-url", "URL", .refusal = NO_RELAY },
 	{ 0 },
 };
 
@@ -412,25 +406,10 @@ struct error *trigger_config_parse(struct trigger_config *trigger, const char *d
 	size_t size = (trigger->words.count + 1) * sizeof(char *);
 	scoped_free char **args = memcpy(xcalloc(size, 1), words, size);
 	struct trigger_parser parser = { trigger, .is_in_condition = false };
-	const struct option_group groups[] = { { "Options", trigger_options, &parser },
-					       { "Rules", rule_parser_options, &parser.rules },
+	const struct option_group groups[] = { { trigger_options, &parser },
+					       { rule_parser_options, &parser.rules },
 					       { 0 } };
-	const struct usage usage = {
-		"add-trigger",
-		"[--name NAME] --condition CONDITION [OPTION]... --action ACTION [OPTION]...",
-		"Adds a trigger, which outlives sessions. An option belongs to the condition or "
-		"action\n"
-		"before it. -e SELECTOR stands for a whole event-rule-matches.\n\n"
-		"Conditions: event-rule-matches, channel-buffer-usage-ge, "
-		"channel-buffer-usage-le,\n"
-		"  session-consumed-size-ge, session-rotation-starts, session-rotation-finishes\n"
-		"Actions: notify, start-session SESSION, stop-session SESSION, rotate-session "
-		"SESSION,\n"
-		"  snapshot-session SESSION, incr-map-value",
-		groups,
-		false,
-	};
-	struct error *err = options_parse(&usage, args);
+	struct error *err = options_parse(&(struct usage){ "add-trigger", groups, false }, args);
 	if (!err && !(err = check_condition(&parser)))
 		err = check_actions(trigger, args);
 	trigger->is_unnamed = !trigger->base.name;
