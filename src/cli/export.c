@@ -1,3 +1,4 @@
+/* `weft export`, which opens traces and hands their events to one of the exporters. */
 #include "cli/export.h"
 
 #include <stdlib.h>
@@ -5,19 +6,13 @@
 #include "base/nearest_name.h"
 #include "cli/commands.h"
 
-#define FORMATS "perfetto|csv|folded|flamegraph"
+#define EXPORTER_ROW(name, options) { #name, export_##name, options },
 
 static const struct exporter {
 	const char *name;
 	export_function *run;
-	bool takes_weight;
-	bool takes_pairs;
-} exporters[] = {
-	{ "perfetto", export_perfetto, .takes_pairs = true },
-	{ "csv", .run = export_csv },
-	{ "folded", export_folded, .takes_weight = true },
-	{ "flamegraph", export_flamegraph, .takes_weight = true },
-};
+	unsigned options;
+} exporters[] = { EXPORTERS(EXPORTER_ROW) };
 
 static const struct option export_options[] = {
 	{ 0, "to", "FORMAT", option_text, .offset = offsetof(struct export_request, format) },
@@ -25,10 +20,20 @@ static const struct option export_options[] = {
 	{ 0 },
 };
 
+/* Returns a usage error: `message`, and then the exporters that take all of `options`. */
+static struct error *list_exporters(const char *message, unsigned options)
+{
+	scoped_text struct text names = { 0 };
+	for (size_t i = 0; i < COUNT_OF(exporters); i++)
+		if ((exporters[i].options & options) == options)
+			text_printf(&names, "%s%s", names.length ? "|" : "", exporters[i].name);
+	return error_usage("%s --to %s", message, text_string(&names));
+}
+
 static struct error *find_exporter(const char *name, const struct exporter **ret)
 {
 	if (!name)
-		return error_usage("give --to " FORMATS);
+		return list_exporters("give", 0);
 	struct nearest_name nearest = { .typed = name };
 	for (*ret = exporters; *ret < exporters + COUNT_OF(exporters); ++*ret) {
 		if (strcmp(name, (*ret)->name) == 0)
@@ -57,10 +62,10 @@ static struct error *parse_weight(struct export_request *request)
 static struct error *export(struct export_request *request, const struct exporter *exporter,
 			    char **operands)
 {
-	if (request->weight && !exporter->takes_weight)
-		return error_usage("--weight is for --to folded and --to flamegraph");
-	if (request->reading.custom_pairs.count && !exporter->takes_pairs)
-		return error_usage("--pair is for --to perfetto");
+	if (request->weight && !(exporter->options & TAKES_WEIGHT))
+		return list_exporters("--weight is for", TAKES_WEIGHT);
+	if (request->reading.custom_pairs.count && !(exporter->options & TAKES_PAIRS))
+		return list_exporters("--pair is for", TAKES_PAIRS);
 	struct error *err = parse_weight(request);
 	if (err || (err = reading_open(&request->reading, operands)))
 		return err;
