@@ -3,6 +3,7 @@
 
 #include "cli/commands.h"
 #include "cli/common/results.h"
+#include "cli/common/run_checks.h"
 #include "cli/common/summary.h"
 #include "cli/common/terminal.h"
 #include "cli/common/tracing.h"

@@ -29,3 +29,6 @@ struct events_request {
  */
 struct error *list_events(struct events_request *request, char **files);
 void events_request_destroy(struct events_request *request);
+
+/* Appends a line for each context, with its type and the domains that have it. */
+void listing_contexts(struct text *out, bool json);

@@ -1,5 +1,5 @@
 command_sources += files(
-  'event_listing.c', 'exclusions.c', 'help.c', 'list_events.c', 'options.c', 'pair_options.c',
-  'read_traces.c', 'results.c', 'rule_advice.c', 'summary.c', 'terminal.c', 'tracing.c',
+  'exclusions.c', 'help.c', 'list_events.c', 'options.c', 'pair_options.c', 'read_traces.c',
+  'results.c', 'rule_advice.c', 'run_checks.c', 'summary.c', 'terminal.c', 'tracing.c',
   'watching.c',
 )

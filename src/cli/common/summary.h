@@ -1,23 +1,19 @@
-/* What the commands that trace say of their rules at the start, and of what came of them at the
- * end. */
+/* Prints on standard error what a finished recorder has recorded and lost. */
 #pragma once
 
 #include "record/foreground.h"
 
-/* Types that clash in a filter or a formula, by what the programs in scope declare. captures may be
- * NULL. */
-struct error *summary_foresee(const struct recorder_options *options,
-			      const struct formulas *captures);
-
-/* Compares the rules with the types that were met. If no event was, it says why, after those words.
+/*
+ * Prints an indented line for each cause of loss in `totals`, and for each way in which events are
+ * incomplete. If `noun` is not NULL and any event was lost or has an incomplete value, a line with
+ * the total comes first, such as "3 events lost" for the noun "event".
  */
-void summary_review(const struct recorder_options *options, const struct recorder_outcome *outcome,
-		    const struct reader *reader, const struct formulas *captures,
-		    const char *emptiness);
-/* With a line for their total, if there is a noun. */
 void summary_print_losses(const struct recorder_options *options, const struct totals *totals,
 			  const char *noun);
 
-/* All of that, for a recording. */
+/*
+ * Prints all that `weft record` says at its end: warnings about the rules, the number of events,
+ * the trace's size and directory, and the losses.
+ */
 void summary_print(const struct recorder_options *options, const struct recorder_outcome *outcome,
 		   const struct output *output);

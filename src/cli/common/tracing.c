@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "cli/common/rule_advice.h"
-#include "cli/common/summary.h"
+#include "cli/common/run_checks.h"
 #include "cli/common/terminal.h"
 
 static struct error *set_cpus(void *cpus, const char *value)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "cli/common/run_checks.h"
 #include "cli/common/summary.h"
 #include "cli/common/terminal.h"
 

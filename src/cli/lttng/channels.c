@@ -1,7 +1,7 @@
 /* The subcommands for a session's channels and their contexts. */
 #include <stdlib.h>
 
-#include "cli/common/event_listing.h"
+#include "cli/common/list_events.h"
 #include "cli/lttng/lttng_words.h"
 #include "cli/lttng/subcommands.h"
 

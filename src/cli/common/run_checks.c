@@ -1,0 +1,233 @@
+#include "cli/common/run_checks.h"
+
+#include <stdlib.h>
+
+#include "base/path.h"
+#include "binary/event_notes.h"
+#include "cli/common/rule_advice.h"
+#include "cli/common/terminal.h"
+#include "ctf/read/reader.h"
+#include "kernel/catalog.h"
+#include "rule/rule_check.h"
+
+static void read_scope(const struct scope_options *scope, struct declared_events *declared)
+{
+	scoped_free char *program = scope->kind == SCOPE_COMMAND ? program_find(scope->command[0]) :
+								   NULL;
+	if (program)
+		error_destroy(declared_events_read_file(declared, program));
+	for (size_t i = 0; i < scope->pids.count; i++)
+		error_destroy(declared_events_read_process(declared, scope->pids.items[i]));
+}
+
+static void warn_of_contexts(const struct recorder_options *options)
+{
+	uint64_t offered =
+		(options->kernel ? CONTEXTS_OF_KERNEL : 0) |
+		(rules_trace_applications(&options->rules) ? CONTEXTS_OF_APPLICATIONS : 0);
+	for (uint64_t missing = options->contexts.set & ~offered; missing;)
+		warn(error_new("the context '%s' is not recorded, since only %s events have it",
+			       context_table[contexts_take(&missing)].name,
+			       options->kernel ? "applications'" : "the kernel's"));
+	for (int domain = 0; domain < DOMAIN_COUNT; domain++)
+		if (options->contexts.extra[domain].counter_count &&
+		    !(offered & CONTEXT_BIT(domain == DOMAIN_KERNEL ? CONTEXT_PID : CONTEXT_IP)))
+			warn(error_new("the context '%s' is not recorded, since only %s events "
+				       "have it",
+				       options->contexts.extra[domain].counters->name,
+				       domain == DOMAIN_KERNEL ? "the kernel's" : "applications'"));
+	for (const struct rule *rule = options->rules.items;
+	     rule < options->rules.items + options->rules.count; rule++) {
+		if (!rule->stacks.kinds &&
+		    (rule->stacks.by_frame_pointers || rule->stacks.copy_size) && !rule->is_preset)
+			warn(error_new("--unwind and --stack-size do nothing without --stack"));
+		else if (rule->stacks.kinds == STACK_KERNEL && !options->kernel)
+			warn(error_new("applications' events have no kernel stack"));
+	}
+}
+
+static void warn_of_kernel_rules(const struct recorder_options *options,
+				 const struct declared_events *declared)
+{
+	const struct rules *rules = &options->rules;
+	bool only_preset = true;
+	for (size_t i = 0; i < rules->count; i++)
+		only_preset &= rules->items[i].is_preset || !rule_traces_kernel(&rules->items[i]);
+	if (only_preset && rules_have_filters(rules) && !declared->count)
+		warn(error_new("-f does not apply to what -k adds; for system calls, write -e "
+			       "'syscall:*' -f ..."));
+
+	scoped_free const struct event_type **types = NULL;
+	size_t count = 0;
+	kernel_catalog_types(options->kernel, false, &types, &count);
+	for (size_t i = 0; i < declared->count; i++)
+		*array_push(types, count) = &declared->items[i]->type;
+	advise_on_kernel_exclusions(rules, types, count);
+}
+
+/* On those of the types that the rules select. */
+static struct error *check_formulas(const struct rules *rules, const struct formulas *captures,
+				    const struct event_type *const *all, size_t all_count,
+				    bool check_names)
+{
+	scoped_free const struct event_type **types = NULL;
+	size_t count = 0;
+	for (size_t i = 0; i < all_count; i++)
+		if (rules_select_type(rules, all[i]) ||
+		    (all[i]->phase && rules_select_phase(rules, all[i], PHASE_EXIT)))
+			*array_push(types, count) = all[i];
+	struct error *err = NULL;
+	for (int i = 0; i < COUNT_FORMULAS && !err; i++)
+		if (rules->counting.formulas[i].text)
+			err = formula_check(&rules->counting.formulas[i],
+					    i == FORMULA_SUM  ? "--sum" :
+					    i == FORMULA_HIST ? "--hist" :
+								"--by",
+					    i < COUNT_KEYS_MAX ? NEEDS_KEY : NEEDS_NUMBER, types,
+					    count, check_names);
+	for (size_t i = 0; captures && i < captures->count && !err; i++)
+		err = formula_check(&captures->items[i], "--capture", NEEDS_ANYTHING, types, count,
+				    check_names);
+	return err;
+}
+
+struct error *summary_foresee(const struct recorder_options *options,
+			      const struct formulas *captures)
+{
+	const struct rules *rules = &options->rules;
+	if (rules->mode != RECORDER_COUNTS)
+		warn_of_contexts(options);
+
+	scoped(declared_events_destroy) struct declared_events declared = { 0 };
+	bool has_formulas = count_spec_has_formulas(&rules->counting) ||
+			    (captures && captures->count);
+	if (rules_trace_applications(rules) &&
+	    (options->kernel || rules_have_filters(rules) || has_formulas))
+		read_scope(&options->scope, &declared);
+	if (options->kernel)
+		warn_of_kernel_rules(options, &declared);
+	// A name that is missing here may yet be a plugin's or a descendant's.
+	struct error *err = rules_check_filters(
+		rules, (const struct event_type *const *)declared.items, declared.count, false);
+	scoped_free const struct event_type **types = NULL;
+	size_t count = 0;
+	for (size_t i = 0; i < declared.count; i++)
+		*array_push(types, count) = &declared.items[i]->type;
+	if (options->kernel)
+		kernel_catalog_types(options->kernel, true, &types, &count);
+	return err || !has_formulas ? err :
+				      check_formulas(rules, captures, types, count,
+						     !rules_trace_applications(rules));
+}
+
+/* Says so, if that may be why nothing was recorded. */
+static bool tell_of_real_lttng(const struct scope_options *scope, const char *emptiness)
+{
+	uint32_t pid = 0;
+	for (size_t i = 0; i < scope->pids.count && !pid; i++)
+		pid = process_has_real_lttng(scope->pids.items[i]) ? scope->pids.items[i] : 0;
+	if (scope->kind == SCOPE_ALL)
+		processes_with_real_lttng(&pid);
+	if (pid) {
+		say("%s: process %u is on the real LTTng-UST, whose events weft cannot "
+		    "see; " REAL_LTTNG_ADVICE,
+		    emptiness, pid);
+		return true;
+	}
+	scoped_free char *program = scope->kind == SCOPE_COMMAND ? program_find(scope->command[0]) :
+								   NULL;
+	if (!program || !program_uses_lttng(program))
+		return false;
+	say("%s: '%s' is built for LTTng-UST, and %s", emptiness, scope->command[0],
+	    scope->preload.keeps_lttng ? "--no-lttng-compat left it on the real library" :
+					 "either emitted no selected event, or was on the real "
+					 "library, as an RPATH or a set-uid bit makes it");
+	return true;
+}
+
+static void explain_emptiness(const struct recorder_options *options,
+			      const struct recorder_outcome *outcome,
+			      const struct declared_events *declared, bool has_unmatched,
+			      size_t reached, const char *emptiness)
+{
+	size_t selected = 0;
+	for (size_t i = 0; i < declared->count; i++)
+		selected += rules_select_type(&options->rules, &declared->items[i]->type);
+	const char *disable = getenv("WEFT_DISABLE");
+	bool is_command = options->scope.kind == SCOPE_COMMAND;
+	if (options->kernel)
+		say("%s: no selected event %s%s",
+		    outcome->totals.events ? "the trace has only the state that it began with" :
+					     emptiness,
+		    rules_have_filters(&options->rules) ? "passed the filters" :
+							  "occurred in scope",
+		    options->scope.cpus.count ? " on the CPUs that --cpu names" : "");
+	else if (is_command && disable && *disable && strcmp(disable, "0") != 0)
+		say("%s because WEFT_DISABLE is set", emptiness);
+	else if (!reached && tell_of_real_lttng(&options->scope, emptiness))
+		return;
+	else if (reached && rules_have_filters(&options->rules))
+		say("%s: no event passed the filters", emptiness);
+	else if (options->scope.cpus.count && (selected || !declared->count))
+		say("%s: no selected event was emitted on the CPUs that --cpu "
+		    "names",
+		    emptiness);
+	else if (selected)
+		say("%s: the rules select %zu declared event%s, but none was "
+		    "reached%s",
+		    emptiness, selected, plural(selected),
+		    is_command ? "" : ", or the process has WEFT_DISABLE or another WEFT_RUNDIR");
+	else if (declared->count)
+		say("%s: %s; 'weft events' lists them", emptiness,
+		    has_unmatched ? "the rules name none of the declared events" :
+				    "levels or exclusions rule out all the declared events");
+	else if (reached)
+		say("%s: the rules select %zu event%s, but none was reached", emptiness, reached,
+		    plural(reached));
+	else if (is_command)
+		say("%s: '%s' declares no events, and no library or descendant "
+		    "emitted one that was selected",
+		    emptiness, options->scope.command[0]);
+	else
+		say("%s: no process in scope emitted a selected event; 'weft events' lists what "
+		    "running processes declare",
+		    emptiness);
+}
+
+void summary_review(const struct recorder_options *options, const struct recorder_outcome *outcome,
+		    const struct reader *reader, const struct formulas *captures,
+		    const char *emptiness)
+{
+	// An event that had no place in a catalog may have been the one that a pattern was for.
+	if (outcome->totals.lost[LOSS_NO_BUFFER] || outcome->totals.lost[LOSS_REGISTRY_FULL] ||
+	    outcome->write_failed)
+		return;
+	scoped(declared_events_destroy) struct declared_events declared = { 0 };
+	if (rules_trace_applications(&options->rules))
+		read_scope(&options->scope, &declared);
+
+	size_t recorded;
+	const struct event_type *const *from_trace = reader_types(reader, &recorded);
+
+	scoped_free const struct event_type **types = NULL;
+	size_t count = 0;
+	for (size_t i = 0; i < recorded + declared.count; i++)
+		*array_push(types, count) = i < recorded ? from_trace[i] :
+							   &declared.items[i - recorded]->type;
+	if (options->kernel)
+		kernel_catalog_types(options->kernel, true, &types, &count);
+	bool has_unmatched = advise_on_patterns(&options->rules, types, count);
+	// Excluded events are not in the trace, so only declarations can show a mistake.
+	if (declared.count)
+		advise_on_exclusions(&options->rules, types, count);
+	// Only the trace has the enums' labels.
+	struct error *flaw = rules_check_filters(&options->rules, from_trace, recorded, false);
+	if (flaw ||
+	    (flaw = rules_check_filters(&options->rules, types, count,
+					!event_types_have_unwritten(types, count))) ||
+	    (flaw = check_formulas(&options->rules, captures, types, count, true)))
+		warn(flaw);
+	if (outcome->totals.events == outcome->totals.state_dump_events &&
+	    !outcome->totals.all_lost)
+		explain_emptiness(options, outcome, &declared, has_unmatched, recorded, emptiness);
+}
