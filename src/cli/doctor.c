@@ -8,7 +8,7 @@
 #include "base/document.h"
 #include "base/memory.h"
 #include "cli/commands.h"
-#include "cli/common/options.h"
+#include "cli/common/rule_options.h"
 #include "cli/common/results.h"
 #include "cli/common/terminal.h"
 #include "kernel/attach/extra_contexts.h"

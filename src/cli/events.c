@@ -2,7 +2,7 @@
 
 #include "cli/commands.h"
 #include "cli/common/list_events.h"
-#include "cli/common/options.h"
+#include "cli/common/rule_options.h"
 #include "cli/common/terminal.h"
 
 #define AT(member) .offset = offsetof(struct events_request, member)

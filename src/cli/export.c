@@ -53,7 +53,7 @@ static struct error *parse_weight(struct export_request *request)
 		return error_context(err, "--weight");
 	// A filter at the exit makes each pair one event, with the fields of both halves.
 	struct expr expr = filter_expr(&request->weights.items->parsed);
-	struct rules *rules = &request->reading.query.rules;
+	struct rules *rules = &request->input.query.rules;
 	for (size_t i = 0; expr_needs_exit(&expr) && i < rules->count && !err; i++)
 		err = filter_add(&rules->items[i].filter, "duration >= 0");
 	return err;
@@ -64,31 +64,31 @@ static struct error *export(struct export_request *request, const struct exporte
 {
 	if (request->weight && !(exporter->options & TAKES_WEIGHT))
 		return list_exporters("--weight is for", TAKES_WEIGHT);
-	if (request->reading.custom_pairs.count && !(exporter->options & TAKES_PAIRS))
+	if (request->input.custom_pairs.count && !(exporter->options & TAKES_PAIRS))
 		return list_exporters("--pair is for", TAKES_PAIRS);
 	struct error *err = parse_weight(request);
-	if (err || (err = reading_open(&request->reading, operands)))
+	if (err || (err = trace_input_open(&request->input, operands)))
 		return err;
 	scoped(query_destroy) struct query query;
-	query_init(&query, &request->reading.query, request->reading.reader);
+	query_init(&query, &request->input.query, request->input.reader);
 	return exporter->run(request, &query);
 }
 
 int export_run(char **args)
 {
-	struct export_request request = { .reading = READ_REQUEST_INIT };
+	struct export_request request = { .input = TRACE_INPUT_INIT };
 	const struct option_group groups[] = {
 		{ export_options, &request },
-		{ pair_options, &request.reading.custom_pairs },
-		{ rule_options, &request.reading.query.rules },
-		{ reading_options, &request.reading },
+		{ pair_options, &request.input.custom_pairs },
+		{ rule_options, &request.input.query.rules },
+		{ trace_input_options, &request.input },
 		{ 0 },
 	};
 	const struct exporter *exporter = exporters;
 	struct error *err = options_parse(&(struct usage){ "export", groups, false }, args);
-	rules_add_default(&request.reading.query.rules, NULL);
+	rules_add_default(&request.input.query.rules, NULL);
 	if (!err && !(err = find_exporter(request.format, &exporter)))
 		err = export(&request, exporter, args);
 	formulas_destroy(&request.weights);
-	return reading_end(&request.reading, err);
+	return trace_input_close(&request.input, err);
 }

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "cli/common/read_traces.h"
+#include "cli/common/trace_input.h"
 
 /* The options of `weft export` that only some exporters take: --weight, and --pair with --key. */
 enum { TAKES_WEIGHT = 1, TAKES_PAIRS = 2 };
@@ -21,7 +21,7 @@ enum { TAKES_WEIGHT = 1, TAKES_PAIRS = 2 };
 
 /* The command line of `weft export`, with its traces already open. */
 struct export_request {
-	struct read_request reading;
+	struct trace_input input;
 	const char *format;
 	const char *weight;	 /* the text of --weight, or NULL */
 	struct formulas weights; /* `weight` as one parsed formula, unless it is NULL or OFF_CPU */

@@ -11,13 +11,13 @@
 
 #define IMPORT_SCRIPT "import.sql"
 
-enum { ROWS_HELD = 16384 };
+enum { TABLE_BUFFER_SIZE = 16384 };
 
-static struct csv csv_for(const struct read_request *reading, const struct reader *reader)
+static struct csv csv_for(const struct trace_input *input, const struct reader *reader)
 {
 	return (struct csv){ .printer = { reader, .json = true,
-					  .stacks = { reader, .keeps_mangling =
-								      reading->keeps_mangling } } };
+					  .stacks = { reader,
+						      .keeps_mangling = input->keeps_mangling } } };
 }
 
 /* Opened each time, since there may be more tables than we have descriptors. It empties the text.
@@ -32,14 +32,14 @@ static struct error *append(const struct directory *directory, const char *name,
 	return code ? error_os(code, "cannot write '%s/%s'", directory->path, file) : NULL;
 }
 
-static struct error *write_tables(const struct read_request *reading, struct query *query)
+static struct error *write_tables(const struct trace_input *input, struct query *query)
 {
 	scoped(directory_destroy) struct directory directory;
-	struct error *err = directory_create(&directory, reading->output);
-	scoped(csv_destroy) struct csv csv = csv_for(reading, reading->reader);
+	struct error *err = directory_create(&directory, input->output);
+	scoped(csv_destroy) struct csv csv = csv_for(input, input->reader);
 	for (const struct event *event; !err && (event = query_next(query));) {
 		struct csv_table *table = csv_take(&csv, event);
-		if (table->rows.length >= ROWS_HELD)
+		if (table->rows.length >= TABLE_BUFFER_SIZE)
 			err = append(&directory, table->name, ".csv", &table->rows);
 	}
 	for (size_t i = 0; i < csv.table_count && !err; i++)
@@ -47,18 +47,19 @@ static struct error *write_tables(const struct read_request *reading, struct que
 	scoped_text struct text script = { 0 };
 	csv_print_script(&script, &csv);
 	if (!err && !(err = append(&directory, IMPORT_SCRIPT, "", &script)))
-		say("wrote %zu table%s in %s; " IMPORT_SCRIPT " there loads them into SQLite",
-		    csv.table_count, plural(csv.table_count), directory.path);
+		print_note("wrote %zu table%s in %s; " IMPORT_SCRIPT " there loads them into "
+								     "SQLite",
+			   csv.table_count, plural(csv.table_count), directory.path);
 	error_keep_first(&err, directory_give_to_sudo_user(&directory));
 	return err;
 }
 
-static struct error *check_one_table(const struct read_request *reading)
+static struct error *check_one_table(const struct trace_input *input)
 {
-	struct reader *reader = reader_reopen(reading->reader);
+	struct reader *reader = reader_reopen(input->reader);
 	struct query query;
-	query_init(&query, &reading->query, reader);
-	struct csv csv = csv_for(reading, reader);
+	query_init(&query, &input->query, reader);
+	struct csv csv = csv_for(input, reader);
 	for (const struct event *event; csv.table_count < 2 && (event = query_next(&query));)
 		if (event->type)
 			csv_take(&csv, event)->rows.length = 0;
@@ -74,15 +75,16 @@ static struct error *check_one_table(const struct read_request *reading)
 	return err;
 }
 
-static struct error *write_table(const struct read_request *reading, struct query *query)
+static struct error *write_table(const struct trace_input *input, struct query *query)
 {
 	struct results results;
-	struct error *err = check_one_table(reading);
-	if (err || (err = reading_open_results(reading, reading->output, &results)))
+	struct error *err = check_one_table(input);
+	if (err || (err = trace_input_open_results(input, input->output, &results)))
 		return err;
-	scoped(csv_destroy) struct csv csv = csv_for(reading, reading->reader);
+	scoped(csv_destroy) struct csv csv = csv_for(input, input->reader);
 	uint64_t lost = 0;
-	for (const struct event *event; results_flow(&results) && (event = query_next(query));) {
+	for (const struct event *event;
+	     results_flush_if_full(&results) && (event = query_next(query));) {
 		lost += event->lost;
 		struct text *rows = event->type ? &csv_take(&csv, event)->rows :
 						  &(struct text){ 0 };
@@ -97,9 +99,9 @@ static struct error *write_table(const struct read_request *reading, struct quer
 
 struct error *export_csv(const struct export_request *request, struct query *query)
 {
-	const struct read_request *reading = &request->reading;
-	const char *extension = reading->output ? strrchr(reading->output, '.') : ".csv";
-	struct error *err = string_equal(extension, ".csv") ? write_table(reading, query) :
-							      write_tables(reading, query);
-	return err ? err : reading_review(reading, query);
+	const struct trace_input *input = &request->input;
+	const char *extension = input->output ? strrchr(input->output, '.') : ".csv";
+	struct error *err = string_equal(extension, ".csv") ? write_table(input, query) :
+							      write_tables(input, query);
+	return err ? err : trace_input_check_query(input, query);
 }

@@ -19,25 +19,25 @@ static void write_flamegraph(struct text *out, const struct profile *profile,
 }
 
 static struct error *export_stacks(const struct export_request *request, struct query *query,
-				   bool draws)
+				   bool as_flamegraph)
 {
-	const struct read_request *reading = &request->reading;
+	const struct trace_input *input = &request->input;
 	size_t count;
-	const struct event_type *const *types = reader_types(reading->reader, &count);
-	struct profile_options weighing = { request->weight && !request->weights.count,
-					    request->weights.items, reading->keeps_mangling };
-	struct error *err = weighing.formula ? formula_check(weighing.formula, "--weight",
-							     NEEDS_NUMBER, types, count, true) :
-					       NULL;
+	const struct event_type *const *types = reader_types(input->reader, &count);
+	struct profile_options options = { request->weight && !request->weights.count,
+					   request->weights.items, input->keeps_mangling };
+	struct error *err = options.formula ? formula_check(options.formula, "--weight",
+							    NEEDS_NUMBER, types, count, true) :
+					      NULL;
 	if (err)
 		return err;
 
 	scoped(profile_destroy) struct profile profile;
-	profile_gather(&profile, query, &weighing);
+	profile_gather(&profile, query, &options);
 	progress_end();
-	if ((err = reading_review(reading, query)))
+	if ((err = trace_input_check_query(input, query)))
 		return err;
-	if (!profile.stacks && weighing.is_off_cpu)
+	if (!profile.stacks && options.is_off_cpu)
 		return error_new("there are no stacks to export; record with -e "
 				 "kernel:sched_switch --stack, and note that a wait has a stack "
 				 "only if it began during the recording");
@@ -50,16 +50,16 @@ static struct error *export_stacks(const struct export_request *request, struct 
 		warn(error_new("the weights leave out %s wait%s whose end is not in the trace",
 			       count_format(profile.missed_switch_ins).text,
 			       plural(profile.missed_switch_ins)));
-	if (profile.unweighted && !weighing.is_off_cpu)
+	if (profile.unweighted && !options.is_off_cpu)
 		warn(error_new("%s of %s stacks are left out, since '%s' is unavailable or "
 			       "negative there",
 			       count_format(profile.unweighted).text,
 			       count_format(profile.stacks).text, request->weight));
 
 	struct results results;
-	if ((err = reading_open_results(reading, reading->output, &results)))
+	if ((err = trace_input_open_results(input, input->output, &results)))
 		return err;
-	if (draws)
+	if (as_flamegraph)
 		write_flamegraph(&results.text, &profile, request);
 	else
 		profile_fold(&results.text, &profile);

@@ -48,7 +48,7 @@ static void print_help(FILE *out)
 	      out);
 }
 
-static bool is_any(const char *word, const char *command, const char *letter)
+static bool is_spelling_of(const char *word, const char *command, const char *letter)
 {
 	return strcmp(word, command) == 0 || strcmp(word, letter) == 0 ||
 	       (strncmp(word, "--", 2) == 0 && strcmp(word + 2, command) == 0);
@@ -100,18 +100,19 @@ int main(int argc, char **argv)
 	options_allow_help(help_print);
 	char **words = argv + (argc > 0);
 	bool is_quiet = false;
-	if (*words && !is_any(*words, "help", "-h") && !is_any(*words, "version", "-V")) {
+	if (*words && !is_spelling_of(*words, "help", "-h") &&
+	    !is_spelling_of(*words, "version", "-V")) {
 		const struct option_group groups[] = { { general_options, &is_quiet }, { 0 } };
 		struct error *err = options_parse(&(struct usage){ "", groups, true }, words);
 		if (err)
 			return fail(err);
 	}
-	bool wants_help = *words && is_any(*words, "help", "-h");
-	if (!words[wants_help] || is_any(words[wants_help], "help", "-h")) {
+	bool wants_help = *words && is_spelling_of(*words, "help", "-h");
+	if (!words[wants_help] || is_spelling_of(words[wants_help], "help", "-h")) {
 		print_help(wants_help ? stdout : stderr);
 		return wants_help ? EXIT_SUCCESS : EXIT_USAGE;
 	}
-	if (is_any(*words, "version", "-V")) {
+	if (is_spelling_of(*words, "version", "-V")) {
 		puts("weft " WEFT_VERSION);
 		return EXIT_SUCCESS;
 	}

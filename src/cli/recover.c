@@ -25,7 +25,7 @@ static const struct option recover_options[] = {
 };
 
 /* How many wills, from this one on, are one recorder's. */
-static size_t count_together(const struct manifests *manifests, size_t first)
+static size_t count_of_same_process(const struct manifests *manifests, size_t first)
 {
 	size_t end = first;
 	while (end < manifests->count &&
@@ -69,7 +69,7 @@ static struct error *list(const struct manifests *manifests, bool json)
 	struct results results;
 	error_destroy(results_open(&results, NULL));
 	struct document document = document_json_or_plain(&results.text, json);
-	for (size_t i = 0; i < manifests->count; i += count_together(manifests, i)) {
+	for (size_t i = 0; i < manifests->count; i += count_of_same_process(manifests, i)) {
 		const struct manifest *manifest = &manifests->items[i];
 		document_open_object(&document, NULL);
 		document_title(&document, "name", manifest->name);
@@ -81,14 +81,14 @@ static struct error *list(const struct manifests *manifests, bool json)
 		document_close(&document);
 	}
 	if (!manifests->count)
-		say("no killed recorder has left buffers");
+		print_note("no killed recorder has left buffers");
 	return results_close(&results);
 }
 
-static struct error *choose(const struct manifests *manifests, const char *name, size_t *ret)
+static struct error *find_recorder(const struct manifests *manifests, const char *name, size_t *ret)
 {
 	size_t found = 0;
-	for (size_t i = 0; i < manifests->count; i += count_together(manifests, i)) {
+	for (size_t i = 0; i < manifests->count; i += count_of_same_process(manifests, i)) {
 		scoped_free char *pid = xasprintf("%u", manifests->items[i].pid);
 		if (!name || strcmp(name, manifests->items[i].name) == 0 ||
 		    strcmp(name, pid) == 0) {
@@ -112,27 +112,29 @@ static struct error *run(const struct recover_request *request, const struct man
 {
 	size_t first = 0;
 	struct recovery_result recovered = { 0 };
-	struct error *err = choose(manifests, name, &first);
+	struct error *err = find_recorder(manifests, name, &first);
 	if (err)
 		return err;
 	const struct manifest *manifest = &manifests->items[first];
-	size_t count = count_together(manifests, first);
+	size_t count = count_of_same_process(manifests, first);
 	err = request->discards ?
 		      recovery_discard(manifest, count) :
 		      recover_buffers(manifest, count, request->output, warn, &recovered);
 	const struct totals *totals = &recovered.totals;
 	if (recovered.path) {
-		say("recorded %s event%s (%s) in %s; %s lost", count_format(totals->events).text,
-		    plural(totals->events), size_format(totals->bytes).text, recovered.path,
-		    totals->all_lost ? count_format(totals->all_lost).text : "none");
+		print_note("recorded %s event%s (%s) in %s; %s lost",
+			   count_format(totals->events).text, plural(totals->events),
+			   size_format(totals->bytes).text, recovered.path,
+			   totals->all_lost ? count_format(totals->all_lost).text : "none");
 		summary_print_losses(&(struct recorder_options){ 0 }, totals, NULL);
-		say("the recording ended at %s; later events were neither recorded nor counted",
-		    format_local_time(recovered.ended).text);
-		say("its recorder was last at work at %s",
-		    format_local_time(last_alive(manifest)).text);
+		print_note("the recording ended at %s; later events were neither recorded nor "
+			   "counted",
+			   format_local_time(recovered.ended).text);
+		print_note("its recorder was last at work at %s",
+			   format_local_time(last_alive(manifest)).text);
 	}
 	if (recovered.continues_trace)
-		say("the recovered events go on from those in %s", manifest->path);
+		print_note("the recovered events go on from those in %s", manifest->path);
 	if (!err && endpoint_state_of(manifest->name) == ENDPOINT_DEAD)
 		err = client_remove_dead_session(manifest->name);
 	free(recovered.path);

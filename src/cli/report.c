@@ -2,15 +2,15 @@
 
 #include "analysis/report/report.h"
 #include "cli/commands.h"
-#include "cli/common/read_traces.h"
 #include "cli/common/terminal.h"
+#include "cli/common/trace_input.h"
 
 enum { TOP_DEFAULT = 20, SLOWEST_DEFAULT = 5, SLOWEST_MAX = 1000 };
 
 struct request {
-	struct read_request reading;
+	struct trace_input input;
 	struct report_options options;
-	const char *page;
+	const char *html_path;
 	bool json;
 };
 
@@ -18,7 +18,7 @@ struct request {
 
 static const struct option report_options[] = {
 	{ 0, "json", NULL, option_flag, AT(json) },
-	{ 0, "html", "FILE", option_text, AT(page) },
+	{ 0, "html", "FILE", option_text, AT(html_path) },
 	{ 0, "outstanding", NULL, option_flag, AT(options.finds_outstanding) },
 	{ 0, "top", "N", option_count, AT(options.top) },
 	{ 0, "slowest", "N", option_count, AT(options.slowest) },
@@ -34,15 +34,15 @@ static struct error *check(const struct request *request)
 	return NULL;
 }
 
-static struct error *draw(const struct request *request, struct report *report)
+static struct error *write_html(const struct request *request, struct report *report)
 {
 	struct results results;
-	struct error *err = reading_open_results(&request->reading, request->page, &results);
+	struct error *err = trace_input_open_results(&request->input, request->html_path, &results);
 	if (err)
 		return err;
-	report_print_html(&results.text, report, request->reading.title);
+	report_print_html(&results.text, report, request->input.title);
 	if (!(err = results_close(&results)))
-		say("wrote %s", request->page);
+		print_note("wrote %s", request->html_path);
 	return err;
 }
 
@@ -50,7 +50,7 @@ static struct error *print(const struct request *request, struct report *report)
 {
 	struct results results;
 	struct error *err =
-		reading_open_results(&request->reading, request->reading.output, &results);
+		trace_input_open_results(&request->input, request->input.output, &results);
 	if (err)
 		return err;
 	report->printer.colour = wants_colour(results.fd);
@@ -60,38 +60,38 @@ static struct error *print(const struct request *request, struct report *report)
 
 static struct error *run(const struct request *request)
 {
-	const struct read_request *reading = &request->reading;
+	const struct trace_input *input = &request->input;
 	scoped(query_destroy) struct query query;
-	query_init(&query, &reading->query, reading->reader);
+	query_init(&query, &input->query, input->reader);
 	scoped(report_destroy) struct report report;
 	struct error *err = report_gather(&report, &request->options, &query);
 	progress_end();
 	if (!err)
-		err = reading_review(reading, &query);
-	if (!err && request->page)
-		err = draw(request, &report);
-	if (!err && (!request->page || request->json || reading->output))
+		err = trace_input_check_query(input, &query);
+	if (!err && request->html_path)
+		err = write_html(request, &report);
+	if (!err && (!request->html_path || request->json || input->output))
 		err = print(request, &report);
 	return err;
 }
 
 int report_run(char **args)
 {
-	struct request request = { .reading = READ_REQUEST_INIT,
+	struct request request = { .input = TRACE_INPUT_INIT,
 				   .options = { .top = TOP_DEFAULT, .slowest = SLOWEST_DEFAULT } };
 	const struct option_group groups[] = {
 		{ report_options, &request },
-		{ pair_options, &request.reading.custom_pairs },
-		{ rule_options, &request.reading.query.rules },
-		{ reading_options, &request.reading },
+		{ pair_options, &request.input.custom_pairs },
+		{ rule_options, &request.input.query.rules },
+		{ trace_input_options, &request.input },
 		{ 0 },
 	};
 	struct error *err = options_parse(&(struct usage){ "report", groups, false }, args);
-	rules_add_default(&request.reading.query.rules, NULL);
-	request.options.custom_pairs = request.reading.custom_pairs;
-	request.options.keeps_mangling = request.reading.keeps_mangling;
-	request.options.wants_timelines = request.page;
-	if (!err && !(err = check(&request)) && !(err = reading_open(&request.reading, args)))
+	rules_add_default(&request.input.query.rules, NULL);
+	request.options.custom_pairs = request.input.custom_pairs;
+	request.options.keeps_mangling = request.input.keeps_mangling;
+	request.options.wants_timelines = request.html_path;
+	if (!err && !(err = check(&request)) && !(err = trace_input_open(&request.input, args)))
 		err = run(&request);
-	return reading_end(&request.reading, err);
+	return trace_input_close(&request.input, err);
 }

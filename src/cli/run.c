@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
+#include "cli/common/recorder_setup.h"
 #include "cli/common/terminal.h"
-#include "cli/common/tracing.h"
 
 static const struct option run_options[] = {
 	{ 0, "preload", "LIST", option_preloads,
@@ -25,7 +25,7 @@ int run_run(char **args)
 	if (!err && !*args)
 		return fail(error_usage("name the COMMAND to run"));
 	if (err || (err = preload_set_variables(&choice, set_variable, NULL)))
-		return tracing_fail(err, true, NULL);
+		return fail_with_command(err, true, NULL);
 	execvp(*args, args);
 	int code = errno;
 	fail(error_os(code, "cannot run '%s'", *args));

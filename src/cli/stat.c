@@ -2,18 +2,18 @@
 #include <stdlib.h>
 
 #include "cli/commands.h"
+#include "cli/common/recorder_setup.h"
 #include "cli/common/results.h"
 #include "cli/common/run_checks.h"
 #include "cli/common/summary.h"
 #include "cli/common/terminal.h"
-#include "cli/common/tracing.h"
 #include "count/perf_counts.h"
 #include "count/print_counts.h"
 
 #define INTERVAL_MIN (10 * NS_PER_MS)
 
 struct request {
-	struct tracing tracing;
+	struct recorder_setup setup;
 	struct perf_counts counters;
 	bool groupings[GROUP_SOCKET + 1];
 	enum cpu_grouping grouping;
@@ -95,13 +95,13 @@ static struct error *add_counters(void *counters, const char *value)
 }
 
 #define AT(member) .offset = offsetof(struct request, member)
-#define AT_COUNTING AT(tracing.recorder.rules.counting)
+#define AT_COUNTING AT(setup.recorder.rules.counting)
 
 static const struct option stat_options[] = {
 	{ 0, "by", "EXPR", add_key, AT_COUNTING },
 	{ 0, "sum", "EXPR", set_sum, AT_COUNTING },
 	{ 0, "hist", "EXPR", set_hist, AT_COUNTING },
-	{ 0, "max-keys", "N", set_max_keys, AT(tracing.recorder.rules.counting.max_rows) },
+	{ 0, "max-keys", "N", set_max_keys, AT(setup.recorder.rules.counting.max_rows) },
 	{ 0, "counter", "EVENT[,EVENT]", add_counters, AT(counters) },
 	{ 0, "per-cpu", NULL, option_flag, AT(groupings[GROUP_CPU]) },
 	{ 0, "per-core", NULL, option_flag, AT(groupings[GROUP_CORE]) },
@@ -110,17 +110,17 @@ static const struct option stat_options[] = {
 	{ 'r', "repeat", "N", set_repeats, AT(repeats) },
 	{ 'o', "output", "FILE", option_text, AT(output) },
 	{ 0, "json", NULL, option_flag, AT(json) },
-	{ 0, "strict", NULL, option_flag, AT(tracing.strict) },
+	{ 0, "strict", NULL, option_flag, AT(setup.strict) },
 	{ 0 },
 };
 
 static struct error *parse(struct request *request, char **args)
 {
-	struct recorder_options *options = &request->tracing.recorder;
+	struct recorder_options *options = &request->setup.recorder;
 	const struct option_group groups[] = {
 		{ rule_options, &options->rules },
 		{ probe_options, &options->rules },
-		{ scope_options, &request->tracing },
+		{ scope_options, &request->setup },
 		{ stat_options, request },
 		{ 0 },
 	};
@@ -133,7 +133,7 @@ static struct error *parse(struct request *request, char **args)
 					  "--per-socket");
 		request->grouping = request->groupings[grouping] ? grouping : request->grouping;
 	}
-	if (err || (err = tracing_choose_scope(&request->tracing, args)))
+	if (err || (err = recorder_setup_choose_scope(&request->setup, args)))
 		return err;
 	if (request->repeats >= 0 && !options->scope.command && !options->scope.duration)
 		return error_usage("--repeat needs a COMMAND, or -d, to end each run");
@@ -144,7 +144,7 @@ static struct error *parse(struct request *request, char **args)
 
 static void read_counts(struct request *request, struct foreground *run, struct counts *ret)
 {
-	counts_init(ret, &request->tracing.recorder.rules.counting, request->grouping);
+	counts_init(ret, &request->setup.recorder.rules.counting, request->grouping);
 	recorder_read_counts(run->recorders[0], &ret->visitor);
 	perf_counts_read(&request->counters, ret);
 }
@@ -187,13 +187,13 @@ static void show_interval(struct request *request, struct counts *now, struct co
 }
 
 /* Gives all that was counted. */
-static void follow(struct request *request, struct foreground *run, struct counts *ret)
+static void count_until_done(struct request *request, struct foreground *run, struct counts *ret)
 {
 	uint64_t start = clock_ns(CLOCK_MONOTONIC), last = start,
 		 next = request->interval ? start + request->interval : UINT64_MAX;
 	struct counts now;
-	counts_init(ret, &request->tracing.recorder.rules.counting, request->grouping);
-	while (!request->results.code && foreground_step(run, next)) {
+	counts_init(ret, &request->setup.recorder.rules.counting, request->grouping);
+	while (!request->results.write_error && foreground_step(run, next)) {
 		if (clock_ns(CLOCK_MONOTONIC) < next)
 			continue;
 		read_counts(request, run, &now);
@@ -212,7 +212,7 @@ static void follow(struct request *request, struct foreground *run, struct count
 static struct error *open_counters(void *argument, pid_t command)
 {
 	struct request *request = argument;
-	return perf_counts_open(&request->counters, &request->tracing.recorder.scope, command,
+	return perf_counts_open(&request->counters, &request->setup.recorder.scope, command,
 				request->grouping);
 }
 
@@ -227,10 +227,10 @@ static bool counts_any(const struct counts *counts, bool only_other)
 	return false;
 }
 
-static void sum_up(struct request *request, const struct counts *counts,
-		   struct recorder_outcome *outcome)
+static void print_totals(struct request *request, const struct counts *counts,
+			 struct recorder_outcome *outcome)
 {
-	const struct recorder_options *options = &request->tracing.recorder;
+	const struct recorder_options *options = &request->setup.recorder;
 	// On a terminal the intervals are gone, so the totals take their place.
 	if (!request->interval || (!request->json && can_redraw(request->results.fd))) {
 		scoped_free char *heading = counts->runs ? xasprintf("%u run%s:\n", counts->runs,
@@ -239,9 +239,9 @@ static void sum_up(struct request *request, const struct counts *counts,
 		show(request, counts, heading, NULL, true);
 	}
 	outcome->totals.events = counts_any(counts, false);
-	if (options->rules.count && !request->results.code)
-		summary_review(options, outcome, options->output.reader, NULL,
-			       "nothing was counted");
+	if (options->rules.count && !request->results.write_error)
+		check_after_run(options, outcome, options->output.reader, NULL,
+				"nothing was counted");
 	summary_print_losses(options, &outcome->totals, "event");
 	if (counts_any(counts, true))
 		warn(error_new("there were more than %s keys, and the rest are in (other); raise "
@@ -270,12 +270,12 @@ static void add_losses(struct recorder_outcome *sum, const struct recorder_outco
 /* The run is left as the last one ended. */
 static struct error *count(struct request *request, struct foreground *run, int *status)
 {
-	struct recorder_options *options = &request->tracing.recorder;
+	struct recorder_options *options = &request->setup.recorder;
 	scoped(counts_destroy) struct counts all;
 	counts_init(&all, &options->rules.counting, request->grouping);
-	struct recorder_outcome outcome = { 0 }, own;
+	struct recorder_outcome outcome = { 0 }, run_outcome;
 	struct error *err = NULL;
-	for (bool goes_on = true; goes_on && !err;) {
+	for (bool runs_again = true; runs_again && !err;) {
 		foreground_destroy(run);
 		if (options->output.reader)
 			reader_destroy(options->output.reader);
@@ -287,49 +287,50 @@ static struct error *count(struct request *request, struct foreground *run, int 
 		if ((err = foreground_begin(run)))
 			return err;
 		if (!options->scope.command && !all.runs)
-			say("counting; press Ctrl-C to stop");
+			print_note("counting; press Ctrl-C to stop");
 		scoped(counts_destroy) struct counts counts;
-		follow(request, run, &counts);
+		count_until_done(request, run, &counts);
 		perf_counts_close(&request->counters);
-		err = foreground_finish_recorder(run, 0, &own);
-		int ended = foreground_end_command(run);
+		err = foreground_finish_recorder(run, 0, &run_outcome);
+		int command_status = foreground_end_command(run);
 		// A run that was cut short would spoil the mean.
-		bool is_cut_short = run->stop_signal || ended == 128 + SIGINT;
-		if (ended && !is_cut_short && request->repeats >= 0)
-			warn(error_new("run %u ended with status %d", all.runs + 1, ended));
+		bool is_cut_short = run->stop_signal || command_status == 128 + SIGINT;
+		if (command_status && !is_cut_short && request->repeats >= 0)
+			warn(error_new("run %u ended with status %d", all.runs + 1,
+				       command_status));
 		if (!is_cut_short || !all.runs) {
 			counts_add_run(&all, &counts);
-			add_losses(&outcome, &own);
+			add_losses(&outcome, &run_outcome);
 		}
-		goes_on = !is_cut_short && (!request->repeats || all.runs < request->repeats);
-		*status = *status || (is_cut_short && !request->repeats) ? *status : ended;
+		runs_again = !is_cut_short && (!request->repeats || all.runs < request->repeats);
+		*status = *status || (is_cut_short && !request->repeats) ? *status : command_status;
 	}
 	all.runs = request->repeats < 0 ? 0 : all.runs;
-	sum_up(request, &all, &outcome);
-	tracing_tell_of_detaching(run);
-	return err ? err : tracing_check_strictly(&request->tracing, &outcome, *status);
+	print_totals(request, &all, &outcome);
+	note_slow_detach(run);
+	return err ? err : recorder_setup_check_strict(&request->setup, &outcome, *status);
 }
 
 int stat_run(char **args)
 {
-	struct request request = { TRACING_INIT, .repeats = -1 };
-	struct recorder_options *options = &request.tracing.recorder;
+	struct request request = { RECORDER_SETUP_INIT, .repeats = -1 };
+	struct recorder_options *options = &request.setup.recorder;
 	options->rules.mode = RECORDER_COUNTS;
 	options->rules.counting.max_rows = COUNT_ROWS_DEFAULT;
 	options->buffer_size = RING_SIZE_MIN;
 	struct foreground run = { .signal_fd = -1 };
-	bool has_command = names_command(args);
+	bool has_command = args_have_command(args);
 	int status = 0;
 	struct error *err = parse(&request, args);
-	if (!err && !(err = tracing_prepare(&request.tracing, NULL)) &&
+	if (!err && !(err = recorder_setup_prepare(&request.setup, NULL)) &&
 	    !(err = results_open(&request.results, request.output))) {
 		err = count(&request, &run, &status);
 		error_keep_first(&err, results_close(&request.results));
 	}
-	status = err ? tracing_fail(err, has_command || options->scope.command, &run) : status;
+	status = err ? fail_with_command(err, has_command || options->scope.command, &run) : status;
 	foreground_destroy(&run);
 	perf_counts_destroy(&request.counters);
-	tracing_destroy(&request.tracing);
+	recorder_setup_destroy(&request.setup);
 	scope_options_destroy(&options->scope);
 	return status;
 }

@@ -7,12 +7,12 @@
 #include "analysis/query/printed_names.h"
 #include "base/path.h"
 #include "cli/commands.h"
-#include "cli/common/read_traces.h"
 #include "cli/common/terminal.h"
+#include "cli/common/trace_input.h"
 #include "kernel/sources/syscall/syscalls.h"
 
 struct view_request {
-	struct read_request reading;
+	struct trace_input input;
 	const char *viewer;
 	const char *name_or_viewer; /* which of the two, only the trace can tell */
 	bool json;
@@ -24,7 +24,7 @@ static struct error *select_or_view(void *argument, const char *value)
 	struct view_request *request = argument;
 	if (!strpbrk(value, ":*") && !probe_is_definition(value) && !request->name_or_viewer)
 		request->name_or_viewer = value;
-	return rules_add_selector(&request->reading.query.rules, value);
+	return rules_add_selector(&request->input.query.rules, value);
 }
 
 static bool traces_have_names(const struct strings *paths, const char *names)
@@ -40,7 +40,7 @@ static bool traces_have_names(const struct strings *paths, const char *names)
 }
 
 /* An event of the trace goes before a program of the same name. */
-static struct error *settle_viewer(struct view_request *request, const struct strings *paths)
+static struct error *resolve_viewer(struct view_request *request, const struct strings *paths)
 {
 	if (!request->name_or_viewer || traces_have_names(paths, request->name_or_viewer))
 		return NULL;
@@ -67,7 +67,7 @@ static const struct option view_options[] = {
 };
 
 /* It returns only if it fails. */
-static struct error *become_viewer(const struct view_request *request, const struct strings *paths)
+static struct error *exec_viewer(const struct view_request *request, const struct strings *paths)
 {
 	scoped_free char *command = xstrdup(request->viewer);
 	scoped_free char **words = NULL;
@@ -76,7 +76,7 @@ static struct error *become_viewer(const struct view_request *request, const str
 		if (*word)
 			*array_push(words, count) = word;
 	if (!count ||
-	    request->reading.query.rules.count > (request->viewer == request->name_or_viewer))
+	    request->input.query.rules.count > (request->viewer == request->name_or_viewer))
 		return error_usage("a viewer needs a name, and takes no rules");
 	for (size_t i = 0; i <= paths->count; i++)
 		*array_push(words, count) = i < paths->count ? paths->items[i] : NULL;
@@ -85,10 +85,10 @@ static struct error *become_viewer(const struct view_request *request, const str
 	return error_os(errno, "cannot run '%s'", *words);
 }
 
-static struct error *print_events(const struct read_request *request, bool json)
+static struct error *print_events(const struct trace_input *request, bool json)
 {
 	struct results results;
-	struct error *err = reading_open_results(request, request->output, &results);
+	struct error *err = trace_input_open_results(request, request->output, &results);
 	if (err)
 		return err;
 	// Whoever reads the lines, here or in a pager, sees them come.
@@ -102,40 +102,41 @@ static struct error *print_events(const struct read_request *request, bool json)
 	struct printer printer = { request->reader, &unreturned, json, wants_colour(results.fd),
 				   .stacks = { request->reader,
 					       .keeps_mangling = request->keeps_mangling } };
-	for (const struct event *event; results_flow(&results) && (event = query_next(&query));)
+	for (const struct event *event;
+	     results_flush_if_full(&results) && (event = query_next(&query));)
 		print_event(&printer, &results.text, event, NULL);
 	printer_destroy(&printer);
 	map_destroy(&unreturned.entries, NULL);
 	err = results_close(&results);
-	error_keep_first(&err, reading_review(request, &query));
+	error_keep_first(&err, trace_input_check_query(request, &query));
 	return err;
 }
 
-static struct error *open_or_become_viewer(struct view_request *request, char **operands)
+static struct error *open_or_exec_viewer(struct view_request *request, char **operands)
 {
 	scoped(strings_destroy) struct strings paths;
-	struct error *missing = reading_find_traces(&request->reading, operands, &paths);
-	struct error *err = settle_viewer(request, &paths);
+	struct error *find_error = trace_input_find(&request->input, operands, &paths);
+	struct error *err = resolve_viewer(request, &paths);
 	if (!err && !request->viewer) {
-		rules_add_default(&request->reading.query.rules, NULL);
-		return reading_open_paths(&request->reading, &paths, missing);
+		rules_add_default(&request->input.query.rules, NULL);
+		return trace_input_open_paths(&request->input, &paths, find_error);
 	}
-	error_keep_first(&err, missing);
-	return err ? err : become_viewer(request, &paths);
+	error_keep_first(&err, find_error);
+	return err ? err : exec_viewer(request, &paths);
 }
 
 int view_run(char **args)
 {
-	struct view_request request = { .reading = READ_REQUEST_INIT };
-	struct read_request *reading = &request.reading;
+	struct view_request request = { .input = TRACE_INPUT_INIT };
+	struct trace_input *input = &request.input;
 	const struct option_group groups[] = {
 		{ view_options, &request },
-		{ rule_options, &reading->query.rules },
-		{ reading_options, reading },
+		{ rule_options, &input->query.rules },
+		{ trace_input_options, input },
 		{ 0 },
 	};
 	struct error *err = options_parse(&(struct usage){ "view", groups, false }, args);
 	if (!err)
-		err = open_or_become_viewer(&request, args);
-	return reading_end(reading, err ? err : print_events(reading, request.json));
+		err = open_or_exec_viewer(&request, args);
+	return trace_input_close(input, err ? err : print_events(input, request.json));
 }

@@ -22,7 +22,7 @@
 #include "target/preload_env.h"
 
 /* One line of the list. */
-struct listed {
+struct list_entry {
 	const struct event_type *type;
 	const char *object;	     /* the file that declares the event, or NULL */
 	uint32_t pid;		     /* the process that has loaded that file, or 0 */
@@ -37,9 +37,9 @@ static struct substring main_selector(const struct event_type *type)
 	return (struct substring){ line, strcspn(line, "\n") };
 }
 
-static void listing_json(struct text *out, const struct listed *listed)
+static void print_entry_json(struct text *out, const struct list_entry *entry)
 {
-	const struct event_type *type = listed->type;
+	const struct event_type *type = entry->type;
 	scoped_free char *pair = type->phase ? event_type_phase_name(type, PHASE_INSTANT) : NULL;
 	struct substring selector = type->selectors ? main_selector(type) :
 						      event_type_name(type).name;
@@ -60,25 +60,25 @@ static void listing_json(struct text *out, const struct listed *listed)
 		document_close(&document);
 	}
 	document_close(&document);
-	document_text(&document, "object", listed->object);
-	document_optional(&document, "pid", listed->pid, listed->pid);
-	document_text(&document, "unavailable", listed->why_untraceable);
+	document_text(&document, "object", entry->object);
+	document_optional(&document, "pid", entry->pid, entry->pid);
+	document_text(&document, "unavailable", entry->why_untraceable);
 	document_close(&document);
 }
 
-static void listing_text(struct text *out, const struct listed *listed, bool with_fields)
+static void print_entry_text(struct text *out, const struct list_entry *entry, bool with_fields)
 {
-	const struct event_type *type = listed->type;
+	const struct event_type *type = entry->type;
 	escape_terminal(out, type->name, strlen(type->name));
 	text_printf(out, "%*s ", MAX((type->selectors ? 40 : 32) - (int)strlen(type->name), 0), "");
 	if (type->selectors)
 		escape_terminal(out, main_selector(type).text, main_selector(type).length);
 	else
-		text_printf(out, "%-*s", listed->object ? 15 : 0, level_name(type->level));
-	if (listed->object)
-		escape_terminal(out, listed->object, strlen(listed->object));
-	if (listed->why_untraceable)
-		text_printf(out, "  (cannot be traced: %s)", listed->why_untraceable);
+		text_printf(out, "%-*s", entry->object ? 15 : 0, level_name(type->level));
+	if (entry->object)
+		escape_terminal(out, entry->object, strlen(entry->object));
+	if (entry->why_untraceable)
+		text_printf(out, "  (cannot be traced: %s)", entry->why_untraceable);
 	text_putc(out, '\n');
 
 	for (size_t i = 0; with_fields && i < type->field_count; i++) {
@@ -110,7 +110,7 @@ static void list_context(struct text *out, bool json, const char *name, struct f
 	document_close(&document);
 }
 
-void listing_contexts(struct text *out, bool json)
+void list_contexts(struct text *out, bool json)
 {
 	for (int context = 0; context < CONTEXT_COUNT; context++)
 		list_context(out, json, context_table[context].name, context_table[context].type,
@@ -123,12 +123,12 @@ void listing_contexts(struct text *out, bool json)
 	list_context(out, json, "perf:cpu:NAME", (struct field_type)TYPE_U64, false, true);
 }
 
-static void print(struct events_request *request, const struct listed *listed)
+static void print_entry(struct events_request *request, const struct list_entry *entry)
 {
 	if (request->json)
-		listing_json(&request->text, listed);
+		print_entry_json(&request->text, entry);
 	else
-		listing_text(&request->text, listed, request->fields);
+		print_entry_text(&request->text, entry, request->fields);
 }
 
 static void print_heading(struct text *out, uint32_t pid)
@@ -155,10 +155,11 @@ static void print_since(struct events_request *request, size_t first, uint32_t p
 		if (needs_heading)
 			print_heading(&request->text, pid);
 		needs_heading = false;
-		bool with_object = request->json || pid || request->names_objects;
-		print(request,
-		      &(struct listed){ &added.items[i]->type,
-					with_object ? added.items[i]->object : NULL, pid, NULL });
+		bool with_object = request->json || pid || request->shows_objects;
+		print_entry(request,
+			    &(struct list_entry){ &added.items[i]->type,
+						  with_object ? added.items[i]->object : NULL, pid,
+						  NULL });
 	}
 }
 
@@ -192,8 +193,9 @@ static void print_site(struct events_request *request, const struct event_site *
 		struct event_type type = site->events[phase].type;
 		type.field_count = kernel_event_recorded_count(&site->events[phase]);
 		if (type.name)
-			print(request,
-			      &(struct listed){ &type, .why_untraceable = site->why_untraceable });
+			print_entry(request,
+				    &(struct list_entry){ &type, .why_untraceable =
+									 site->why_untraceable });
 	}
 }
 
@@ -266,14 +268,14 @@ static struct error *list_process(struct events_request *request, uint32_t pid)
 	return err;
 }
 
-static void list_everyone(struct events_request *request)
+static void list_all_processes(struct events_request *request)
 {
 	scoped_dir DIR *listing = dir_open(AT_FDCWD, "/proc");
 	for (uint32_t pid; (pid = dir_next_id(listing));)
 		error_destroy(list_process(request, pid));
 }
 
-static void explain(const struct events_request *request, const char *file)
+static void explain_missing_events(const struct events_request *request, const char *file)
 {
 	const struct declared_events *declared = &request->declared;
 	// A type is the first member of its entry.
@@ -282,21 +284,23 @@ static void explain(const struct events_request *request, const char *file)
 				   (const struct event_type *const *)declared->items,
 				   declared->count);
 	else if (request->pids.count && process_has_real_lttng(*request->pids.items))
-		say("process %u is on the real LTTng-UST, whose events weft cannot "
-		    "see; " REAL_LTTNG_ADVICE,
-		    *request->pids.items);
+		print_note("process %u is on the real LTTng-UST, whose events weft cannot "
+			   "see; " REAL_LTTNG_ADVICE,
+			   *request->pids.items);
 	else if (file && program_uses_lttng(file))
-		say("'%s' is built for LTTng-UST, so its events are known only once it "
-		    "runs; " REAL_LTTNG_ADVICE ", and give -p",
-		    file);
+		print_note("'%s' is built for LTTng-UST, so its events are known only once it "
+			   "runs; " REAL_LTTNG_ADVICE ", and give -p",
+			   file);
 	else if (file)
-		say("'%s' declares no events; those of its libraries are listed from their files, "
-		    "or with -p",
-		    file);
+		print_note("'%s' declares no events; those of its libraries are listed from their "
+			   "files, "
+			   "or with -p",
+			   file);
 	else
-		say("no %s process declares events; name a program or a library to see its own, or "
-		    "give -k for the kernel's",
-		    request->pids.count ? "such" : "running");
+		print_note("no %s process declares events; name a program or a library to see its "
+			   "own, or "
+			   "give -k for the kernel's",
+			   request->pids.count ? "such" : "running");
 }
 
 static bool is_same_file(const char *a, const char *b)
@@ -308,7 +312,7 @@ static bool is_same_file(const char *a, const char *b)
 static struct error *list_applications(struct events_request *request, char **files)
 {
 	struct error *err = NULL;
-	request->names_objects = !*files || files[1];
+	request->shows_objects = !*files || files[1];
 	for (char **file = files; *file && !err; file++)
 		err = request->output && is_same_file(*file, request->output) ?
 			      error_usage("writing '%s' would destroy it", *file) :
@@ -316,7 +320,7 @@ static struct error *list_applications(struct events_request *request, char **fi
 	for (size_t i = 0; i < request->pids.count && !err; i++)
 		err = list_process(request, request->pids.items[i]);
 	if (!*files && !request->pids.count)
-		list_everyone(request);
+		list_all_processes(request);
 	return err;
 }
 
@@ -324,13 +328,13 @@ struct error *list_events(struct events_request *request, char **files)
 {
 	request->has_selector = request->rules.count;
 	rules_add_default(&request->rules, request->kernel ? SELECTOR_ALL_KERNEL : "*");
-	bool of_applications = !request->contexts && rules_trace_applications(&request->rules);
-	if (!of_applications && *files)
+	bool lists_applications = !request->contexts && rules_trace_applications(&request->rules);
+	if (!lists_applications && *files)
 		return error_usage("a probe's FILE goes in its selector, and the kernel's events "
 				   "have none");
-	struct error *err = of_applications ? list_applications(request, files) : NULL;
+	struct error *err = lists_applications ? list_applications(request, files) : NULL;
 	if (request->contexts)
-		listing_contexts(&request->text, request->json);
+		list_contexts(&request->text, request->json);
 	else if (!err && rules_trace_kernel(&request->rules))
 		err = list_kernel(request, &request->rules, false);
 
@@ -340,9 +344,9 @@ struct error *list_events(struct events_request *request, char **files)
 		return err;
 	text_add(&results.text, request->text.data, request->text.length);
 	err = results_close(&results);
-	if (!err && of_applications &&
+	if (!err && lists_applications &&
 	    (request->declared.count || request->has_selector || !request->text.length))
-		explain(request, *files);
+		explain_missing_events(request, *files);
 	return err;
 }
 

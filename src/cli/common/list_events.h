@@ -17,7 +17,7 @@ struct events_request {
 	bool json;
 
 	/* The rest is the working state of list_events(). */
-	bool names_objects;
+	bool shows_objects;
 	bool has_selector;
 	struct text text;
 	struct declared_events declared; /* from every file and process so far */
@@ -31,4 +31,4 @@ struct error *list_events(struct events_request *request, char **files);
 void events_request_destroy(struct events_request *request);
 
 /* Appends a line for each context, with its type and the domains that have it. */
-void listing_contexts(struct text *out, bool json);
+void list_contexts(struct text *out, bool json);

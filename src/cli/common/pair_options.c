@@ -83,21 +83,22 @@ struct error *custom_pairs_check(const struct custom_pairs *custom_pairs,
 static struct error *check_names(const struct custom_pairs *custom_pairs, const struct rule *rule,
 				 const struct event_type *const *types, size_t count)
 {
-	scoped_free const struct event_type **reached = NULL;
-	size_t reached_count = 0;
+	scoped_free const struct event_type **selected = NULL;
+	size_t selected_count = 0;
 	for (size_t i = 0; i < count; i++)
 		if (rule_selects_any_phase(rule, types[i]))
-			*array_push(reached, reached_count) = types[i];
+			*array_push(selected, selected_count) = types[i];
 
-	scoped_free struct event_type *wholes = xcalloc(custom_pairs->count, sizeof(*wholes));
+	scoped_free struct event_type *pair_types =
+		xcalloc(custom_pairs->count, sizeof(*pair_types));
 	for (size_t i = 0; i < custom_pairs->count; i++) {
 		size_t start = find_type(custom_pairs->items[i].start, types, count);
 		size_t end = find_type(custom_pairs->items[i].end, types, count);
 		if (start == count || !(rule_selects_any_phase(rule, types[start]) ||
 					(end < count && rule_selects_any_phase(rule, types[end]))))
 			continue;
-		wholes[i] = pair_filter_type(types[start], end < count ? types[end] : NULL);
-		*array_push(reached, reached_count) = &wholes[i];
+		pair_types[i] = pair_filter_type(types[start], end < count ? types[end] : NULL);
+		*array_push(selected, selected_count) = &pair_types[i];
 	}
 	// A call that has never returned has a duration too, though its exit is not declared.
 	struct event_type unfinished = { 0 };
@@ -105,12 +106,12 @@ static struct error *check_names(const struct custom_pairs *custom_pairs, const 
 		if (types[i]->phase != PHASE_ENTRY || !rule_selects_any_phase(rule, types[i]))
 			continue;
 		unfinished = pair_filter_type(types[i], NULL);
-		*array_push(reached, reached_count) = &unfinished;
+		*array_push(selected, selected_count) = &unfinished;
 	}
-	struct error *err = filter_check_names(&rule->filter, reached, reached_count);
+	struct error *err = filter_check_names(&rule->filter, selected, selected_count);
 	free(unfinished.fields);
 	for (size_t i = 0; i < custom_pairs->count; i++)
-		free(wholes[i].fields);
+		free(pair_types[i].fields);
 	return err;
 }
 

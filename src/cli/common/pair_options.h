@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/common/type_info.h"
-#include "cli/common/options.h"
+#include "cli/common/rule_options.h"
 #include "rule/rule.h"
 
 /* The state is a struct custom_pairs. */

@@ -28,8 +28,8 @@ struct error *results_open(struct results *results, const char *path)
 
 void results_flush(struct results *results)
 {
-	if (!results->code)
-		results->code =
+	if (!results->write_error)
+		results->write_error =
 			file_write(results->fd, results->text.data, results->text.length, -1);
 	results->text.length = 0;
 }
@@ -39,34 +39,34 @@ void results_write_without_blocking(struct results *results)
 	struct text *text = &results->text;
 	size_t done = 0;
 	// A pipe that has any room takes so much, and keeps it in one piece.
-	while (done < text->length && !results->code &&
+	while (done < text->length && !results->write_error &&
 	       poll(&(struct pollfd){ results->fd, POLLOUT, 0 }, 1, 0) > 0) {
 		size_t size = MIN(text->length - done, PIPE_BUF);
 		const char *end = memrchr(text->data + done, '\n', size);
 		size = end ? (size_t)(end + 1 - text->data) - done : size;
-		results->code = file_write(results->fd, text->data + done, size, -1);
+		results->write_error = file_write(results->fd, text->data + done, size, -1);
 		done += size;
 	}
 	if (done)
 		memmove(text->data, text->data + done, text->length - done);
-	text->length = results->code ? 0 : text->length - done;
+	text->length = results->write_error ? 0 : text->length - done;
 }
 
-bool results_flow(struct results *results)
+bool results_flush_if_full(struct results *results)
 {
 	if (results->text.length >= 65536)
 		results_flush(results);
-	return !results->code;
+	return !results->write_error;
 }
 
 struct error *results_close(struct results *results)
 {
 	results_flush(results);
 	text_destroy(&results->text);
-	if (results->path && close(results->fd) < 0 && !results->code)
-		results->code = errno;
-	if (!results->code || results->code == EPIPE)
+	if (results->path && close(results->fd) < 0 && !results->write_error)
+		results->write_error = errno;
+	if (!results->write_error || results->write_error == EPIPE)
 		return NULL;
-	return error_os(results->code, "cannot write '%s'",
+	return error_os(results->write_error, "cannot write '%s'",
 			results->path ? results->path : "standard output");
 }

@@ -81,14 +81,14 @@ static bool fits_printed_name(struct substring pattern, const struct event_type 
 	return false;
 }
 
-static void advise_on_list(const struct text *list, size_t from, bool may_be_kernels,
+static void advise_on_list(const struct text *list, size_t from, bool has_kernel_rules,
 			   const struct event_type *const *types, size_t count)
 {
 	for (struct substring pattern = { 0 }; pattern_next(list, &pattern);) {
 		// A name with no provider is in the list twice, once after "*:".
 		if ((size_t)(pattern.text - list->data) < from ||
 		    !memchr(pattern.text, ':', pattern.length) ||
-		    (may_be_kernels && *pattern.text == '*') ||
+		    (has_kernel_rules && *pattern.text == '*') ||
 		    memrchr(pattern.text + 1, '*', pattern.length - 1))
 			continue;
 		struct error *warning = fits_printed_name(pattern, types, count) ?

@@ -22,16 +22,16 @@ static void read_scope(const struct scope_options *scope, struct declared_events
 
 static void warn_of_contexts(const struct recorder_options *options)
 {
-	uint64_t offered =
+	uint64_t available =
 		(options->kernel ? CONTEXTS_OF_KERNEL : 0) |
 		(rules_trace_applications(&options->rules) ? CONTEXTS_OF_APPLICATIONS : 0);
-	for (uint64_t missing = options->contexts.set & ~offered; missing;)
+	for (uint64_t missing = options->contexts.set & ~available; missing;)
 		warn(error_new("the context '%s' is not recorded, since only %s events have it",
 			       context_table[contexts_take(&missing)].name,
 			       options->kernel ? "applications'" : "the kernel's"));
 	for (int domain = 0; domain < DOMAIN_COUNT; domain++)
 		if (options->contexts.extra[domain].counter_count &&
-		    !(offered & CONTEXT_BIT(domain == DOMAIN_KERNEL ? CONTEXT_PID : CONTEXT_IP)))
+		    !(available & CONTEXT_BIT(domain == DOMAIN_KERNEL ? CONTEXT_PID : CONTEXT_IP)))
 			warn(error_new("the context '%s' is not recorded, since only %s events "
 				       "have it",
 				       options->contexts.extra[domain].counters->name,
@@ -91,8 +91,8 @@ static struct error *check_formulas(const struct rules *rules, const struct form
 	return err;
 }
 
-struct error *summary_foresee(const struct recorder_options *options,
-			      const struct formulas *captures)
+struct error *check_before_run(const struct recorder_options *options,
+			       const struct formulas *captures)
 {
 	const struct rules *rules = &options->rules;
 	if (rules->mode != RECORDER_COUNTS)
@@ -121,7 +121,7 @@ struct error *summary_foresee(const struct recorder_options *options,
 }
 
 /* Says so, if that may be why nothing was recorded. */
-static bool tell_of_real_lttng(const struct scope_options *scope, const char *emptiness)
+static bool explain_real_lttng(const struct scope_options *scope, const char *empty_message)
 {
 	uint32_t pid = 0;
 	for (size_t i = 0; i < scope->pids.count && !pid; i++)
@@ -129,26 +129,27 @@ static bool tell_of_real_lttng(const struct scope_options *scope, const char *em
 	if (scope->kind == SCOPE_ALL)
 		processes_with_real_lttng(&pid);
 	if (pid) {
-		say("%s: process %u is on the real LTTng-UST, whose events weft cannot "
-		    "see; " REAL_LTTNG_ADVICE,
-		    emptiness, pid);
+		print_note("%s: process %u is on the real LTTng-UST, whose events weft cannot "
+			   "see; " REAL_LTTNG_ADVICE,
+			   empty_message, pid);
 		return true;
 	}
 	scoped_free char *program = scope->kind == SCOPE_COMMAND ? program_find(scope->command[0]) :
 								   NULL;
 	if (!program || !program_uses_lttng(program))
 		return false;
-	say("%s: '%s' is built for LTTng-UST, and %s", emptiness, scope->command[0],
-	    scope->preload.keeps_lttng ? "--no-lttng-compat left it on the real library" :
-					 "either emitted no selected event, or was on the real "
-					 "library, as an RPATH or a set-uid bit makes it");
+	print_note("%s: '%s' is built for LTTng-UST, and %s", empty_message, scope->command[0],
+		   scope->preload.keeps_lttng ? "--no-lttng-compat left it on the real library" :
+						"either emitted no selected event, or was on the "
+						"real "
+						"library, as an RPATH or a set-uid bit makes it");
 	return true;
 }
 
-static void explain_emptiness(const struct recorder_options *options,
-			      const struct recorder_outcome *outcome,
-			      const struct declared_events *declared, bool has_unmatched,
-			      size_t reached, const char *emptiness)
+static void explain_empty_result(const struct recorder_options *options,
+				 const struct recorder_outcome *outcome,
+				 const struct declared_events *declared, bool has_unmatched,
+				 size_t seen_types, const char *empty_message)
 {
 	size_t selected = 0;
 	for (size_t i = 0; i < declared->count; i++)
@@ -156,47 +157,50 @@ static void explain_emptiness(const struct recorder_options *options,
 	const char *disable = getenv("WEFT_DISABLE");
 	bool is_command = options->scope.kind == SCOPE_COMMAND;
 	if (options->kernel)
-		say("%s: no selected event %s%s",
-		    outcome->totals.events ? "the trace has only the state that it began with" :
-					     emptiness,
-		    rules_have_filters(&options->rules) ? "passed the filters" :
-							  "occurred in scope",
-		    options->scope.cpus.count ? " on the CPUs that --cpu names" : "");
+		print_note("%s: no selected event %s%s",
+			   outcome->totals.events ? "the trace has only the state that it began "
+						    "with" :
+						    empty_message,
+			   rules_have_filters(&options->rules) ? "passed the filters" :
+								 "occurred in scope",
+			   options->scope.cpus.count ? " on the CPUs that --cpu names" : "");
 	else if (is_command && disable && *disable && strcmp(disable, "0") != 0)
-		say("%s because WEFT_DISABLE is set", emptiness);
-	else if (!reached && tell_of_real_lttng(&options->scope, emptiness))
+		print_note("%s because WEFT_DISABLE is set", empty_message);
+	else if (!seen_types && explain_real_lttng(&options->scope, empty_message))
 		return;
-	else if (reached && rules_have_filters(&options->rules))
-		say("%s: no event passed the filters", emptiness);
+	else if (seen_types && rules_have_filters(&options->rules))
+		print_note("%s: no event passed the filters", empty_message);
 	else if (options->scope.cpus.count && (selected || !declared->count))
-		say("%s: no selected event was emitted on the CPUs that --cpu "
-		    "names",
-		    emptiness);
+		print_note("%s: no selected event was emitted on the CPUs that --cpu "
+			   "names",
+			   empty_message);
 	else if (selected)
-		say("%s: the rules select %zu declared event%s, but none was "
-		    "reached%s",
-		    emptiness, selected, plural(selected),
-		    is_command ? "" : ", or the process has WEFT_DISABLE or another WEFT_RUNDIR");
+		print_note("%s: the rules select %zu declared event%s, but none was "
+			   "reached%s",
+			   empty_message, selected, plural(selected),
+			   is_command ? "" :
+					", or the process has WEFT_DISABLE or another WEFT_RUNDIR");
 	else if (declared->count)
-		say("%s: %s; 'weft events' lists them", emptiness,
-		    has_unmatched ? "the rules name none of the declared events" :
-				    "levels or exclusions rule out all the declared events");
-	else if (reached)
-		say("%s: the rules select %zu event%s, but none was reached", emptiness, reached,
-		    plural(reached));
+		print_note("%s: %s; 'weft events' lists them", empty_message,
+			   has_unmatched ? "the rules name none of the declared events" :
+					   "levels or exclusions rule out all the declared events");
+	else if (seen_types)
+		print_note("%s: the rules select %zu event%s, but none was reached", empty_message,
+			   seen_types, plural(seen_types));
 	else if (is_command)
-		say("%s: '%s' declares no events, and no library or descendant "
-		    "emitted one that was selected",
-		    emptiness, options->scope.command[0]);
+		print_note("%s: '%s' declares no events, and no library or descendant "
+			   "emitted one that was selected",
+			   empty_message, options->scope.command[0]);
 	else
-		say("%s: no process in scope emitted a selected event; 'weft events' lists what "
-		    "running processes declare",
-		    emptiness);
+		print_note("%s: no process in scope emitted a selected event; 'weft events' lists "
+			   "what "
+			   "running processes declare",
+			   empty_message);
 }
 
-void summary_review(const struct recorder_options *options, const struct recorder_outcome *outcome,
-		    const struct reader *reader, const struct formulas *captures,
-		    const char *emptiness)
+void check_after_run(const struct recorder_options *options, const struct recorder_outcome *outcome,
+		     const struct reader *reader, const struct formulas *captures,
+		     const char *empty_message)
 {
 	// An event that had no place in a catalog may have been the one that a pattern was for.
 	if (outcome->totals.lost[LOSS_NO_BUFFER] || outcome->totals.lost[LOSS_REGISTRY_FULL] ||
@@ -221,13 +225,14 @@ void summary_review(const struct recorder_options *options, const struct recorde
 	if (declared.count)
 		advise_on_exclusions(&options->rules, types, count);
 	// Only the trace has the enums' labels.
-	struct error *flaw = rules_check_filters(&options->rules, from_trace, recorded, false);
-	if (flaw ||
-	    (flaw = rules_check_filters(&options->rules, types, count,
-					!event_types_have_unwritten(types, count))) ||
-	    (flaw = check_formulas(&options->rules, captures, types, count, true)))
-		warn(flaw);
+	struct error *err = rules_check_filters(&options->rules, from_trace, recorded, false);
+	if (err ||
+	    (err = rules_check_filters(&options->rules, types, count,
+				       !event_types_have_unwritten(types, count))) ||
+	    (err = check_formulas(&options->rules, captures, types, count, true)))
+		warn(err);
 	if (outcome->totals.events == outcome->totals.state_dump_events &&
 	    !outcome->totals.all_lost)
-		explain_emptiness(options, outcome, &declared, has_unmatched, recorded, emptiness);
+		explain_empty_result(options, outcome, &declared, has_unmatched, recorded,
+				     empty_message);
 }

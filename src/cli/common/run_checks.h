@@ -12,14 +12,14 @@
  * `captures` does not fit the events that the kernel and the programs in scope declare. `captures`
  * may be NULL.
  */
-struct error *summary_foresee(const struct recorder_options *options,
-			      const struct formulas *captures);
+struct error *check_before_run(const struct recorder_options *options,
+			       const struct formulas *captures);
 
 /*
  * Warns of patterns, filters, formulas and `captures` that fit none of the event types that are
  * declared in scope or that `reader` has met. `captures` may be NULL. If no event was recorded or
  * lost, it also prints the likely reason, in a line that begins with `empty_message`.
  */
-void summary_review(const struct recorder_options *options, const struct recorder_outcome *outcome,
-		    const struct reader *reader, const struct formulas *captures,
-		    const char *emptiness);
+void check_after_run(const struct recorder_options *options, const struct recorder_outcome *outcome,
+		     const struct reader *reader, const struct formulas *captures,
+		     const char *empty_message);

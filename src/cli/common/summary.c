@@ -11,36 +11,41 @@ void summary_print_losses(const struct recorder_options *options, const struct t
 {
 	if (noun &&
 	    (totals->all_lost || totals->truncated || totals->unreadable || totals->unbinned))
-		say("%s %s%s lost", totals->all_lost ? count_format(totals->all_lost).text : "no",
-		    noun, plural(totals->all_lost));
+		print_note("%s %s%s lost",
+			   totals->all_lost ? count_format(totals->all_lost).text : "no", noun,
+			   plural(totals->all_lost));
 	if (totals->unbinned)
-		say("  %s counted but in no histogram, being out of range or past the room for "
-		    "bins, so percentiles may be far off; raise --max-keys",
-		    count_format(totals->unbinned).text);
+		print_note("  %s counted but in no histogram, being out of range or past the room "
+			   "for "
+			   "bins, so percentiles may be far off; raise --max-keys",
+			   count_format(totals->unbinned).text);
 	for (int loss = 0; loss < LOSS_COUNT; loss++)
 		if (totals->lost[loss])
-			say("  %s lost because %s (%s); %s", count_format(totals->lost[loss]).text,
-			    loss_cause(loss)->reason, loss_cause(loss)->name,
-			    loss_cause(loss)->remedy);
+			print_note("  %s lost because %s (%s); %s",
+				   count_format(totals->lost[loss]).text, loss_cause(loss)->reason,
+				   loss_cause(loss)->name, loss_cause(loss)->remedy);
 	if (totals->truncated)
-		say("  %s cut to fit an event (64 KiB)%s or a span that is filtered or counted at "
-		    "its exit%s",
-		    count_format(totals->truncated).text,
-		    options->kernel ? ", a string in the kernel (4 KiB)" : "",
-		    options->kernel ? "" : "; record smaller fields");
+		print_note("  %s cut to fit an event (64 KiB)%s or a span that is filtered or "
+			   "counted at "
+			   "its exit%s",
+			   count_format(totals->truncated).text,
+			   options->kernel ? ", a string in the kernel (4 KiB)" : "",
+			   options->kernel ? "" : "; record smaller fields");
 	if (totals->unreadable)
-		say("  %s had a field that could not be read (unreadable), which is marked so",
-		    count_format(totals->unreadable).text);
+		print_note("  %s had a field that could not be read (unreadable), which is marked "
+			   "so",
+			   count_format(totals->unreadable).text);
 	if (totals->stacks)
-		say("  %s had a stack that is incomplete because the recorder was too late: the "
-		    "process had ended, or its files were gone or out of reach",
-		    count_format(totals->stacks).text);
+		print_note("  %s had a stack that is incomplete because the recorder was too late: "
+			   "the "
+			   "process had ended, or its files were gone or out of reach",
+			   count_format(totals->stacks).text);
 	if (totals->unnamed)
-		say("  %s thread%s ended before the recorder could learn the name",
-		    count_format(totals->unnamed).text, plural(totals->unnamed));
+		print_note("  %s thread%s ended before the recorder could learn the name",
+			   count_format(totals->unnamed).text, plural(totals->unnamed));
 	if (totals->clamped)
-		say("  %s given a later time, to keep each stream in order",
-		    count_format(totals->clamped).text);
+		print_note("  %s given a later time, to keep each stream in order",
+			   count_format(totals->clamped).text);
 }
 
 void summary_print(const struct recorder_options *options, const struct recorder_outcome *outcome,
@@ -50,9 +55,9 @@ void summary_print(const struct recorder_options *options, const struct recorder
 	struct reader *reader = reader_create(NULL, NULL);
 	error_destroy(reader_add(reader, totals->parts ? output_last_part(output).path :
 							 output_path(output)));
-	summary_review(options, outcome, reader, NULL,
-		       options->starts_paused ? "the trace is empty, or no trigger started it" :
-						"the trace is empty");
+	check_after_run(options, outcome, reader, NULL,
+			options->starts_paused ? "the trace is empty, or no trigger started it" :
+						 "the trace is empty");
 	reader_destroy(reader);
 	scoped_free char *parts =
 		totals->parts ?
@@ -60,15 +65,17 @@ void summary_print(const struct recorder_options *options, const struct recorder
 				  options->output.form == OUTPUT_CHUNKS ? "chunk" : "snapshot",
 				  plural(totals->parts)) :
 			xstrdup("");
-	say("recorded %s event%s (%s) in %s%s; %s lost", count_format(totals->events).text,
-	    plural(totals->events), size_format(totals->bytes).text, output_path(output), parts,
-	    totals->all_lost ? count_format(totals->all_lost).text : "none");
+	print_note("recorded %s event%s (%s) in %s%s; %s lost", count_format(totals->events).text,
+		   plural(totals->events), size_format(totals->bytes).text, output_path(output),
+		   parts, totals->all_lost ? count_format(totals->all_lost).text : "none");
 	if (totals->deleted)
-		say("  %s of the oldest deleted, %s", count_format(totals->deleted).text,
-		    totals->deleted_for_disk ? "since the disk has less room than --max-size" :
-					       "to stay within --max-size");
+		print_note("  %s of the oldest deleted, %s", count_format(totals->deleted).text,
+			   totals->deleted_for_disk ? "since the disk has less room than "
+						      "--max-size" :
+						      "to stay within --max-size");
 	if (totals->exceeds_limit)
-		say("  the trace is larger than --max-size, since one part with its metadata and "
-		    "names needs more; raise it");
+		print_note("  the trace is larger than --max-size, since one part with its "
+			   "metadata and "
+			   "names needs more; raise it");
 	summary_print_losses(options, totals, NULL);
 }

@@ -16,7 +16,7 @@
 static bool progress_shown;
 static unsigned progress_row;
 
-static bool is_capable(int fd)
+static bool is_capable_terminal(int fd)
 {
 	const char *kind = getenv("TERM");
 	return isatty(fd) && !(kind && strcmp(kind, "dumb") == 0);
@@ -24,17 +24,17 @@ static bool is_capable(int fd)
 
 bool wants_colour(int fd)
 {
-	const char *refusal = getenv("NO_COLOR");
-	return is_capable(fd) && !(refusal && *refusal);
+	const char *no_colour = getenv("NO_COLOR");
+	return is_capable_terminal(fd) && !(no_colour && *no_colour);
 }
 
 /* In one write, so that it stays whole among a command's own output. */
-static void send(const struct text *text)
+static void write_to_stderr(const struct text *text)
 {
 	file_write(STDERR_FILENO, text->data, text->length, -1);
 }
 
-static void say_line(const char *label, const char *message)
+static void print_message(const char *label, const char *message)
 {
 	scoped_text struct text line = { 0 };
 	if (progress_shown && !progress_row)
@@ -42,29 +42,29 @@ static void say_line(const char *label, const char *message)
 	text_printf(&line, "weft: %s", label);
 	escape_terminal(&line, message, strlen(message));
 	text_putc(&line, '\n');
-	send(&line);
+	write_to_stderr(&line);
 }
 
-void say(const char *format, ...)
+void print_note(const char *format, ...)
 {
 	scoped_text struct text message = { 0 };
 	va_list args;
 	va_start(args, format);
 	text_vprintf(&message, format, args);
 	va_end(args);
-	say_line("", text_string(&message));
+	print_message("", text_string(&message));
 }
 
 void warn(struct error *warning)
 {
-	say_line("warning: ", warning->message);
+	print_message("warning: ", warning->message);
 	error_destroy(warning);
 }
 
 int fail(struct error *err)
 {
 	int status = err->usage ? EXIT_USAGE : EXIT_FAILURE;
-	say_line("", err->message);
+	print_message("", err->message);
 	error_destroy(err);
 	return status;
 }
@@ -77,7 +77,7 @@ static bool is_in_foreground(void)
 
 void progress_show(const char *format, ...)
 {
-	if (!is_capable(STDERR_FILENO) || !is_in_foreground())
+	if (!is_capable_terminal(STDERR_FILENO) || !is_in_foreground())
 		return;
 	struct winsize size = { 0 };
 	ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
@@ -98,14 +98,14 @@ void progress_show(const char *format, ...)
 	if (size.ws_col)
 		out.length = MIN(out.length, start + size.ws_col - 1);
 	text_puts(&out, row ? RESTORE_CURSOR : "");
-	send(&out);
+	write_to_stderr(&out);
 	progress_shown = true;
 	progress_row = row;
 }
 
 void progress_show_here(const char *format, ...)
 {
-	if (!is_capable(STDERR_FILENO) || !is_in_foreground())
+	if (!is_capable_terminal(STDERR_FILENO) || !is_in_foreground())
 		return;
 	scoped_text struct text out = { 0 };
 	text_puts(&out, CLEAR_LINE);
@@ -113,7 +113,7 @@ void progress_show_here(const char *format, ...)
 	va_start(args, format);
 	text_vprintf(&out, format, args);
 	va_end(args);
-	send(&out);
+	write_to_stderr(&out);
 	progress_shown = true;
 }
 
@@ -125,14 +125,14 @@ void progress_end(void)
 			    progress_row);
 	else if (progress_shown)
 		text_puts(&out, CLEAR_LINE);
-	send(&out);
+	write_to_stderr(&out);
 	progress_shown = false;
 	progress_row = 0;
 }
 
 bool can_redraw(int fd)
 {
-	return is_capable(fd);
+	return is_capable_terminal(fd);
 }
 
 void redraw(struct text *out, int fd, const struct text *lines, size_t *drawn, bool is_final)

@@ -6,7 +6,7 @@
 
 enum { EXIT_USAGE = 2, EXIT_WEFT_FAILED = 125 };
 
-__attribute__((format(printf, 1, 2))) void say(const char *format, ...);
+__attribute__((format(printf, 1, 2))) void print_note(const char *format, ...);
 /* These take the error. fail() gives the exit status that suits it. */
 void warn(struct error *warning);
 int fail(struct error *err);

@@ -88,7 +88,7 @@ static bool put_quoted(struct text *out, const char *text, char quote)
 	return true;
 }
 
-void offer_described(struct candidates *candidates, const char *name, const char *help)
+void suggest_described(struct candidates *candidates, const char *name, const char *help)
 {
 	if (!*name || !text_has_prefix(name, candidates->typed))
 		return;
@@ -107,24 +107,24 @@ void offer_described(struct candidates *candidates, const char *name, const char
 	strings_add(&candidates->rows, text_string(&row));
 }
 
-void offer(struct candidates *candidates, const char *format, ...)
+void suggest(struct candidates *candidates, const char *format, ...)
 {
 	scoped_text struct text name = { 0 };
 	va_list args;
 	va_start(args, format);
 	text_vprintf(&name, format, args);
 	va_end(args);
-	offer_described(candidates, text_string(&name), NULL);
+	suggest_described(candidates, text_string(&name), NULL);
 }
 
-void offer_choices(struct candidates *candidates, const char *choices)
+void suggest_choices(struct candidates *candidates, const char *choices)
 {
 	for (const char *at = choices; *at; at += strcspn(at, "|"), at += *at == '|') {
 		at += strspn(at, "[=");
 		int length = 0;
 		while (!strchr("|]", at[length]) && !isupper((unsigned char)at[length]))
 			length++;
-		offer(candidates, "%.*s", length, at);
+		suggest(candidates, "%.*s", length, at);
 	}
 }
 
@@ -135,7 +135,7 @@ char *typed_path(const char *word)
 						     xstrdup(word);
 }
 
-void offer_paths(struct candidates *candidates, size_t skip, const char *ending)
+void suggest_paths(struct candidates *candidates, size_t skip, const char *ending)
 {
 	const char *path = candidates->typed + skip, *slash = strrchr(path, '/');
 	const char *base = slash ? slash + 1 : path;
@@ -146,8 +146,8 @@ void offer_paths(struct candidates *candidates, size_t skip, const char *ending)
 	for (const char *name; (name = dir_next(listing));)
 		if (text_has_prefix(name, base) && fstatat(dirfd(listing), name, &info, 0) == 0 &&
 		    (ending || S_ISDIR(info.st_mode)))
-			offer(candidates, "%.*s%s%s", (int)(base - candidates->typed),
-			      candidates->typed, name, S_ISDIR(info.st_mode) ? "/" : ending);
+			suggest(candidates, "%.*s%s%s", (int)(base - candidates->typed),
+				candidates->typed, name, S_ISDIR(info.st_mode) ? "/" : ending);
 }
 
 static int compare_rows(const void *a, const void *b)

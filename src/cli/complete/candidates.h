@@ -27,14 +27,14 @@ struct candidates {
 };
 
 /* help may be NULL. */
-void offer_described(struct candidates *candidates, const char *name, const char *help);
-__attribute__((format(printf, 2, 3))) void offer(struct candidates *candidates, const char *format,
-						 ...);
+void suggest_described(struct candidates *candidates, const char *name, const char *help);
+__attribute__((format(printf, 2, 3))) void suggest(struct candidates *candidates,
+						   const char *format, ...);
 /* Of "a|b|c". A capital begins a placeholder, which is left for the user to fill. */
-void offer_choices(struct candidates *candidates, const char *choices);
+void suggest_choices(struct candidates *candidates, const char *choices);
 /* For the typed text past skip bytes: directories and, unless ending is NULL, files with that
  * added. */
-void offer_paths(struct candidates *candidates, size_t skip, const char *ending);
+void suggest_paths(struct candidates *candidates, size_t skip, const char *ending);
 
 /*
  * Prints them for the scripts in completion/, and frees them: a line with "words" or the action; a

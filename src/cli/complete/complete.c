@@ -18,7 +18,7 @@
 
 #include "base/dir_listing.h"
 #include "cli/common/help.h"
-#include "cli/common/options.h"
+#include "cli/common/rule_options.h"
 #include "cli/common/terminal.h"
 #include "cli/complete/event_names.h"
 #include "cli/lttng/subcommands.h"
@@ -38,12 +38,12 @@ struct completion {
 	const struct usage *usage;
 	const struct command_help *help;
 	const struct option *option; /* whose value is being typed, or NULL */
-	struct event_places places;
+	struct event_origins origins;
 	size_t first_operand; /* or 0 */
 	size_t operands_before;
 	bool only_operands;
-	bool of_kernel;
-	bool of_syscalls;
+	bool has_kernel_option;
+	bool has_syscall_option;
 };
 
 typedef void completer(struct completion *completion);
@@ -60,13 +60,13 @@ static void complete_directories(struct completion *completion)
 
 static void complete_selectors(struct completion *completion)
 {
-	offer_selectors(&completion->candidates, &completion->places);
+	suggest_selectors(&completion->candidates, &completion->origins);
 }
 
 static void complete_levels(struct completion *completion)
 {
 	for (int level = 0; level <= LEVEL_LAST; level++)
-		offer(&completion->candidates, "%s", level_name(level));
+		suggest(&completion->candidates, "%s", level_name(level));
 }
 
 static void complete_pids(struct completion *completion)
@@ -74,32 +74,32 @@ static void complete_pids(struct completion *completion)
 	scoped_dir DIR *listing = dir_open(AT_FDCWD, "/proc");
 	for (const char *name; (name = dir_next(listing));)
 		if (strtoul(name, NULL, 10))
-			offer(&completion->candidates, "%s", name);
+			suggest(&completion->candidates, "%s", name);
 }
 
-static void offer_perf_events(struct candidates *candidates, const char *prefix)
+static void suggest_perf_events(struct candidates *candidates, const char *prefix)
 {
 	for (size_t i = 0; perf_event_spec_name(i); i++)
-		offer(candidates, "%s%s", prefix, perf_event_spec_name(i));
+		suggest(candidates, "%s%s", prefix, perf_event_spec_name(i));
 }
 
 static void complete_counters(struct completion *completion)
 {
-	offer_perf_events(&completion->candidates, "");
+	suggest_perf_events(&completion->candidates, "");
 }
 
 static void complete_contexts(struct completion *completion)
 {
 	struct candidates *candidates = &completion->candidates;
 	for (int context = 0; context < CONTEXT_COUNT; context++)
-		offer(candidates, "%s", context_table[context].name);
-	offer_choices(candidates, "callstack-user|callstack-kernel");
+		suggest(candidates, "%s", context_table[context].name);
+	suggest_choices(candidates, "callstack-user|callstack-kernel");
 	if (text_has_prefix(candidates->typed, "perf:thread:"))
-		offer_perf_events(candidates, "perf:thread:");
+		suggest_perf_events(candidates, "perf:thread:");
 	else if (text_has_prefix(candidates->typed, "perf:cpu:"))
-		offer_perf_events(candidates, "perf:cpu:");
+		suggest_perf_events(candidates, "perf:cpu:");
 	else
-		offer_choices(candidates, "perf:thread:|perf:cpu:");
+		suggest_choices(candidates, "perf:thread:|perf:cpu:");
 }
 
 static void complete_sessions(struct completion *completion)
@@ -107,7 +107,7 @@ static void complete_sessions(struct completion *completion)
 	scoped(strings_destroy) struct strings names;
 	endpoints_list_sessions(&names);
 	for (size_t i = 0; i < names.count; i++)
-		offer(&completion->candidates, "%s", names.items[i]);
+		suggest(&completion->candidates, "%s", names.items[i]);
 }
 
 static void complete_triggers(struct completion *completion)
@@ -115,58 +115,58 @@ static void complete_triggers(struct completion *completion)
 	scoped(trigger_configs_destroy) struct trigger_configs triggers;
 	struct error *err = trigger_configs_load(&triggers);
 	for (size_t i = 0; !err && i < triggers.count; i++)
-		offer(&completion->candidates, "%s", triggers.items[i].base.name);
+		suggest(&completion->candidates, "%s", triggers.items[i].base.name);
 	error_destroy(err);
 }
 
-static void complete_killed(struct completion *completion)
+static void complete_killed_recorders(struct completion *completion)
 {
 	scoped(manifests_destroy) struct manifests manifests;
 	manifests_read(&manifests);
 	for (size_t i = 0; i < manifests.count; i++)
-		offer(&completion->candidates, "%s", manifests.items[i].name);
+		suggest(&completion->candidates, "%s", manifests.items[i].name);
 }
 
 static void complete_conditions(struct completion *completion)
 {
 	for (int condition = CONDITION_EVENT; condition < CONDITIONS; condition++)
-		offer(&completion->candidates, "%s", condition_names[condition]);
+		suggest(&completion->candidates, "%s", condition_names[condition]);
 }
 
 static void complete_actions(struct completion *completion)
 {
 	for (int action = 0; action < ACTION_KINDS; action++)
 		if (action_name(action, SYNTAX_ADD_TRIGGER))
-			offer(&completion->candidates, "%s",
-			      action_name(action, SYNTAX_ADD_TRIGGER));
+			suggest(&completion->candidates, "%s",
+				action_name(action, SYNTAX_ADD_TRIGGER));
 }
 
 static void complete_traces(struct completion *completion)
 {
 	complete_sessions(completion);
-	offer_paths(&completion->candidates, 0, NULL);
+	suggest_paths(&completion->candidates, 0, NULL);
 }
 
-static void complete_listed(struct completion *completion)
+static void complete_events_operand(struct completion *completion)
 {
 	// It may be a selector, or a program itself.
 	if (!completion->operands_before)
 		complete_selectors(completion);
-	offer_paths(&completion->candidates, 0, "");
+	suggest_paths(&completion->candidates, 0, "");
 }
 
 static void complete_kernel_functions(struct completion *completion)
 {
-	offer_names_of(&completion->candidates, "kprobe:");
+	suggest_names_with_prefix(&completion->candidates, "kprobe:");
 }
 
 static void complete_lttng_names(struct completion *completion)
 {
-	if (completion->of_kernel)
-		offer_names_of(&completion->candidates,
-			       completion->of_syscalls ? "syscall:" : "kernel:");
+	if (completion->has_kernel_option)
+		suggest_names_with_prefix(&completion->candidates,
+					  completion->has_syscall_option ? "syscall:" : "kernel:");
 	else
-		offer_application_events(&completion->candidates, &completion->places);
+		suggest_application_events(&completion->candidates, &completion->origins);
 }
 
 /* Completes the words that the command's man page lists, such as its formats or its actions. */
@@ -174,7 +174,7 @@ static void complete_documented(struct completion *completion)
 {
 	for (const struct help_row *row = completion->help->rows; row->name; row++)
 		if (row->kind == HELP_ITEM)
-			offer_choices(&completion->candidates, row->name);
+			suggest_choices(&completion->candidates, row->name);
 }
 
 static void complete_snapshot(struct completion *completion)
@@ -186,7 +186,7 @@ static void complete_snapshot(struct completion *completion)
 }
 
 /* The first row that fits counts. */
-struct meaning {
+struct completion_rule {
 	const char *key;
 	completer *complete; /* may be NULL */
 	const char *choices; /* may be NULL */
@@ -195,7 +195,7 @@ struct meaning {
 };
 
 /* The key is an option's name or its placeholder. */
-static const struct meaning values[] = {
+static const struct completion_rule value_rules[] = {
 	{ "SELECTOR", .complete = complete_selectors },
 	{ "exclude", .complete = complete_selectors },
 	{ "START,END", .complete = complete_selectors },
@@ -227,10 +227,10 @@ static const struct meaning values[] = {
 };
 
 /* The key is a part of the synopsis. */
-static const struct meaning operands[] = {
+static const struct completion_rule operand_rules[] = {
 	{ "", .command = "create" },
 	{ "", .command = "load" },
-	{ "", .complete = complete_killed, .command = "recover" },
+	{ "", .complete = complete_killed_recorders, .command = "recover" },
 	{ "", .complete = complete_triggers, .command = "remove-trigger" },
 	{ "", .complete = complete_sessions, .command = "add-trigger" },
 	{ "", .complete = complete_snapshot, .command = "snapshot" },
@@ -238,49 +238,49 @@ static const struct meaning operands[] = {
 	{ "[TRACE]", .complete = complete_traces },
 	{ "[TRIGGER]", .complete = complete_triggers },
 	{ "SESSION", .complete = complete_sessions },
-	{ "[SELECTOR]", .complete = complete_listed },
+	{ "[SELECTOR]", .complete = complete_events_operand },
 	{ "-e SELECTOR", .complete = complete_lttng_names, .is_list = true },
 	{ 0 },
 };
 
-static bool fits(const struct completion *completion, const struct meaning *meaning)
+static bool rule_applies(const struct completion *completion, const struct completion_rule *rule)
 {
 	const struct option *option = completion->option;
-	if (meaning->command && strcmp(meaning->command, completion->usage->command) != 0)
+	if (rule->command && strcmp(rule->command, completion->usage->command) != 0)
 		return false;
 	if (!option)
-		return strstr(completion->help->synopsis, meaning->key);
-	return strcmp(meaning->key, option->name) == 0 || strcmp(meaning->key, option->value) == 0;
+		return strstr(completion->help->synopsis, rule->key);
+	return strcmp(rule->key, option->name) == 0 || strcmp(rule->key, option->value) == 0;
 }
 
-static bool complete_by(struct completion *completion, const struct meaning *meaning)
+static bool complete_by_rules(struct completion *completion, const struct completion_rule *rule)
 {
 	struct candidates *candidates = &completion->candidates;
-	while (meaning->key && !fits(completion, meaning))
-		meaning++;
-	if (meaning->is_list && strchr(candidates->typed, ','))
+	while (rule->key && !rule_applies(completion, rule))
+		rule++;
+	if (rule->is_list && strchr(candidates->typed, ','))
 		candidates->typed = strrchr(candidates->typed, ',') + 1;
-	if (meaning->choices)
-		offer_choices(candidates, meaning->choices);
-	if (meaning->complete)
-		meaning->complete(completion);
-	return meaning->key;
+	if (rule->choices)
+		suggest_choices(candidates, rule->choices);
+	if (rule->complete)
+		rule->complete(completion);
+	return rule->key;
 }
 
 static void complete_value(struct completion *completion)
 {
 	const char *placeholder = completion->option->value;
 	// A placeholder such as "cfi|fp" spells out the choices.
-	if (!complete_by(completion, values) && !strchr(placeholder, ':'))
-		offer_choices(&completion->candidates, placeholder);
+	if (!complete_by_rules(completion, value_rules) && !strchr(placeholder, ':'))
+		suggest_choices(&completion->candidates, placeholder);
 }
 
 static void complete_options(struct completion *completion)
 {
-	offer_described(&completion->candidates, "--help", "Lists the options");
+	suggest_described(&completion->candidates, "--help", "Lists the options");
 	for (const struct help_row *row = completion->help->rows; row->name; row++)
 		if (row->kind == HELP_OPTION && options_find(completion->usage, row->name + 2, 0))
-			offer_described(&completion->candidates, row->name, row->text);
+			suggest_described(&completion->candidates, row->name, row->text);
 }
 
 /* The option that takes a value in a word such as "--event=a" or "-kea", and that value. */
@@ -297,8 +297,8 @@ static const struct option *read_option(struct completion *completion, const cha
 						(letter[1] ? letter + 1 : NULL);
 			return option;
 		}
-		completion->of_kernel |= option && strcmp(option->name, "kernel") == 0;
-		completion->of_syscalls |= option && strcmp(option->name, "syscall") == 0;
+		completion->has_kernel_option |= option && strcmp(option->name, "kernel") == 0;
+		completion->has_syscall_option |= option && strcmp(option->name, "syscall") == 0;
 		if (!option || is_long)
 			break;
 	}
@@ -312,22 +312,22 @@ static void read_value(struct completion *completion, const struct option *optio
 		completion->option = option;
 		completion->candidates.typed = value;
 	} else if (strcmp(option->name, "pid") == 0) {
-		error_destroy(option_pids(&completion->places.pids, value));
+		error_destroy(option_pids(&completion->origins.pids, value));
 	} else if (strcmp(option->name, "trace-path") == 0) {
-		*array_push(completion->places.traces.items, completion->places.traces.count) =
+		*array_push(completion->origins.traces.items, completion->origins.traces.count) =
 			typed_path(value);
 	}
 }
 
 static void read_operand(struct completion *completion, size_t index)
 {
-	struct event_places *places = &completion->places;
-	struct strings *list = places->reads_traces ? &places->traces : &places->programs;
+	struct event_origins *origins = &completion->origins;
+	struct strings *list = origins->reads_traces ? &origins->traces : &origins->programs;
 	bool takes_command = completion->usage->takes_command;
-	bool is_place = takes_command ?
-				!completion->first_operand :
-				places->reads_traces || strstr(completion->help->synopsis, "FILE");
-	if (is_place && index != completion->line.current)
+	bool is_origin = takes_command ? !completion->first_operand :
+					 origins->reads_traces ||
+						 strstr(completion->help->synopsis, "FILE");
+	if (is_origin && index != completion->line.current)
 		*array_push(list->items, list->count) =
 			typed_path(completion->line.words.items[index]);
 	completion->first_operand = completion->first_operand ? completion->first_operand : index;
@@ -364,19 +364,19 @@ static void complete_arguments(const struct usage *usage, void *argument)
 	struct candidates *candidates = &completion->candidates;
 	completion->usage = usage;
 	completion->help = help_find(usage->command);
-	completion->places.reads_traces = strstr(completion->help->synopsis, "[TRACE]");
+	completion->origins.reads_traces = strstr(completion->help->synopsis, "[TRACE]");
 	read_words(completion);
 	// Options come first, so an empty word begins a program only after "--".
-	bool is_open = !completion->only_operands;
+	bool takes_options = !completion->only_operands;
 	if (completion->option) {
 		complete_value(completion);
-	} else if (is_open && *candidates->typed == '-') {
+	} else if (takes_options && *candidates->typed == '-') {
 		complete_options(completion);
-	} else if (usage->takes_command && (!is_open || *candidates->typed)) {
+	} else if (usage->takes_command && (!takes_options || *candidates->typed)) {
 		printf("command\n%zu\n", completion->first_operand);
 		return;
 	} else {
-		complete_by(completion, operands);
+		complete_by_rules(completion, operand_rules);
 		if (!*candidates->typed && !candidates->rows.count && !candidates->action)
 			complete_options(completion);
 	}
@@ -387,8 +387,8 @@ static void complete_commands(struct completion *completion)
 {
 	for (const struct help_row *row = completion->help->rows; row->name; row++)
 		if (row->kind == HELP_ITEM)
-			offer_described(&completion->candidates, row->name, row->text);
-	offer_described(&completion->candidates, "help", "Lists the commands, or one's options");
+			suggest_described(&completion->candidates, row->name, row->text);
+	suggest_described(&completion->candidates, "help", "Lists the commands, or one's options");
 }
 
 /* It does not return if there is such a command. */
@@ -431,7 +431,8 @@ int complete_run(char **args, const struct command_entry *commands,
 		enter_command(&completion, words[at]);
 	} else if (at == current && *words[at] == '-') {
 		complete_options(&completion);
-		offer_described(&completion.candidates, "--version", help_summary("", "--version"));
+		suggest_described(&completion.candidates, "--version",
+				  help_summary("", "--version"));
 	} else if (at == current) {
 		complete_commands(&completion);
 	}

@@ -11,11 +11,11 @@
 #include "binary/file_lookup.h"
 #include "binary/symbol_search.h"
 #include "binary/usdt_markers.h"
-#include "cli/common/read_traces.h"
+#include "cli/common/trace_input.h"
 #include "kernel/attach/tracefs.h"
 #include "kernel/catalog.h"
 
-#define SOURCE_WORDS "kernel:|syscall:|sample:|kprobe:|kretprobe:|uprobe:|uretprobe:|usdt:"
+#define SOURCE_PREFIXES "kernel:|syscall:|sample:|kprobe:|kretprobe:|uprobe:|uretprobe:|usdt:"
 #define TRACEPOINT_TYPE "btf_trace_"
 
 static bool is_selector(const char *text)
@@ -27,11 +27,11 @@ static bool is_selector(const char *text)
 	return is_valid;
 }
 
-static void offer_type(struct candidates *candidates, const struct event_type *type)
+static void suggest_type(struct candidates *candidates, const struct event_type *type)
 {
 	if (!type->selectors) {
 		struct substring name = event_type_name(type).name;
-		offer(candidates, "%.*s", (int)name.length, name.text);
+		suggest(candidates, "%.*s", (int)name.length, name.text);
 		return;
 	}
 	const struct text selectors = { type->selectors, strlen(type->selectors), 0 };
@@ -39,21 +39,21 @@ static void offer_type(struct candidates *candidates, const struct event_type *t
 		// A probe's event may have a name that "kernel:" cannot be followed by.
 		scoped_free char *spelling = xstrndup(line.text, line.length);
 		if (is_selector(spelling))
-			offer(candidates, "%s", spelling);
+			suggest(candidates, "%s", spelling);
 	}
 }
 
-void offer_application_events(struct candidates *candidates, const struct event_places *places)
+void suggest_application_events(struct candidates *candidates, const struct event_origins *origins)
 {
 	scoped(declared_events_destroy) struct declared_events declared = { 0 };
-	for (size_t i = 0; i < places->programs.count; i++) {
-		const char *name = places->programs.items[i];
+	for (size_t i = 0; i < origins->programs.count; i++) {
+		const char *name = origins->programs.items[i];
 		scoped_free char *on_path = access(name, F_OK) == 0 ? NULL : program_find(name);
 		error_destroy(declared_events_read_file(&declared, on_path ? on_path : name));
 	}
-	for (size_t i = 0; i < places->pids.count; i++)
-		error_destroy(declared_events_read_process(&declared, places->pids.items[i]));
-	if (!places->programs.count && !places->pids.count) {
+	for (size_t i = 0; i < origins->pids.count; i++)
+		error_destroy(declared_events_read_process(&declared, origins->pids.items[i]));
+	if (!origins->programs.count && !origins->pids.count) {
 		scoped_dir DIR *listing = dir_open(AT_FDCWD, "/proc");
 		for (const char *name; (name = dir_next(listing));)
 			if (strtoul(name, NULL, 10))
@@ -61,28 +61,28 @@ void offer_application_events(struct candidates *candidates, const struct event_
 					&declared, strtoul(name, NULL, 10)));
 	}
 	for (size_t i = 0; i < declared.count; i++)
-		offer_type(candidates, &declared.items[i]->type);
+		suggest_type(candidates, &declared.items[i]->type);
 }
 
-static void offer_recorded(struct candidates *candidates, const struct event_places *places)
+static void suggest_recorded(struct candidates *candidates, const struct event_origins *origins)
 {
-	scoped_free char **operands = xcalloc(places->traces.count + 1, sizeof(*operands));
-	for (size_t i = 0; i < places->traces.count; i++)
-		operands[i] = places->traces.items[i];
+	scoped_free char **operands = xcalloc(origins->traces.count + 1, sizeof(*operands));
+	for (size_t i = 0; i < origins->traces.count; i++)
+		operands[i] = origins->traces.items[i];
 	scoped(strings_destroy) struct strings paths;
-	error_destroy(reading_find_traces(&(struct read_request){ 0 }, operands, &paths));
+	error_destroy(trace_input_find(&(struct trace_input){ 0 }, operands, &paths));
 	struct reader *reader = reader_create(NULL, NULL);
 	for (size_t i = 0; i < paths.count; i++)
 		error_destroy(reader_add(reader, paths.items[i]));
 	size_t count;
 	const struct event_type *const *types = reader_types(reader, &count);
 	for (size_t i = 0; i < count; i++)
-		offer_type(candidates, types[i]);
+		suggest_type(candidates, types[i]);
 	reader_destroy(reader);
 }
 
 /* Not by kernel_catalog_init(), which wants the privileges that sudo has yet to give. */
-static bool offer_source(struct candidates *candidates, const struct kernel_source *source)
+static bool suggest_source(struct candidates *candidates, const struct kernel_source *source)
 {
 	scoped(kernel_catalog_destroy) struct kernel_catalog catalog = { .kernel.tracefs_fd = -1 };
 	struct error *err =
@@ -95,21 +95,21 @@ static bool offer_source(struct candidates *candidates, const struct kernel_sour
 		if (site->why_untraceable)
 			continue;
 		if (!site->system) {
-			offer_type(candidates, event_site_type(site));
+			suggest_type(candidates, event_site_type(site));
 		} else if (names_system) {
-			offer(candidates, "kernel:%s:%s", site->system, site->name);
-			offer(candidates, "tracepoint:%s:%s", site->system, site->name);
+			suggest(candidates, "kernel:%s:%s", site->system, site->name);
+			suggest(candidates, "tracepoint:%s:%s", site->system, site->name);
 		} else {
-			offer(candidates, "%.*s", (int)strcspn(selectors, "\n"), selectors);
-			offer(candidates, "kernel:%s", site->name);
-			offer(candidates, "tracepoint:%s:", site->system);
+			suggest(candidates, "%.*s", (int)strcspn(selectors, "\n"), selectors);
+			suggest(candidates, "kernel:%s", site->name);
+			suggest(candidates, "tracepoint:%s:", site->system);
 		}
 	}
 	return catalog.sites.count;
 }
 
 /* Most users cannot read tracefs, but all can read BTF, which has a type for each tracepoint. */
-static void offer_tracepoints_of_btf(struct candidates *candidates)
+static void suggest_tracepoints_of_btf(struct candidates *candidates)
 {
 	scoped(kernel_types_destroy) struct kernel_types types = { 0 };
 	error_destroy(kernel_types_load(&types));
@@ -117,18 +117,18 @@ static void offer_tracepoints_of_btf(struct candidates *candidates)
 		const char *name =
 			btf__name_by_offset(types.btf, btf__type_by_id(types.btf, id)->name_off);
 		if (name && text_has_prefix(name, TRACEPOINT_TYPE))
-			offer(candidates, "kernel:%s", name + strlen(TRACEPOINT_TYPE));
+			suggest(candidates, "kernel:%s", name + strlen(TRACEPOINT_TYPE));
 	}
 }
 
 /* Not by kallsyms_read(), which needs the addresses that only root sees. */
-static void offer_kernel_functions(struct candidates *candidates, int word_length)
+static void suggest_kernel_functions(struct candidates *candidates, int prefix_length)
 {
 	FILE *file = fopen("/proc/kallsyms", "re");
 	char kind, name[512];
 	while (file && fscanf(file, "%*s %c %511s%*[^\n]", &kind, name) == 2)
 		if ((kind == 't' || kind == 'T') && !text_has_prefix(name, "__pfx_"))
-			offer(candidates, "%.*s%s", word_length, candidates->typed, name);
+			suggest(candidates, "%.*s%s", prefix_length, candidates->typed, name);
 	if (file)
 		fclose(file);
 }
@@ -139,8 +139,8 @@ static bool is_callable(const struct symbol *symbol)
 }
 
 /* An overloaded name needs its parameters, and one of an old version needs that version. */
-static void offer_functions(struct candidates *candidates, int prefix_length,
-			    const struct symbol_table *table)
+static void suggest_functions(struct candidates *candidates, int prefix_length,
+			      const struct symbol_table *table)
 {
 	const struct symbol *end = table->items + table->count;
 	struct string_map overloads = { 0 };
@@ -156,26 +156,26 @@ static void offer_functions(struct candidates *candidates, int prefix_length,
 		bool needs_version = symbol->is_old_version && symbol->version &&
 				     !symbol_table_find(table, symbol->name);
 		if (is_callable(symbol))
-			offer(candidates, "%.*s%s%s%s", prefix_length, candidates->typed,
-			      full ? full : plain, needs_version ? "@" : "",
-			      needs_version ? symbol->version : "");
+			suggest(candidates, "%.*s%s%s%s", prefix_length, candidates->typed,
+				full ? full : plain, needs_version ? "@" : "",
+				needs_version ? symbol->version : "");
 	}
 	string_map_destroy(&overloads, NULL);
 }
 
-static void offer_places_in_file(struct candidates *candidates, const struct event_places *places,
-				 size_t word_length)
+static void suggest_probes_in_file(struct candidates *candidates,
+				   const struct event_origins *origins, size_t prefix_length)
 {
-	const char *typed = candidates->typed, *colon = typed + word_length;
+	const char *typed = candidates->typed, *colon = typed + prefix_length;
 	scoped_free char *written = probe_take_file(&colon);
 	if (!*colon) {
-		offer_paths(candidates, word_length, ":");
+		suggest_paths(candidates, prefix_length, ":");
 		return;
 	}
 	scoped_free char *file = typed_path(written);
-	const struct lookup_context from = { places->pids.count ? *places->pids.items : 0,
-					     places->programs.count ? *places->programs.items :
-								      NULL };
+	const struct lookup_context from = { origins->pids.count ? *origins->pids.items : 0,
+					     origins->programs.count ? *origins->programs.items :
+								       NULL };
 	scoped(objects_destroy) struct elf_objects objects = { 0 };
 	struct elf_object *object;
 	struct error *err = object_locate(&objects, file, from, &object);
@@ -186,57 +186,57 @@ static void offer_places_in_file(struct candidates *candidates, const struct eve
 		size_t count;
 		scoped_free struct usdt_marker *markers = usdt_markers_read(object, &count);
 		for (size_t i = 0; i < count; i++)
-			offer(candidates, "%.*s%s:%s", length, typed, markers[i].provider,
-			      markers[i].name);
+			suggest(candidates, "%.*s%s:%s", length, typed, markers[i].provider,
+				markers[i].name);
 	} else {
-		offer_functions(candidates, length, &object->symbols);
+		suggest_functions(candidates, length, &object->symbols);
 	}
 }
 
-static void offer_selector(struct candidates *candidates, const struct event_places *places)
+static void suggest_selector(struct candidates *candidates, const struct event_origins *origins)
 {
 	const char *typed = candidates->typed;
-	size_t word_length = strcspn(typed, ":") + 1;
-	if (places->reads_traces) {
-		offer_recorded(candidates, places);
+	size_t prefix_length = strcspn(typed, ":") + 1;
+	if (origins->reads_traces) {
+		suggest_recorded(candidates, origins);
 	} else if (text_has_prefix(typed, "syscall:")) {
-		offer_source(candidates, &syscall_source);
+		suggest_source(candidates, &syscall_source);
 	} else if (text_has_prefix(typed, "kernel:") || text_has_prefix(typed, "tracepoint:")) {
-		if (!offer_source(candidates, &tracepoint_source))
-			offer_tracepoints_of_btf(candidates);
+		if (!suggest_source(candidates, &tracepoint_source))
+			suggest_tracepoints_of_btf(candidates);
 	} else if (text_has_prefix(typed, SAMPLE_PREFIX)) {
-		offer(candidates, SAMPLE_PREFIX "99hz");
+		suggest(candidates, SAMPLE_PREFIX "99hz");
 		for (size_t i = 0; perf_event_spec_name(i); i++)
-			offer(candidates, SAMPLE_PREFIX "%s", perf_event_spec_name(i));
+			suggest(candidates, SAMPLE_PREFIX "%s", perf_event_spec_name(i));
 	} else if (probe_prefix_length(typed) && *typed == 'k') {
-		offer_kernel_functions(candidates, (int)word_length);
+		suggest_kernel_functions(candidates, (int)prefix_length);
 	} else if (probe_prefix_length(typed)) {
-		offer_places_in_file(candidates, places, word_length);
+		suggest_probes_in_file(candidates, origins, prefix_length);
 	} else {
-		offer_choices(candidates, SOURCE_WORDS);
-		offer_application_events(candidates, places);
+		suggest_choices(candidates, SOURCE_PREFIXES);
+		suggest_application_events(candidates, origins);
 	}
 }
 
 /* As if the word had been typed ahead of the name. */
-static void offer_after(struct candidates *candidates, const struct event_places *places,
-			const char *word)
+static void suggest_with_prefix(struct candidates *candidates, const struct event_origins *origins,
+				const char *prefix)
 {
 	const char *name = candidates->typed;
-	scoped_free char *whole = xasprintf("%s%s", word, name);
+	scoped_free char *whole = xasprintf("%s%s", prefix, name);
 	candidates->typed = whole;
-	offer_selector(candidates, places);
+	suggest_selector(candidates, origins);
 	candidates->typed = name;
 }
 
-void offer_names_of(struct candidates *candidates, const char *word)
+void suggest_names_with_prefix(struct candidates *candidates, const char *prefix)
 {
-	offer_after(candidates, &(struct event_places){ 0 }, word);
+	suggest_with_prefix(candidates, &(struct event_origins){ 0 }, prefix);
 }
 
-void offer_selectors(struct candidates *candidates, const struct event_places *places)
+void suggest_selectors(struct candidates *candidates, const struct event_origins *origins)
 {
-	scoped_free char *kept = NULL;
+	scoped_free char *inherited = NULL;
 	for (const char *comma; (comma = strchr(candidates->typed, ','));
 	     candidates->typed = comma + 1) {
 		scoped_free char *item = xstrndup(candidates->typed, comma - candidates->typed);
@@ -245,11 +245,11 @@ void offer_selectors(struct candidates *candidates, const struct event_places *p
 			continue;
 		size_t length = probe_prefix_length(item);
 		item[length ? length : (size_t)(colon + 1 - item)] = '\0';
-		string_set(&kept, item);
+		string_set(&inherited, item);
 	}
 	// A name with no colon keeps what came before the previous one.
-	if (kept && !strchr(candidates->typed, ':'))
-		offer_after(candidates, places, kept);
-	if (!kept || strchr(candidates->typed, ':') || !candidates->rows.count)
-		offer_selector(candidates, places);
+	if (inherited && !strchr(candidates->typed, ':'))
+		suggest_with_prefix(candidates, origins, inherited);
+	if (!inherited || strchr(candidates->typed, ':') || !candidates->rows.count)
+		suggest_selector(candidates, origins);
 }

@@ -5,7 +5,7 @@
 #include "cli/complete/candidates.h"
 
 /* What a command line says of where its events are. With nothing, they are in any process. */
-struct event_places {
+struct event_origins {
 	struct strings programs;
 	struct number_list pids;
 	struct strings traces;
@@ -13,7 +13,7 @@ struct event_places {
 };
 
 /* The last item of a list of selectors. */
-void offer_selectors(struct candidates *candidates, const struct event_places *places);
+void suggest_selectors(struct candidates *candidates, const struct event_origins *origins);
 /* Names of one source without its word, such as "syscall:". */
-void offer_names_of(struct candidates *candidates, const char *word);
-void offer_application_events(struct candidates *candidates, const struct event_places *places);
+void suggest_names_with_prefix(struct candidates *candidates, const char *prefix);
+void suggest_application_events(struct candidates *candidates, const struct event_origins *origins);

@@ -147,9 +147,9 @@ static void announce_channels(struct invocation *invocation, enum domain domain,
 			      const struct strings *names, const char *state)
 {
 	for (size_t i = 0; i < names->count; i++)
-		invocation_say(invocation, "%s channel %s %s for session %s",
-			       lttng_domain_name(domain), names->items[i], state,
-			       invocation->session_name);
+		invocation_print(invocation, "%s channel %s %s for session %s",
+				 lttng_domain_name(domain), names->items[i], state,
+				 invocation->session_name);
 }
 
 struct error *enable_channel_subcommand(struct invocation *invocation)
@@ -221,9 +221,9 @@ static struct error *add_contexts(struct invocation *invocation, const struct st
 	if (err || (err = invocation_ask(invocation, &request, NULL)))
 		return err;
 	for (size_t i = 0; i < types->count; i++)
-		invocation_say(invocation, "%s context %s added to %s%s", lttng_domain_name(domain),
-			       types->items[i], channel ? "channel " : "all channels",
-			       channel ? channel : "");
+		invocation_print(invocation, "%s context %s added to %s%s",
+				 lttng_domain_name(domain), types->items[i],
+				 channel ? "channel " : "all channels", channel ? channel : "");
 	return NULL;
 }
 
@@ -235,7 +235,7 @@ struct error *add_context_subcommand(struct invocation *invocation)
 					      TAKES_SESSION | TAKES_DOMAIN | TAKES_CHANNEL,
 					      { { context_options, &arguments } } });
 	if (!err && arguments.lists)
-		listing_contexts(&invocation->out, false);
+		list_contexts(&invocation->out, false);
 	else if (!err)
 		err = add_contexts(invocation, &arguments.types);
 	strings_destroy(&arguments.types);

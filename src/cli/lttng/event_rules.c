@@ -135,15 +135,15 @@ static void announce_rule(struct invocation *invocation, const struct changed_ru
 			    rule->exclusions.items[i]);
 	const char *domain = lttng_domain_name(enabled->domain);
 	if (strcmp(rule->name, "*") == 0)
-		invocation_say(invocation, "All %s %s%s are enabled in channel %s", domain,
-			       rule->type == RULE_SYSCALL ? "system calls" : "events",
-			       text_string(&excluding), channel_name(invocation));
+		invocation_print(invocation, "All %s %s%s are enabled in channel %s", domain,
+				 rule->type == RULE_SYSCALL ? "system calls" : "events",
+				 text_string(&excluding), channel_name(invocation));
 	else
-		invocation_say(invocation, "%s event %s%s created in channel %s", domain,
-			       rule->name, text_string(&excluding), channel_name(invocation));
+		invocation_print(invocation, "%s event %s%s created in channel %s", domain,
+				 rule->name, text_string(&excluding), channel_name(invocation));
 	if (rule->filter)
-		invocation_say(invocation, "Event %s%s: Filter '%s' successfully set", rule->name,
-			       text_string(&excluding), rule->filter);
+		invocation_print(invocation, "Event %s%s: Filter '%s' successfully set", rule->name,
+				 text_string(&excluding), rule->filter);
 }
 
 static struct error *enable_rules(struct invocation *invocation, struct rule_parser *rules)
@@ -198,10 +198,11 @@ static struct error *disable_rules(struct invocation *invocation,
 	struct error *err = invocation_ask(invocation, &request, &reply);
 	for (size_t i = 0; !err && i < reply.rules.count; i++) {
 		const struct changed_rule *rule = &reply.rules.items[i];
-		invocation_say(invocation, "%s %s of type %s disabled in channel %s for session %s",
-			       lttng_domain_name(rule->domain), rule->config.name,
-			       request.rules.types ? rule_type_names[rule->config.type] : "any",
-			       channel_name(invocation), invocation->session_name);
+		invocation_print(invocation,
+				 "%s %s of type %s disabled in channel %s for session %s",
+				 lttng_domain_name(rule->domain), rule->config.name,
+				 request.rules.types ? rule_type_names[rule->config.type] : "any",
+				 channel_name(invocation), invocation->session_name);
 	}
 	return err;
 }

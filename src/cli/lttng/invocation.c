@@ -17,7 +17,7 @@ static void print_pending(struct invocation *invocation, bool has_failed)
 	struct error *err = results_close(&results);
 	struct strings *warnings = &invocation->client.warnings;
 	for (size_t i = 0; i < warnings->count && !invocation->is_quiet; i++)
-		say("warning: %s", warnings->items[i]);
+		print_note("warning: %s", warnings->items[i]);
 	if (err)
 		invocation->status = fail(err);
 	text_destroy(&invocation->out);
@@ -176,7 +176,7 @@ struct error *invocation_for_each_session(struct invocation *invocation,
 	return NULL;
 }
 
-void invocation_say(struct invocation *invocation, const char *format, ...)
+void invocation_print(struct invocation *invocation, const char *format, ...)
 {
 	scoped_text struct text line = { 0 };
 	va_list args;

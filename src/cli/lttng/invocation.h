@@ -76,7 +76,7 @@ struct error *invocation_for_each_session(struct invocation *invocation,
 					  const void *argument);
 
 /* Adds a line to the results, with any control characters escaped. */
-__attribute__((format(printf, 2, 3))) void invocation_say(struct invocation *invocation,
-							  const char *format, ...);
+__attribute__((format(printf, 2, 3))) void invocation_print(struct invocation *invocation,
+							    const char *format, ...);
 /* Adds a warning to be printed after the results, and destroys `warning`. */
 void invocation_warn(struct invocation *invocation, struct error *warning);

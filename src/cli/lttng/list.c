@@ -308,7 +308,7 @@ static void list_sessions(struct invocation *invocation, bool json)
 		text_add(&invocation->out, entry.data, entry.length);
 	}
 	if (!listed && !json)
-		invocation_say(invocation, "Currently no available recording session");
+		invocation_print(invocation, "Currently no available recording session");
 }
 
 static void list_domain_events(struct invocation *invocation, const struct listing *listing,

@@ -64,8 +64,8 @@ struct error *add_map_channel_subcommand(struct invocation *invocation)
 	const struct control_request request = { REQUEST_ADD_MAP, .map = map };
 	scoped(control_reply_destroy) struct control_reply reply = { 0 };
 	if (!err && !(err = invocation_ask(invocation, &request, &reply)))
-		invocation_say(invocation, "Map channel `%s` added to recording session `%s`.",
-			       reply.name, invocation->session_name);
+		invocation_print(invocation, "Map channel `%s` added to recording session `%s`.",
+				 reply.name, invocation->session_name);
 	return err;
 }
 
@@ -135,16 +135,17 @@ static struct error *show(struct invocation *invocation, const struct map_select
 		    shown++ >= selection->limit)
 			continue;
 		if (channel != row->of.map_index && !selection->json)
-			invocation_say(invocation, "map channel %s (%s)",
-				       config->maps[row->of.map_index].name,
-				       domain_names[config->maps[row->of.map_index].domain]);
+			invocation_print(invocation, "map channel %s (%s)",
+					 config->maps[row->of.map_index].name,
+					 domain_names[config->maps[row->of.map_index].domain]);
 		channel = row->of.map_index;
 		put_row(&invocation->out, &rows, row, MIN(per, PER_CPU), selection->json);
 	}
 	if (!invocation->out.length && !selection->json)
-		invocation_say(invocation, config->map_count ? "Nothing has been counted." :
-							       "The session has no map channel; "
-							       "'weft add-map-channel' adds one.");
+		invocation_print(invocation, config->map_count ? "Nothing has been counted." :
+								 "The session has no map channel; "
+								 "'weft add-map-channel' adds "
+								 "one.");
 	free(rows.items);
 	return err;
 }

@@ -45,9 +45,9 @@ static struct error *record(struct invocation *invocation,
 	struct error *err = send_output(invocation, REQUEST_SNAPSHOT, arguments, &reply);
 	if (err)
 		return err;
-	invocation_say(invocation, "Snapshot recorded successfully for session %s",
-		       invocation->session_name);
-	invocation_say(invocation, "The snapshot is in %s", reply.path);
+	invocation_print(invocation, "Snapshot recorded successfully for session %s",
+			 invocation->session_name);
+	invocation_print(invocation, "The snapshot is in %s", reply.path);
 	return NULL;
 }
 
@@ -55,8 +55,8 @@ static void show_output(struct invocation *invocation, const char *indent,
 			const struct snapshot_output *output)
 {
 	scoped_free char *limit = xasprintf(" (max size: %" PRIu64 " bytes)", output->max_size);
-	invocation_say(invocation, "%s[%" PRIu64 "] %s: %s%s", indent, output->id, output->name,
-		       output->path, output->max_size ? limit : "");
+	invocation_print(invocation, "%s[%" PRIu64 "] %s: %s%s", indent, output->id, output->name,
+			 output->path, output->max_size ? limit : "");
 }
 
 static struct error *add_output(struct invocation *invocation,
@@ -66,8 +66,8 @@ static struct error *add_output(struct invocation *invocation,
 	struct error *err = send_output(invocation, REQUEST_ADD_SNAPSHOT_OUTPUT, arguments, &reply);
 	if (err)
 		return err;
-	invocation_say(invocation, "Snapshot output successfully added for session %s",
-		       invocation->session_name);
+	invocation_print(invocation, "Snapshot output successfully added for session %s",
+			 invocation->session_name);
 	show_output(invocation, "  ", &reply.output);
 	return NULL;
 }
@@ -83,8 +83,8 @@ static struct error *remove_output(struct invocation *invocation,
 	if (err)
 		return err;
 	scoped_free char *id = xasprintf("%" PRIu64, reply.output.id);
-	invocation_say(invocation, "Snapshot output %s%s successfully deleted for session %s",
-		       string_equal(which, id) ? "id " : "", which, invocation->session_name);
+	invocation_print(invocation, "Snapshot output %s%s successfully deleted for session %s",
+			 string_equal(which, id) ? "id " : "", which, invocation->session_name);
 	return NULL;
 }
 
@@ -96,11 +96,12 @@ static struct error *list_output(struct invocation *invocation,
 	struct error *err = invocation_ask(invocation, &request, &reply);
 	if (err)
 		return err;
-	invocation_say(invocation, "Snapshot output list for session %s", invocation->session_name);
+	invocation_print(invocation, "Snapshot output list for session %s",
+			 invocation->session_name);
 	if (reply.output.name)
 		show_output(invocation, "    ", &reply.output);
 	else
-		invocation_say(invocation, "    None");
+		invocation_print(invocation, "    None");
 	return NULL;
 }
 
@@ -140,7 +141,7 @@ struct error *rotate_subcommand(struct invocation *invocation)
 	const struct control_request request = { .kind = REQUEST_ROTATE };
 	scoped(control_reply_destroy) struct control_reply reply = { 0 };
 	if (!err && !(err = invocation_ask(invocation, &request, &reply)))
-		invocation_say(invocation, CHUNK_MESSAGE, invocation->session_name, reply.path);
+		invocation_print(invocation, CHUNK_MESSAGE, invocation->session_name, reply.path);
 	return err;
 }
 
@@ -173,14 +174,14 @@ static struct error *change_schedules(struct invocation *invocation,
 	for (int kind = 0; kind < SCHEDULE_KINDS; kind++) {
 		const char *name = kind == SCHEDULE_SIZE ? "size-based" : "periodic";
 		if (is_given[kind] && enables)
-			invocation_say(invocation,
-				       "Enabled %s rotations every %" PRIu64 " %s on session %s",
-				       name, amounts[kind],
-				       kind == SCHEDULE_SIZE ? "bytes written" : "us",
-				       invocation->session_name);
+			invocation_print(invocation,
+					 "Enabled %s rotations every %" PRIu64 " %s on session %s",
+					 name, amounts[kind],
+					 kind == SCHEDULE_SIZE ? "bytes written" : "us",
+					 invocation->session_name);
 		else if (is_given[kind])
-			invocation_say(invocation, "Disabled %s rotation on session %s", name,
-				       invocation->session_name);
+			invocation_print(invocation, "Disabled %s rotation on session %s", name,
+					 invocation->session_name);
 	}
 	return NULL;
 }

@@ -67,8 +67,8 @@ static struct error *save(struct invocation *invocation, const struct file_argum
 			     error_new("'%s' exists already; give --force to replace it", path);
 	path_make_parents(path);
 	int code = file_replace(AT_FDCWD, path, &xml);
-	invocation_say(invocation, "Session %s saved successfully in %s.", name, directory);
-	invocation_say(invocation, "Its file is %s", path);
+	invocation_print(invocation, "Session %s saved successfully in %s.", name, directory);
+	invocation_print(invocation, "Its file is %s", path);
 	return code ? error_os(code, "cannot write '%s'", path) : NULL;
 }
 
@@ -96,8 +96,8 @@ struct error *save_subcommand(struct invocation *invocation)
 			      save(invocation, &arguments, directory, names.items[i]) :
 			      NULL;
 	if (!err)
-		invocation_say(invocation, "All sessions have been saved successfully in %s.",
-			       directory);
+		invocation_print(invocation, "All sessions have been saved successfully in %s.",
+				 directory);
 	return err;
 }
 
@@ -311,8 +311,8 @@ static struct error *restore(struct invocation *invocation, const struct saved_s
 		err = ask(invocation, &replaced.sessions[i], REQUEST_DESTROY);
 	size_t made = 0;
 	while (made < saved->count && !err && !(err = launch(invocation, &saved->sessions[made])))
-		invocation_say(invocation, "Session %s has been loaded successfully",
-			       saved->sessions[made++].config.name);
+		invocation_print(invocation, "Session %s has been loaded successfully",
+				 saved->sessions[made++].config.name);
 	for (size_t i = 0; err && i < made; i++)
 		error_destroy(ask(invocation, &saved->sessions[i], REQUEST_DESTROY));
 	for (size_t i = 0; err && i < triggers.count; i++)
@@ -337,6 +337,6 @@ struct error *load_subcommand(struct invocation *invocation)
 	if (err || (err = restore(invocation, &saved, arguments.force)))
 		return err;
 	if (!*invocation->args || arguments.all)
-		invocation_say(invocation, "All sessions have been loaded successfully");
+		invocation_print(invocation, "All sessions have been loaded successfully");
 	return NULL;
 }

@@ -119,19 +119,19 @@ static struct error *create_with_any_name(struct invocation *invocation,
 /* Scripts read these lines, and the others that this file prints, so they have LTTng's wording. */
 static void announce_creation(struct invocation *invocation, const struct session_config *config)
 {
-	invocation_say(invocation, "%s %s created.",
-		       config->mode == MODE_SNAPSHOT ? "Snapshot session" :
-		       config->mode == MODE_LIVE     ? "Live session" :
-						       "Session",
-		       config->name);
+	invocation_print(invocation, "%s %s created.",
+			 config->mode == MODE_SNAPSHOT ? "Snapshot session" :
+			 config->mode == MODE_LIVE     ? "Live session" :
+							 "Session",
+			 config->name);
 	if (config->path)
-		invocation_say(invocation, "Traces will be output to %s", config->path);
+		invocation_print(invocation, "Traces will be output to %s", config->path);
 	if (config->snapshots.path)
-		invocation_say(invocation, "Default snapshot output set to %s",
-			       config->snapshots.path);
+		invocation_print(invocation, "Default snapshot output set to %s",
+				 config->snapshots.path);
 	if (config->mode == MODE_LIVE)
-		invocation_say(invocation, "Live timer interval set to %" PRIu64 " us",
-			       config->live_timer);
+		invocation_print(invocation, "Live timer interval set to %" PRIu64 " us",
+				 config->live_timer);
 }
 
 struct error *create_subcommand(struct invocation *invocation)
@@ -142,7 +142,7 @@ struct error *create_subcommand(struct invocation *invocation)
 	struct error *err = invocation_parse(
 		invocation, &(struct syntax){ 1, .groups = { { create_options, &arguments } } });
 	if (!err && arguments.is_obsolete) {
-		say("--no-consumer is obsolete; use --no-output");
+		print_note("--no-consumer is obsolete; use --no-output");
 		invocation->status = EXIT_WARNING;
 		return NULL;
 	}
@@ -180,10 +180,11 @@ static bool destroy_dead(struct invocation *invocation, struct error **err)
 		    endpoint_state_of(name) != ENDPOINT_DEAD ||
 		    (*err = client_remove_dead_session(name)))
 			continue;
-		invocation_say(invocation,
-			       "Session %s was dead, and is now gone. 'weft recover --list' shows "
-			       "any buffers that it left.",
-			       name);
+		invocation_print(invocation,
+				 "Session %s was dead, and is now gone. 'weft recover --list' "
+				 "shows "
+				 "any buffers that it left.",
+				 name);
 		if (!invocation->all && !invocation->glob)
 			return true;
 	}
@@ -198,8 +199,8 @@ static struct error *destroy(struct invocation *invocation, const void *unused U
 	if (err)
 		return err;
 	if (reply.path)
-		invocation_say(invocation, CHUNK_MESSAGE, invocation->session_name, reply.path);
-	invocation_say(invocation, "Session %s destroyed", invocation->session_name);
+		invocation_print(invocation, CHUNK_MESSAGE, invocation->session_name, reply.path);
+	invocation_print(invocation, "Session %s destroyed", invocation->session_name);
 	return NULL;
 }
 
@@ -230,9 +231,9 @@ static struct error *start_or_stop(struct invocation *invocation, const void *ar
 		return NULL;
 	}
 	if (!err)
-		invocation_say(invocation, "Tracing %s for session %s",
-			       request.kind == REQUEST_START ? "started" : "stopped",
-			       invocation->session_name);
+		invocation_print(invocation, "Tracing %s for session %s",
+				 request.kind == REQUEST_START ? "started" : "stopped",
+				 invocation->session_name);
 	return err;
 }
 
@@ -259,7 +260,7 @@ static struct error *clear(struct invocation *invocation, const void *unused UNU
 	struct error *err = invocation_ask(
 		invocation, &(struct control_request){ .kind = REQUEST_CLEAR }, NULL);
 	if (!err)
-		invocation_say(invocation, "Session \"%s\" cleared", invocation->session_name);
+		invocation_print(invocation, "Session \"%s\" cleared", invocation->session_name);
 	return err;
 }
 
@@ -277,7 +278,7 @@ struct error *set_session_subcommand(struct invocation *invocation)
 	scoped(control_reply_destroy) struct control_reply reply;
 	if ((err = client_describe_session(*invocation->args, &reply)))
 		return err;
-	invocation_say(invocation, "Session set to %s", *invocation->args);
+	invocation_print(invocation, "Session set to %s", *invocation->args);
 	return current_session_set(*invocation->args);
 }
 
@@ -297,7 +298,7 @@ struct error *regenerate_subcommand(struct invocation *invocation)
 								    REQUEST_DUMP_STATE };
 	if (err || (err = invocation_ask(invocation, &request, NULL)))
 		return err;
-	invocation_say(invocation, "%s successfully regenerated for session %s",
-		       is_clock ? "Metadata" : "State dump", invocation->session_name);
+	invocation_print(invocation, "%s successfully regenerated for session %s",
+			 is_clock ? "Metadata" : "State dump", invocation->session_name);
 	return NULL;
 }

@@ -68,9 +68,9 @@ static struct error *change(struct invocation *invocation, const struct tracker_
 			continue;
 		const char *name = tracked_names[tracked_in_domain(kind, domain)];
 		const char *all = adds ? "every" : "any";
-		invocation_say(invocation, "Session %s %s %s %s.", invocation->session_name,
-			       adds ? "tracks" : "no longer tracks", *list ? name : all,
-			       *list ? list : name);
+		invocation_print(invocation, "Session %s %s %s %s.", invocation->session_name,
+				 adds ? "tracks" : "no longer tracks", *list ? name : all,
+				 *list ? list : name);
 	}
 	return err;
 }

@@ -24,7 +24,7 @@ struct error *add_trigger_subcommand(struct invocation *invocation)
 	    (err = client_add_trigger(&invocation->client,
 				      &(struct trigger_request){ trigger, false }, &name)))
 		return err;
-	invocation_say(invocation, "Added trigger `%s`.", name);
+	invocation_print(invocation, "Added trigger `%s`.", name);
 	return NULL;
 }
 
@@ -38,7 +38,7 @@ struct error *remove_trigger_subcommand(struct invocation *invocation)
 		invocation, &(struct syntax){ 1, .groups = { { options, NULL } } });
 	if (err || !*invocation->args)
 		return err ? err : error_usage("name the trigger");
-	invocation_say(invocation, "Removed trigger `%s`.", *invocation->args);
+	invocation_print(invocation, "Removed trigger `%s`.", *invocation->args);
 	return client_remove_trigger(&invocation->client, *invocation->args);
 }
 
@@ -136,7 +136,7 @@ static struct error *print_notifications(struct control_call *call)
 	text_add(&results.text, call->in.data, call->in.length);
 	struct pollfd fds[] = { { call->fd, POLLIN, 0 }, { results.fd, 0, 0 } };
 	for (results_flush(&results);
-	     !err && !results.code && poll(fds, COUNT_OF(fds), -1) >= 0 && !fds[1].revents;
+	     !err && !results.write_error && poll(fds, COUNT_OF(fds), -1) >= 0 && !fds[1].revents;
 	     results_flush(&results)) {
 		ssize_t got = recv(call->fd, text_reserve(&results.text, READ_SIZE), READ_SIZE, 0);
 		if (got > 0)
@@ -162,6 +162,6 @@ struct error *listen_subcommand(struct invocation *invocation)
 	scoped(control_call_destroy) struct control_call call;
 	if ((err = client_subscribe(&invocation->client, &subscription, &call)))
 		return err;
-	say("listening; press Ctrl-C to stop");
+	print_note("listening; press Ctrl-C to stop");
 	return print_notifications(&call);
 }

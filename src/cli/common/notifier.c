@@ -1,4 +1,4 @@
-#include "cli/common/watching.h"
+#include "cli/common/notifier.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -7,9 +7,9 @@
 #include "cli/common/summary.h"
 #include "cli/common/terminal.h"
 
-static void tell_of_part(const char *path)
+static void announce_part(const char *path)
 {
-	say("wrote %s", path);
+	print_note("wrote %s", path);
 }
 
 static void warn_of_damage(void *argument UNUSED, struct error *damage)
@@ -27,62 +27,62 @@ static struct formulas all_captures(const struct triggers *triggers)
 	return all;
 }
 
-struct error *watching_prepare(struct watching *watching, bool shows_hits)
+struct error *notifier_prepare(struct notifier *notifier, bool shows_hits)
 {
-	struct recorder_options *options = &watching->tracing.recorder;
+	struct recorder_options *options = &notifier->setup.recorder;
 	struct reader *reader = reader_create(warn_of_damage, NULL);
 	options->rules.mode = RECORDER_NOTIFIES;
 	options->output = (struct output_options){ OUTPUT_IN_MEMORY, .reader = reader };
-	for (size_t i = 0; i < watching->triggers.count; i++)
-		if (!watching->triggers.items[i].action_count)
-			error_destroy(trigger_add_action(&watching->triggers.items[i],
+	for (size_t i = 0; i < notifier->triggers.count; i++)
+		if (!notifier->triggers.items[i].action_count)
+			error_destroy(trigger_add_action(&notifier->triggers.items[i],
 							 SYNTAX_RECORD, "notify"));
 
-	struct formulas captures = all_captures(&watching->triggers);
-	struct error *err = tracing_prepare(&watching->tracing, &captures);
+	struct formulas captures = all_captures(&notifier->triggers);
+	struct error *err = recorder_setup_prepare(&notifier->setup, &captures);
 	free(captures.items);
 	// Captures are worked out here, and so is which of several triggers an event is for.
 	options->contexts.set |=
-		triggers_contexts(&watching->triggers) |
-		(watching->triggers.count > 1 ? rules_used_contexts(&options->rules) : 0);
-	if (err || (err = results_open(&watching->results, watching->output)))
+		triggers_contexts(&notifier->triggers) |
+		(notifier->triggers.count > 1 ? rules_used_contexts(&options->rules) : 0);
+	if (err || (err = results_open(&notifier->results, notifier->output)))
 		return err;
-	struct printer printer = { reader, NULL, watching->json, wants_colour(watching->results.fd),
+	struct printer printer = { reader, NULL, notifier->json, wants_colour(notifier->results.fd),
 				   .stacks = { reader,
-					       .keeps_mangling = watching->keeps_mangling } };
-	return dispatcher_create(&(struct dispatcher_options){ &options->rules, &watching->triggers,
+					       .keeps_mangling = notifier->keeps_mangling } };
+	return dispatcher_create(&(struct dispatcher_options){ &options->rules, &notifier->triggers,
 							       reader, printer,
-							       &watching->results.text, shows_hits,
-							       .on_part = tell_of_part },
-				 &watching->dispatcher);
+							       &notifier->results.text, shows_hits,
+							       .on_part = announce_part },
+				 &notifier->dispatcher);
 }
 
-void watching_destroy(struct watching *watching)
+void notifier_destroy(struct notifier *notifier)
 {
-	dispatcher_destroy(watching->dispatcher);
-	triggers_destroy(&watching->triggers);
-	tracing_destroy(&watching->tracing);
+	dispatcher_destroy(notifier->dispatcher);
+	triggers_destroy(&notifier->triggers);
+	recorder_setup_destroy(&notifier->setup);
 }
 
-uint64_t watching_work(struct watching *watching, const struct recorder *notifying,
+uint64_t notifier_work(struct notifier *notifier, const struct recorder *notifying,
 		       struct recorder *recording)
 {
-	uint64_t next = dispatcher_work(watching->dispatcher, notifying, recording);
-	results_write_without_blocking(&watching->results);
-	return watching->results.text.length ? MIN(next, clock_ns(CLOCK_MONOTONIC) + NS_PER_MS) :
+	uint64_t next = dispatcher_work(notifier->dispatcher, notifying, recording);
+	results_write_without_blocking(&notifier->results);
+	return notifier->results.text.length ? MIN(next, clock_ns(CLOCK_MONOTONIC) + NS_PER_MS) :
 					       next;
 }
 
 /* Waits for a slow reader, unless the user has asked to stop. Gives the lines that it left. */
-static uint64_t write_rest(struct results *results, struct foreground *run)
+static uint64_t write_remaining(struct results *results, struct foreground *run)
 {
-	uint64_t progressed = clock_ns(CLOCK_MONOTONIC), lines = 0;
+	uint64_t last_progress = clock_ns(CLOCK_MONOTONIC), lines = 0;
 	while (results->text.length &&
-	       (!run->stop_signal || clock_ns(CLOCK_MONOTONIC) < progressed + NS_PER_S)) {
+	       (!run->stop_signal || clock_ns(CLOCK_MONOTONIC) < last_progress + NS_PER_S)) {
 		size_t before = results->text.length;
 		results_write_without_blocking(results);
 		if (results->text.length < before)
-			progressed = clock_ns(CLOCK_MONOTONIC);
+			last_progress = clock_ns(CLOCK_MONOTONIC);
 		else
 			foreground_wait(run, clock_ns(CLOCK_MONOTONIC) + NS_PER_MS);
 	}
@@ -91,24 +91,24 @@ static uint64_t write_rest(struct results *results, struct foreground *run)
 	return lines;
 }
 
-struct error *watching_finish(struct watching *watching, struct foreground *run, size_t index,
+struct error *notifier_finish(struct notifier *notifier, struct foreground *run, size_t index,
 			      struct recorder_outcome *ret)
 {
 	struct error *err = foreground_finish_recorder(run, index, ret);
-	dispatcher_finish(watching->dispatcher, index ? run->recorders[0] : NULL);
-	uint64_t unwritten = write_rest(&watching->results, run);
-	bool is_heard = !watching->results.code;
-	error_keep_first(&err, results_close(&watching->results));
-	if (!is_heard && !index)
+	dispatcher_finish(notifier->dispatcher, index ? run->recorders[0] : NULL);
+	uint64_t unwritten = write_remaining(&notifier->results, run);
+	bool output_is_open = !notifier->results.write_error;
+	error_keep_first(&err, results_close(&notifier->results));
+	if (!output_is_open && !index)
 		return err;
 
-	struct formulas captures = all_captures(&watching->triggers);
-	summary_review(&watching->tracing.recorder, ret, watching->tracing.recorder.output.reader,
-		       &captures, index ? "no trigger fired" : "nothing was seen");
+	struct formulas captures = all_captures(&notifier->triggers);
+	check_after_run(&notifier->setup.recorder, ret, notifier->setup.recorder.output.reader,
+			&captures, index ? "no trigger fired" : "nothing was seen");
 	free(captures.items);
-	summary_print_losses(&watching->tracing.recorder, &ret->totals,
+	summary_print_losses(&notifier->setup.recorder, &ret->totals,
 			     index ? "notification" : "event");
-	struct dispatcher_totals totals = dispatcher_totals(watching->dispatcher);
+	struct dispatcher_totals totals = dispatcher_totals(notifier->dispatcher);
 	ret->has_gaps |= totals.not_printed || unwritten;
 	if (totals.not_printed || unwritten)
 		warn(error_new("%s line%s dropped, since the output was not read in time",

@@ -1,4 +1,4 @@
-#include "cli/common/tracing.h"
+#include "cli/common/recorder_setup.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -33,7 +33,7 @@ static struct error *set_buffer_size(void *target, const char *value)
 	return err;
 }
 
-#define AT(member) .offset = offsetof(struct tracing, member)
+#define AT(member) .offset = offsetof(struct recorder_setup, member)
 
 const struct option scope_options[] = {
 	{ 'p', "pid", "PID[,PID]", option_pids, AT(recorder.scope.pids) },
@@ -54,21 +54,21 @@ const struct option buffer_options[] = {
 	{ 0 },
 };
 
-struct error *tracing_choose_scope(struct tracing *tracing, char **operands)
+struct error *recorder_setup_choose_scope(struct recorder_setup *setup, char **operands)
 {
-	struct scope_options *scope = &tracing->recorder.scope;
+	struct scope_options *scope = &setup->recorder.scope;
 	scope->command = *operands ? operands : NULL;
-	if ((scope->pids.count > 0) + (scope->cgroup != NULL) + tracing->all > 1)
+	if ((scope->pids.count > 0) + (scope->cgroup != NULL) + setup->all > 1)
 		return error_usage("give only one of -p, --cgroup and -a");
 	scope->kind = scope->pids.count ? SCOPE_PIDS :
 		      scope->cgroup	? SCOPE_CGROUP :
-		      tracing->all	? SCOPE_ALL :
+		      setup->all	? SCOPE_ALL :
 		      scope->command	? SCOPE_COMMAND :
 					  SCOPE_NONE;
 	if (scope->kind == SCOPE_NONE)
 		return error_usage("nothing to trace; give -- COMMAND, -p PID, --cgroup PATH or "
 				   "-a");
-	if (tracing->recorder.block_ns == UINT64_MAX && scope->command &&
+	if (setup->recorder.block_ns == UINT64_MAX && scope->command &&
 	    isdigit((unsigned char)**operands) && scope->command[1] &&
 	    strcmp(scope->command[1], "--") == 0)
 		return error_usage("a timeout is joined to its option: --block=%s", *operands);
@@ -77,46 +77,46 @@ struct error *tracing_choose_scope(struct tracing *tracing, char **operands)
 	if (scope->preload.preloads && scope->kind != SCOPE_COMMAND)
 		return error_usage("--preload is for the COMMAND that is traced; to trace one "
 				   "later, start it with 'weft run --preload'");
-	if (tracing->recorder.block_ns && scope->kind != SCOPE_COMMAND)
+	if (setup->recorder.block_ns && scope->kind != SCOPE_COMMAND)
 		return error_usage("--block would stall processes that weft did not start; use it "
 				   "with -- COMMAND alone");
 	return NULL;
 }
 
-bool names_command(char **args)
+bool args_have_command(char **args)
 {
 	while (*args && strcmp(*args, "--") != 0)
 		args++;
 	return *args && args[1];
 }
 
-struct error *tracing_prepare(struct tracing *tracing, const struct formulas *captures)
+struct error *recorder_setup_prepare(struct recorder_setup *setup, const struct formulas *captures)
 {
-	struct recorder_options *options = &tracing->recorder;
+	struct recorder_options *options = &setup->recorder;
 	const struct scope_options *scope = &options->scope;
-	options->contexts = rules_merge_contexts(&options->rules, &tracing->contexts);
+	options->contexts = rules_merge_contexts(&options->rules, &setup->contexts);
 	struct error *err = NULL;
 	if (rules_trace_kernel(&options->rules)) {
 		struct catalog_request request = { &options->rules, DEPTH_ADDRESSES, &scope->pids,
 						   scope->command && scope->kind == SCOPE_COMMAND ?
 							   *scope->command :
 							   NULL };
-		options->kernel = &tracing->catalog;
+		options->kernel = &setup->catalog;
 		err = kernel_catalog_init(options->kernel, &request);
 		err = err ? err : kernel_catalog_finalise(options->kernel, warn);
 	}
-	if (!err && !(err = summary_foresee(options, captures)))
+	if (!err && !(err = check_before_run(options, captures)))
 		advise_on_spelling(&options->rules);
 	return err;
 }
 
-void tracing_destroy(struct tracing *tracing)
+void recorder_setup_destroy(struct recorder_setup *setup)
 {
-	if (tracing->recorder.kernel)
-		kernel_catalog_destroy(&tracing->catalog);
-	if (tracing->recorder.output.reader)
-		reader_destroy(tracing->recorder.output.reader);
-	rules_destroy(&tracing->recorder.rules);
+	if (setup->recorder.kernel)
+		kernel_catalog_destroy(&setup->catalog);
+	if (setup->recorder.output.reader)
+		reader_destroy(setup->recorder.output.reader);
+	rules_destroy(&setup->recorder.rules);
 }
 
 void scope_options_destroy(struct scope_options *scope)
@@ -125,7 +125,7 @@ void scope_options_destroy(struct scope_options *scope)
 	free(scope->cpus.items);
 }
 
-int tracing_fail(struct error *err, bool has_command, const struct foreground *run)
+int fail_with_command(struct error *err, bool has_command, const struct foreground *run)
 {
 	int status = fail(err);
 	if (run && run->has_failed && run->command.status)
@@ -133,12 +133,12 @@ int tracing_fail(struct error *err, bool has_command, const struct foreground *r
 	return has_command ? EXIT_WEFT_FAILED : status;
 }
 
-struct error *tracing_check_strictly(const struct tracing *tracing,
-				     const struct recorder_outcome *outcome, int status)
+struct error *recorder_setup_check_strict(const struct recorder_setup *setup,
+					  const struct recorder_outcome *outcome, int status)
 {
 	const struct totals *totals = &outcome->totals;
-	if (!tracing->strict || !(totals->all_lost || totals->truncated || totals->unreadable ||
-				  totals->stacks || totals->unnamed || outcome->has_gaps))
+	if (!setup->strict || !(totals->all_lost || totals->truncated || totals->unreadable ||
+				totals->stacks || totals->unnamed || outcome->has_gaps))
 		return NULL;
 	struct error *err = error_new("the trace is not complete, and --strict was given");
 	if (status)
@@ -146,13 +146,14 @@ struct error *tracing_check_strictly(const struct tracing *tracing,
 	return err;
 }
 
-void tracing_tell_of_detaching(const struct foreground *run)
+void note_slow_detach(const struct foreground *run)
 {
 	size_t slow_hooks = 0;
 	for (size_t i = 0; i < COMMAND_RECORDERS_MAX && run->recorders[i]; i++)
 		slow_hooks += recorder_count_slow_hooks(run->recorders[i]);
 	if (slow_hooks >= 40)
-		say("the trace is complete; detaching from %s hooks may take the kernel up to %zu "
-		    "s",
-		    count_format(slow_hooks).text, slow_hooks / 8);
+		print_note("the trace is complete; detaching from %s hooks may take the kernel up "
+			   "to %zu "
+			   "s",
+			   count_format(slow_hooks).text, slow_hooks / 8);
 }

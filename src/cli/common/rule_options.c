@@ -1,4 +1,4 @@
-#include "cli/common/options.h"
+#include "cli/common/rule_options.h"
 
 #include "base/units.h"
 #include "rule/rule.h"

@@ -2,12 +2,12 @@
  */
 #pragma once
 
+#include "cli/common/recorder_setup.h"
 #include "cli/common/results.h"
-#include "cli/common/tracing.h"
 #include "trigger/dispatcher.h"
 
-struct watching {
-	struct tracing tracing;
+struct notifier {
+	struct recorder_setup setup;
 	struct triggers triggers;
 	const char *output;
 	bool json;
@@ -19,13 +19,13 @@ struct watching {
 
 /* Once the rules, the triggers and the scope are known. It must be destroyed after a failure too.
  */
-struct error *watching_prepare(struct watching *watching, bool shows_hits);
-void watching_destroy(struct watching *watching);
+struct error *notifier_prepare(struct notifier *notifier, bool shows_hits);
+void notifier_destroy(struct notifier *notifier);
 
 /* As dispatcher_work(), and writes out what that says. */
-uint64_t watching_work(struct watching *watching, const struct recorder *notifying,
+uint64_t notifier_work(struct notifier *notifier, const struct recorder *notifying,
 		       struct recorder *recording);
 
 /* Takes the last events of the run's session with that index, which has stopped, and sums up. */
-struct error *watching_finish(struct watching *watching, struct foreground *run, size_t index,
+struct error *notifier_finish(struct notifier *notifier, struct foreground *run, size_t index,
 			      struct recorder_outcome *ret);

@@ -1,4 +1,4 @@
-#include "cli/common/read_traces.h"
+#include "cli/common/trace_input.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -19,9 +19,9 @@ static struct error *set_time_bound(void *time_bound, const char *value)
 	return time_bound_parse(value, time_bound);
 }
 
-#define AT(member) .offset = offsetof(struct read_request, member)
+#define AT(member) .offset = offsetof(struct trace_input, member)
 
-const struct option reading_options[] = {
+const struct option trace_input_options[] = {
 	{ 'p', "pid", "PID[,PID]", option_pids, AT(query.pids) },
 	{ 0, "begin", "TIME", set_time_bound, AT(query.begin) },
 	{ 0, "end", "TIME", set_time_bound, AT(query.end) },
@@ -33,18 +33,18 @@ const struct option reading_options[] = {
 
 static void show_progress(void *argument, double share)
 {
-	struct read_request *request = argument;
+	struct trace_input *input = argument;
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
-	if (now < request->progress_due)
+	if (now < input->progress_due)
 		return;
-	request->progress_due = now + PROGRESS_PERIOD;
+	input->progress_due = now + PROGRESS_PERIOD;
 	progress_show_here("weft: reading, %.0f%%", 100 * share);
 }
 
 static void note_damage(void *argument, struct error *damage)
 {
-	struct read_request *request = argument;
-	if (++request->damage_count <= DAMAGE_WARNINGS_MAX)
+	struct trace_input *input = argument;
+	if (++input->damage_count <= DAMAGE_WARNINGS_MAX)
 		warn(damage);
 	else
 		error_destroy(damage);
@@ -67,12 +67,12 @@ static struct error *find_session_trace(const char *session, char **ret)
 	return NULL;
 }
 
-struct error *reading_find_traces(const struct read_request *request, char **operands,
-				  struct strings *ret)
+struct error *trace_input_find(const struct trace_input *input, char **operands,
+			       struct strings *ret)
 {
 	*ret = (struct strings){ 0 };
-	if (request->trace)
-		strings_add(ret, request->trace);
+	if (input->trace)
+		strings_add(ret, input->trace);
 	for (char **operand = operands; *operand; operand++) {
 		bool is_session = access(*operand, F_OK) < 0 &&
 				  endpoint_state_of(*operand) == ENDPOINT_ALIVE;
@@ -91,12 +91,12 @@ struct error *reading_find_traces(const struct read_request *request, char **ope
 	if (err)
 		return err;
 	if (path)
-		say("reading session %s, in %s", current, path);
+		print_note("reading session %s, in %s", current, path);
 	else if (current && endpoint_state_of(current) == ENDPOINT_ALIVE)
 		return error_new("session '%s' has written no trace yet; name another trace",
 				 current);
 	else if ((path = recording_find_newest()))
-		say("reading %s", path);
+		print_note("reading %s", path);
 	else
 		return error_new("there is no trace in this directory; name one, or make one with "
 				 "'weft record'");
@@ -104,57 +104,56 @@ struct error *reading_find_traces(const struct read_request *request, char **ope
 	return NULL;
 }
 
-struct error *reading_open(struct read_request *request, char **operands)
+struct error *trace_input_open(struct trace_input *input, char **operands)
 {
-	if (request->custom_pairs.key && !request->custom_pairs.count)
+	if (input->custom_pairs.key && !input->custom_pairs.count)
 		return error_usage("--key belongs to a --pair");
 	scoped(strings_destroy) struct strings paths;
-	struct error *missing = reading_find_traces(request, operands, &paths);
-	return reading_open_paths(request, &paths, missing);
+	struct error *find_error = trace_input_find(input, operands, &paths);
+	return trace_input_open_paths(input, &paths, find_error);
 }
 
-struct error *reading_open_paths(struct read_request *request, const struct strings *paths,
-				 struct error *missing)
+struct error *trace_input_open_paths(struct trace_input *input, const struct strings *paths,
+				     struct error *find_error)
 {
-	request->reader = reader_create(note_damage, request);
-	request->progress_due = clock_ns(CLOCK_MONOTONIC) + PROGRESS_PERIOD;
-	reader_show_progress(request->reader, show_progress);
-	struct error *err = missing;
+	input->reader = reader_create(note_damage, input);
+	input->progress_due = clock_ns(CLOCK_MONOTONIC) + PROGRESS_PERIOD;
+	reader_show_progress(input->reader, show_progress);
+	struct error *err = find_error;
 	for (size_t i = 0; i < paths->count && !err; i++)
-		err = reader_add(request->reader, paths->items[i]);
+		err = reader_add(input->reader, paths->items[i]);
 	size_t count;
-	const struct event_type *const *types = reader_types(request->reader, &count);
+	const struct event_type *const *types = reader_types(input->reader, &count);
 	// A mistake in a rule is told first, even if there is no trace.
-	struct error *fault = rules_resolve_printed(&request->query.rules, types, count);
-	if (fault)
+	struct error *rule_error = rules_resolve_printed(&input->query.rules, types, count);
+	if (rule_error)
 		error_destroy(err);
-	if (fault || err || !paths->items)
-		return fault ? fault : err;
-	request->title = paths->count > 1 ?
-				 xasprintf("%s and %zu more", *paths->items, paths->count - 1) :
-				 xstrdup(*paths->items);
-	advise_on_patterns(&request->query.rules, types, count);
-	advise_on_kernel_patterns(&request->query.rules, types, count);
-	advise_on_exclusions(&request->query.rules, types, count);
-	if (reader_is_unfinished(request->reader))
+	if (rule_error || err || !paths->items)
+		return rule_error ? rule_error : err;
+	input->title = paths->count > 1 ?
+			       xasprintf("%s and %zu more", *paths->items, paths->count - 1) :
+			       xstrdup(*paths->items);
+	advise_on_patterns(&input->query.rules, types, count);
+	advise_on_kernel_patterns(&input->query.rules, types, count);
+	advise_on_exclusions(&input->query.rules, types, count);
+	if (reader_is_unfinished(input->reader))
 		warn(error_new("a recorder is still running or was killed, so its own trace may "
 			       "lack the last events and losses; after a kill, a trace from 'weft "
 			       "recover' has those"));
-	if ((err = custom_pairs_check(&request->custom_pairs, types, count)))
+	if ((err = custom_pairs_check(&input->custom_pairs, types, count)))
 		return err;
-	return custom_pairs_check_filters(&request->custom_pairs, &request->query.rules, types,
-					  count);
+	return custom_pairs_check_filters(&input->custom_pairs, &input->query.rules, types, count);
 }
 
-struct error *reading_open_results(const struct read_request *request, const char *path,
-				   struct results *ret)
+struct error *trace_input_open_results(const struct trace_input *input, const char *path,
+				       struct results *ret)
 {
-	if (path && reader_has_directory_of(request->reader, path))
+	if (path && reader_has_directory_of(input->reader, path))
 		return error_usage("writing '%s' would spoil the trace", path);
 	return results_open(ret, path);
 }
 
-struct error *reading_review(const struct read_request *request, const struct query *query)
+struct error *trace_input_check_query(const struct trace_input *input, const struct query *query)
 {
 	uint64_t missed = trace_filter_missed_contexts(query->trace_filter);
 	if (trace_filter_has_failed(query->trace_filter))
@@ -164,29 +163,29 @@ struct error *reading_review(const struct read_request *request, const struct qu
 	if (missed && query->has_events)
 		warn(error_new("the trace does not have $ctx.%s; record it with -t",
 			       context_table[contexts_take(&missed)].name));
-	else if (!query->has_events && !request->damage_count)
-		say("the trace has no events");
+	else if (!query->has_events && !input->damage_count)
+		print_note("the trace has no events");
 	else if (!query->has_passed && query->has_events)
-		say("no event in the trace passes these options");
+		print_note("no event in the trace passes these options");
 	return NULL;
 }
 
-int reading_end(struct read_request *request, struct error *err)
+int trace_input_close(struct trace_input *input, struct error *err)
 {
-	if (request->reader)
-		reader_destroy(request->reader);
-	rules_destroy(&request->query.rules);
-	free(request->query.pids.items);
-	for (size_t i = 0; i < request->custom_pairs.count; i++) {
-		free(request->custom_pairs.items[i].start);
-		free(request->custom_pairs.items[i].end);
+	if (input->reader)
+		reader_destroy(input->reader);
+	rules_destroy(&input->query.rules);
+	free(input->query.pids.items);
+	for (size_t i = 0; i < input->custom_pairs.count; i++) {
+		free(input->custom_pairs.items[i].start);
+		free(input->custom_pairs.items[i].end);
 	}
-	free(request->custom_pairs.items);
-	free(request->title);
+	free(input->custom_pairs.items);
+	free(input->title);
 	progress_end();
-	if (!err && request->damage_count)
+	if (!err && input->damage_count)
 		err = error_new("the trace is damaged in %u place%s; all that was intact has been "
 				"read",
-				request->damage_count, plural(request->damage_count));
+				input->damage_count, plural(input->damage_count));
 	return err ? fail(err) : EXIT_SUCCESS;
 }

@@ -3,11 +3,11 @@
 
 #include "analysis/common/type_info.h"
 #include "analysis/query/query.h"
-#include "cli/common/options.h"
 #include "cli/common/pair_options.h"
 #include "cli/common/results.h"
+#include "cli/common/rule_options.h"
 
-struct read_request {
+struct trace_input {
 	struct query_options query;
 	struct custom_pairs custom_pairs;
 	const char *trace;
@@ -20,28 +20,28 @@ struct read_request {
 	uint64_t progress_due;
 };
 
-#define READ_REQUEST_INIT                                                                     \
+#define TRACE_INPUT_INIT                                                                      \
 	{                                                                                     \
 		.query.rules = {.common.level_max = LEVEL_LAST, .takes_printed_names = true } \
 	}
 
-extern const struct option reading_options[];
+extern const struct option trace_input_options[];
 
 /* The directories or sessions that were named, or else the current session, or else the newest
  * trace here. */
-struct error *reading_find_traces(const struct read_request *request, char **operands,
-				  struct strings *ret);
+struct error *trace_input_find(const struct trace_input *input, char **operands,
+			       struct strings *ret);
 /* Opens those, and checks the rules against them. */
-struct error *reading_open(struct read_request *request, char **operands);
-/* The same after reading_find_traces(), whose error it takes. */
-struct error *reading_open_paths(struct read_request *request, const struct strings *paths,
-				 struct error *missing);
+struct error *trace_input_open(struct trace_input *input, char **operands);
+/* The same after trace_input_find(), whose error it takes. */
+struct error *trace_input_open_paths(struct trace_input *input, const struct strings *paths,
+				     struct error *find_error);
 /* A NULL path is standard output. */
-struct error *reading_open_results(const struct read_request *request, const char *path,
-				   struct results *ret);
+struct error *trace_input_open_results(const struct trace_input *input, const char *path,
+				       struct results *ret);
 
 /* Says why a query gave less than was meant. */
-struct error *reading_review(const struct read_request *request, const struct query *query);
+struct error *trace_input_check_query(const struct trace_input *input, const struct query *query);
 
 /* Takes the command's error, and gives its exit status. */
-int reading_end(struct read_request *request, struct error *err);
+int trace_input_close(struct trace_input *input, struct error *err);
