@@ -1,4 +1,7 @@
-/* The commands. Each takes the arguments after its name, and gives the exit status. */
+/*
+ * Weft's own commands, each of which is in the file of its name. Each function takes the
+ * NULL-terminated arguments after the command's name, and returns the exit status.
+ */
 #pragma once
 
 int record_run(char **args);

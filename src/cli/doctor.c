@@ -8,8 +8,8 @@
 #include "base/document.h"
 #include "base/memory.h"
 #include "cli/commands.h"
-#include "cli/common/rule_options.h"
 #include "cli/common/results.h"
+#include "cli/common/rule_options.h"
 #include "cli/common/terminal.h"
 #include "kernel/attach/extra_contexts.h"
 #include "kernel/attach/tracefs.h"
@@ -58,7 +58,8 @@ static void print_check(struct doctor *doctor, const char *name, enum check_stat
 	document_close(&document);
 }
 
-/* Prints a feature as missing because of `err`, which it destroys, or else as ok. Returns `!err`.
+/*
+ * Prints a feature as missing because of `err`, which it destroys, or else as ok. Returns `!err`.
  */
 static bool print_outcome(struct doctor *doctor, const char *name, struct error *err,
 			  const char *detail_if_ok)
@@ -80,8 +81,8 @@ static void check_run_directory(struct doctor *doctor)
 		print_outcome(doctor, "applications",
 			      error_advise(error_os(user_fd < 0 ? -user_fd : errno,
 						    "cannot use the run directory '%s'", path),
-					   "set " RUNDIR_VARIABLE " to another, for applications "
-					   "too"),
+					   "set " RUNDIR_VARIABLE " to another directory, both for "
+					   "weft and for the applications"),
 			      NULL);
 		return;
 	}
@@ -91,9 +92,8 @@ static void check_run_directory(struct doctor *doctor)
 					     geteuid() ? "this user's" : "every user's", path,
 					     size_format(free_bytes).text,
 					     is_tight ? "; buffers will be small, "
-							"unless " RUNDIR_VARIABLE " names a "
-							"roomier "
-							"directory" :
+							"unless " RUNDIR_VARIABLE
+							" names a directory with more space" :
 							"");
 	print_check(doctor, "applications", is_tight ? CHECK_LIMITED : CHECK_OK, detail);
 }
@@ -182,8 +182,7 @@ static void check_kernel(struct doctor *doctor)
 			      "usdt:FILE:PROVIDER:NAME");
 	else
 		print_check(doctor, "uprobes", CHECK_LIMITED,
-			    "they work, but many are slow to stop; Linux 6.10 has links that are "
-			    "not");
+			    "they work, but detaching many of them is slow before Linux 6.10");
 }
 
 static void check_lttng(struct doctor *doctor)
@@ -210,7 +209,7 @@ int doctor_run(char **args)
 	const struct option_group groups[] = { { doctor_options, &doctor }, { 0 } };
 	struct error *err = options_parse(&(struct usage){ "doctor", groups, false }, args);
 	if (!err && *args)
-		err = error_usage("doctor takes no operand, such as '%s'", *args);
+		err = error_usage("doctor takes no operand, but got '%s'", *args);
 	if (err || (err = results_open(&doctor.results, doctor.output)))
 		return fail(err);
 	check_run_directory(&doctor);

@@ -1,3 +1,4 @@
+/* `weft events`, which lists the events that can be traced. */
 #include <stdlib.h>
 
 #include "cli/commands.h"
@@ -26,6 +27,7 @@ int events_run(char **args)
 					       { probe_options, &request.rules },
 					       { 0 } };
 	struct error *err = options_parse(&(struct usage){ "events", groups, false }, args);
+	// The first operand is a selector if it looks like one, and otherwise a FILE.
 	if (!err && *args &&
 	    (probe_prefix_length(*args) || probe_is_definition(*args) ||
 	     (strpbrk(*args, ":*") && !strchr(*args, '/'))))

@@ -51,7 +51,8 @@ static struct error *parse_weight(struct export_request *request)
 	struct error *err = formulas_add(&request->weights, request->weight);
 	if (err)
 		return error_context(err, "--weight");
-	// A filter at the exit makes each pair one event, with the fields of both halves.
+	// A filter at the exit makes each pair one event, with the fields of both its entry and its
+	// exit.
 	struct expr expr = filter_expr(&request->weights.items->parsed);
 	struct rules *rules = &request->input.query.rules;
 	for (size_t i = 0; expr_needs_exit(&expr) && i < rules->count && !err; i++)

@@ -20,7 +20,9 @@ static struct csv csv_for(const struct trace_input *input, const struct reader *
 						      .keeps_mangling = input->keeps_mangling } } };
 }
 
-/* Opened each time, since there may be more tables than we have descriptors. It empties the text.
+/*
+ * Appends `text` to a file in `directory`, and empties `text`. The file is opened for each call,
+ * because there may be more tables than file descriptors.
  */
 static struct error *append(const struct directory *directory, const char *name, const char *suffix,
 			    struct text *text)
@@ -48,12 +50,13 @@ static struct error *write_tables(const struct trace_input *input, struct query 
 	csv_print_script(&script, &csv);
 	if (!err && !(err = append(&directory, IMPORT_SCRIPT, "", &script)))
 		print_note("wrote %zu table%s in %s; " IMPORT_SCRIPT " there loads them into "
-								     "SQLite",
+			   "SQLite",
 			   csv.table_count, plural(csv.table_count), directory.path);
 	error_keep_first(&err, directory_give_to_sudo_user(&directory));
 	return err;
 }
 
+/* Reads ahead in a second reader, so that nothing is written if the events need several tables. */
 static struct error *check_one_table(const struct trace_input *input)
 {
 	struct reader *reader = reader_reopen(input->reader);

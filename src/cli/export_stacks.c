@@ -1,3 +1,4 @@
+/* `weft export --to folded` and `--to flamegraph`, which both add up the weights of call stacks. */
 #include <stdlib.h>
 
 #include "analysis/format/flamegraph.h"
@@ -52,7 +53,7 @@ static struct error *export_stacks(const struct export_request *request, struct 
 			       plural(profile.missed_switch_ins)));
 	if (profile.unweighted && !options.is_off_cpu)
 		warn(error_new("%s of %s stacks are left out, since '%s' is unavailable or "
-			       "negative there",
+			       "negative in their events",
 			       count_format(profile.unweighted).text,
 			       count_format(profile.stacks).text, request->weight));
 

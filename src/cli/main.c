@@ -1,3 +1,4 @@
+/* The program's entry point, which parses the options before the command's name and runs it. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -41,13 +42,14 @@ static void print_help(FILE *out)
 	fputs("\n\nA first trace:\n"
 	      "  weft record -o trace -- ./program\n"
 	      "  weft view trace\n\n"
-	      "With its system calls and the scheduler:\n"
+	      "To add the program's system calls and the scheduler's events:\n"
 	      "  sudo weft record -k -- ./program\n"
 	      "  weft report\n\n"
 	      "'weft COMMAND --help' lists a command's options, and 'man weft' has more.\n",
 	      out);
 }
 
+/* Returns whether `word` is `command`, with or without "--" before it, or is `letter`. */
 static bool is_spelling_of(const char *word, const char *command, const char *letter)
 {
 	return strcmp(word, command) == 0 || strcmp(word, letter) == 0 ||
@@ -63,7 +65,7 @@ static struct error *list_commands(void *unused UNUSED, const char *value UNUSED
 	exit(EXIT_SUCCESS);
 }
 
-/* The options that lttng takes ahead of its command. */
+/* The options that lttng takes before the name of a command. */
 static const struct option general_options[] = {
 	{ 'q', "quiet", NULL, .apply = option_flag },
 	{ 0, "list-commands", NULL, .apply = list_commands },
@@ -72,7 +74,9 @@ static const struct option general_options[] = {
 	{ 'g', "group", "GROUP", .apply = option_ignore },
 	{ 0, "sessiond-path", "PATH", .apply = option_ignore },
 	{ 0, "relayd-path", "PATH", .apply = option_ignore },
-	{ 'm', "mi", "FORMAT", .refusal = "list, status, list-triggers and show-maps take --json" },
+	{ 'm', "mi", "FORMAT",
+	  .refusal = "for output that a program reads, give --json to list, status, list-triggers "
+		     "or show-maps" },
 	{ 0 },
 };
 

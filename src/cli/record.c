@@ -1,3 +1,7 @@
+/*
+ * `weft record`, which writes events to a trace. With --on it runs a second recorder on the same
+ * scope, whose events fire the triggers.
+ */
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -49,7 +53,9 @@ static struct error *start_trigger(void *argument, const char *value)
 	return rules_add_trigger(&request->setup.recorder.rules, value);
 }
 
-/* The one that the latest rule is, or NULL. */
+/*
+ * Returns the trigger that the latest --on began, or NULL if there is none or a rule has followed.
+ */
 static struct trigger *latest_trigger(struct request *request)
 {
 	const struct rules *rules = &request->setup.recorder.rules;
@@ -61,7 +67,7 @@ static struct trigger *latest_trigger(struct request *request)
 
 static struct error *refuse_without_trigger(const char *option)
 {
-	return error_usage("%s is for a trigger; give it after one's --on", option);
+	return error_usage("%s is for a trigger; give it after the trigger's --on", option);
 }
 
 static struct error *add_capture(void *request, const char *value)
@@ -117,10 +123,10 @@ static struct error *choose_output_form(struct request *request)
 	struct recorder_options *options = &request->setup.recorder;
 	const struct triggers *triggers = &request->notifier.triggers;
 	if (!request->snapshot && triggers_have_action(triggers, ACTION_SNAPSHOT))
-		return error_usage("the action snapshot needs --snapshot");
+		return error_usage("the action 'snapshot' needs --snapshot");
 	if (request->snapshot && triggers_have_action(triggers, ACTION_ROTATE))
 		return error_usage("with --snapshot there is nothing to rotate; use the action "
-				   "snapshot");
+				   "'snapshot'");
 	if (request->snapshot && options->block_ns)
 		return error_usage("with --snapshot no buffer is ever full, so leave out --block");
 	options->output.form = request->snapshot ? OUTPUT_SNAPSHOTS :
@@ -180,7 +186,7 @@ static void record_until_done(struct request *request, struct foreground *run)
 		next = notifier->dispatcher ?
 			       notifier_work(notifier, run->recorders[1], run->recorders[0]) :
 			       UINT64_MAX;
-		// A command is never ended for that.
+		// A trigger's final stop ends the run, unless that would end a COMMAND too.
 		if (notifier->dispatcher && dispatcher_totals(notifier->dispatcher).is_stopped &&
 		    !request->setup.recorder.scope.command && next == UINT64_MAX)
 			break;
@@ -198,7 +204,7 @@ static void record_until_done(struct request *request, struct foreground *run)
 	progress_end();
 }
 
-/* A status of -1 is a failure that has been told of. */
+/* Sets `*status` to the exit status, or to -1 after a write failure that has been reported. */
 static struct error *record(struct request *request, struct foreground *run, int *status)
 {
 	const struct recorder_options *options = &request->setup.recorder;

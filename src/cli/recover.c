@@ -1,3 +1,4 @@
+/* `weft recover`, which lists, saves or discards the buffers that killed recorders have left. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -24,7 +25,7 @@ static const struct option recover_options[] = {
 	{ 0 },
 };
 
-/* How many wills, from this one on, are one recorder's. */
+/* Returns how many manifests, from the index `first` on, belong to the same killed process. */
 static size_t count_of_same_process(const struct manifests *manifests, size_t first)
 {
 	size_t end = first;
@@ -85,6 +86,7 @@ static struct error *list(const struct manifests *manifests, bool json)
 	return results_close(&results);
 }
 
+/* Finds the first manifest of the killed recorder that has this name or pid. NULL matches any. */
 static struct error *find_recorder(const struct manifests *manifests, const char *name, size_t *ret)
 {
 	size_t found = 0;
@@ -130,11 +132,11 @@ static struct error *run(const struct recover_request *request, const struct man
 		print_note("the recording ended at %s; later events were neither recorded nor "
 			   "counted",
 			   format_local_time(recovered.ended).text);
-		print_note("its recorder was last at work at %s",
+		print_note("the recorder was last known to be running at %s",
 			   format_local_time(last_alive(manifest)).text);
 	}
 	if (recovered.continues_trace)
-		print_note("the recovered events go on from those in %s", manifest->path);
+		print_note("the recovered events follow those in %s", manifest->path);
 	if (!err && endpoint_state_of(manifest->name) == ENDPOINT_DEAD)
 		err = client_remove_dead_session(manifest->name);
 	free(recovered.path);

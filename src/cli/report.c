@@ -1,3 +1,4 @@
+/* `weft report`, which summarises traces as text, as JSON or as a web page. */
 #include <stdlib.h>
 
 #include "analysis/report/report.h"

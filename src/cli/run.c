@@ -1,3 +1,4 @@
+/* `weft run`, which executes a program with weft's compatibility libraries, and records nothing. */
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>

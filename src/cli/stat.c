@@ -1,3 +1,4 @@
+/* `weft stat`, which counts events where they happen, and prints tables of the counts. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -18,12 +19,12 @@ struct request {
 	bool groupings[GROUP_SOCKET + 1];
 	enum cpu_grouping grouping;
 	uint64_t interval;
-	int64_t repeats; /* or -1 */
+	int64_t repeats; /* the value of --repeat, or -1 without that option */
 	const char *output;
 	bool json;
 
 	struct results results;
-	size_t drawn_lines; /* that the next table takes the place of */
+	size_t drawn_lines; /* the height of the table on the terminal, which the next replaces */
 };
 
 static struct error *set_formula(struct count_spec *counting, int index, const char *option,
@@ -149,7 +150,10 @@ static void read_counts(struct request *request, struct foreground *run, struct 
 	perf_counts_read(&request->counters, ret);
 }
 
-/* On a terminal, in the place of the last, and with is_final at its whole length. */
+/*
+ * Prints a table of `counts`. On a terminal it replaces the previous table, and is truncated to fit
+ * the screen unless `is_final` is true.
+ */
 static void show(struct request *request, const struct counts *counts, const char *heading,
 		 const struct count_interval *interval, bool is_final)
 {
@@ -167,7 +171,10 @@ static void show(struct request *request, const struct counts *counts, const cha
 	results_flush(&request->results);
 }
 
-/* Since the earlier reading, which becomes this one. */
+/*
+ * Prints what was counted between `earlier`, which was read at the time `*last`, and `now`. It then
+ * moves `now` into `earlier`, and updates `*last`.
+ */
 static void show_interval(struct request *request, struct counts *now, struct counts *earlier,
 			  uint64_t start, uint64_t *last)
 {
@@ -186,7 +193,7 @@ static void show_interval(struct request *request, struct counts *now, struct co
 	*last = time;
 }
 
-/* Gives all that was counted. */
+/* Counts until the run is over, printing each interval, and sets `*ret` to the totals. */
 static void count_until_done(struct request *request, struct foreground *run, struct counts *ret)
 {
 	uint64_t start = clock_ns(CLOCK_MONOTONIC), last = start,
@@ -216,6 +223,7 @@ static struct error *open_counters(void *argument, pid_t command)
 				request->grouping);
 }
 
+/* Returns whether any event was counted or, with `only_other`, counted in the row "(other)". */
 static bool counts_any(const struct counts *counts, bool only_other)
 {
 	string_map_for_each (entry, &counts->by_identity) {
@@ -231,7 +239,7 @@ static void print_totals(struct request *request, const struct counts *counts,
 			 struct recorder_outcome *outcome)
 {
 	const struct recorder_options *options = &request->setup.recorder;
-	// On a terminal the intervals are gone, so the totals take their place.
+	// On a terminal each interval has replaced the one before, so the totals are printed too.
 	if (!request->interval || (!request->json && can_redraw(request->results.fd))) {
 		scoped_free char *heading = counts->runs ? xasprintf("%u run%s:\n", counts->runs,
 								     plural(counts->runs)) :
@@ -267,7 +275,9 @@ static void add_losses(struct recorder_outcome *sum, const struct recorder_outco
 	sum->has_gaps |= run->has_gaps;
 }
 
-/* The run is left as the last one ended. */
+/*
+ * Counts once, or as often as --repeat says. The caller destroys `run`, which holds the last run.
+ */
 static struct error *count(struct request *request, struct foreground *run, int *status)
 {
 	struct recorder_options *options = &request->setup.recorder;

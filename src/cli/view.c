@@ -1,3 +1,4 @@
+/* `weft view`, which prints the events of traces in time order, or runs another viewer on them. */
 #include <errno.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -14,11 +15,12 @@
 struct view_request {
 	struct trace_input input;
 	const char *viewer;
-	const char *name_or_viewer; /* which of the two, only the trace can tell */
+	/* A value of -e that may name an event or a viewer. Only the trace can tell which. */
+	const char *name_or_viewer;
 	bool json;
 };
 
-/* As lttng's view has it, -e may also name a program. */
+/* Handles -e, which may also name a viewer program, as in `lttng view`. */
 static struct error *select_or_view(void *argument, const char *value)
 {
 	struct view_request *request = argument;
@@ -39,7 +41,7 @@ static bool traces_have_names(const struct strings *paths, const char *names)
 	return has_names;
 }
 
-/* An event of the trace goes before a program of the same name. */
+/* Decides what `name_or_viewer` is. An event in the traces wins over a program of that name. */
 static struct error *resolve_viewer(struct view_request *request, const struct strings *paths)
 {
 	if (!request->name_or_viewer || traces_have_names(paths, request->name_or_viewer))
@@ -54,7 +56,7 @@ static struct error *resolve_viewer(struct view_request *request, const struct s
 	scoped_free char *program = program_find(name);
 	request->viewer = request->name_or_viewer;
 	return program ? NULL :
-			 error_usage("'%s' is no program, and no selector; for events, write "
+			 error_usage("'%s' is neither a program nor a selector; for events, write "
 				     "PROVIDER:NAME, such as '%s:*' or '*:%s'",
 				     name, name, name);
 }
@@ -66,7 +68,7 @@ static const struct option view_options[] = {
 	{ 0 },
 };
 
-/* It returns only if it fails. */
+/* Replaces this process with the viewer, and so returns only on failure. */
 static struct error *exec_viewer(const struct view_request *request, const struct strings *paths)
 {
 	scoped_free char *command = xstrdup(request->viewer);
@@ -77,7 +79,7 @@ static struct error *exec_viewer(const struct view_request *request, const struc
 			*array_push(words, count) = word;
 	if (!count ||
 	    request->input.query.rules.count > (request->viewer == request->name_or_viewer))
-		return error_usage("a viewer needs a name, and takes no rules");
+		return error_usage("a viewer needs a program's name, and takes no rules");
 	for (size_t i = 0; i <= paths->count; i++)
 		*array_push(words, count) = i < paths->count ? paths->items[i] : NULL;
 	if (*words)
@@ -91,7 +93,7 @@ static struct error *print_events(const struct trace_input *request, bool json)
 	struct error *err = trace_input_open_results(request, request->output, &results);
 	if (err)
 		return err;
-	// Whoever reads the lines, here or in a pager, sees them come.
+	// On a terminal or in a pager, the printed lines are themselves the sign of progress.
 	struct stat info;
 	if (fstat(results.fd, &info) < 0 || isatty(results.fd) || S_ISFIFO(info.st_mode))
 		reader_show_progress(request->reader, NULL);

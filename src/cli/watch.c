@@ -1,3 +1,4 @@
+/* `weft watch`, which prints events as they happen. It is one trigger whose action is to notify. */
 #include "cli/commands.h"
 #include "cli/common/exclusions.h"
 #include "cli/common/notifier.h"

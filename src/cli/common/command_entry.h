@@ -1,4 +1,4 @@
-/* A row of the table of weft's own commands, which dispatch, help and completion all read. */
+/* A row of the table of weft's own commands, which dispatch and completion both read. */
 #pragma once
 
 struct command_entry {

@@ -12,8 +12,8 @@
 struct error *exclusions_check(const struct rule_config *rule);
 
 /*
- * Refuses the rules of a command line, of which there must be one at least, if every one of them is
- * wholly excluded. A script may well switch off one rule of several in that way. Rules for the
- * kernel are judged later, by the events that it has.
+ * Returns an error if the exclusions leave nothing of any of `rules`, which must not be empty. A
+ * script may well switch off one rule of several in that way, so one remaining rule is enough. A
+ * rule for the kernel always passes here, as it is checked later against the kernel's events.
  */
 struct error *exclusions_check_all(const struct rules *rules);

@@ -29,7 +29,7 @@ struct list_entry {
 	const char *why_untraceable; /* why the event cannot be traced, or NULL */
 };
 
-/* Of a kernel's event: the one that has its system, or else the first. */
+/* Returns the selector to show for a kernel event: the one that names its system, or the first. */
 static struct substring main_selector(const struct event_type *type)
 {
 	const char *second = strchr(type->selectors, '\n') + 1;
@@ -140,7 +140,7 @@ static void print_heading(struct text *out, uint32_t pid)
 	text_puts(out, "):\n");
 }
 
-/* Prints what the latest file or process added to the list. */
+/* Prints the declared events from the index `first` on, which one file or process has added. */
 static void print_since(struct events_request *request, size_t first, uint32_t pid)
 {
 	if (first == request->declared.count)
@@ -199,13 +199,16 @@ static void print_site(struct events_request *request, const struct event_site *
 	}
 }
 
-/* A marker or a function may be in many places. */
+/* A marker or a function may have many attach points, but is listed only once. */
 static bool repeats(const struct event_site *site, const struct event_site *before)
 {
 	return site->source == &probe_source && compare_sites(&site, &before) == 0;
 }
 
-/* A file's own functions are many, so their code is not read. */
+/*
+ * Lists the kernel events and probes that `rules` select. `is_whole_file` says that these are all
+ * the functions of a file, which are too many to look up their fields unless --fields asks for it.
+ */
 static struct error *list_kernel(struct events_request *request, const struct rules *rules,
 				 bool is_whole_file)
 {
@@ -221,7 +224,7 @@ static struct error *list_kernel(struct events_request *request, const struct ru
 	for (size_t i = 0; !err && i < catalog.sites.count; i++) {
 		const struct event_site *site = &catalog.sites.items[i];
 		if (site->is_selected && request->definitions && site->source != &probe_source)
-			err = error_usage("only probes have definitions, and '%s' is none",
+			err = error_usage("only probes have definitions, and '%s' is not a probe",
 					  event_site_type(site)->name);
 		else if (site->is_selected && site->why_untraceable && site->is_named &&
 			 site->source == &probe_source)
@@ -292,9 +295,8 @@ static void explain_missing_events(const struct events_request *request, const c
 			   "runs; " REAL_LTTNG_ADVICE ", and give -p",
 			   file);
 	else if (file)
-		print_note("'%s' declares no events; those of its libraries are listed from their "
-			   "files, "
-			   "or with -p",
+		print_note("'%s' declares no events; to see the events of its libraries, name "
+			   "their files, or run the program and give -p",
 			   file);
 	else
 		print_note("no %s process declares events; name a program or a library to see its "
@@ -338,7 +340,7 @@ struct error *list_events(struct events_request *request, char **files)
 	else if (!err && rules_trace_kernel(&request->rules))
 		err = list_kernel(request, &request->rules, false);
 
-	// Only now, so that a failure leaves the file as it was.
+	// The output is opened last, so that a failure leaves an existing file as it was.
 	struct results results;
 	if (err || (err = results_open(&results, request->output)))
 		return err;

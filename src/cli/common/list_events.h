@@ -10,17 +10,17 @@ struct events_request {
 	struct rules rules;
 	struct number_list pids;
 	const char *output; /* a file, or NULL for standard output */
-	bool fields;
+	bool fields;	    /* this flag and the next four are the options of the same names */
 	bool kernel;
 	bool contexts;
 	bool definitions;
 	bool json;
 
 	/* The rest is the working state of list_events(). */
-	bool shows_objects;
-	bool has_selector;
-	struct text text;
-	struct declared_events declared; /* from every file and process so far */
+	bool shows_objects;		 /* each line names the file that declares its event */
+	bool has_selector;		 /* the user gave a selector */
+	struct text text;		 /* the list so far */
+	struct declared_events declared; /* the events of every file and process so far */
 };
 
 /*

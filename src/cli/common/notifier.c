@@ -17,7 +17,7 @@ static void warn_of_damage(void *argument UNUSED, struct error *damage)
 	warn(damage);
 }
 
-/* They are borrowed, but for the array. */
+/* Returns the captures of all triggers. The items are borrowed, so free only the array. */
 static struct formulas all_captures(const struct triggers *triggers)
 {
 	struct formulas all = { 0 };
@@ -41,7 +41,8 @@ struct error *notifier_prepare(struct notifier *notifier, bool shows_hits)
 	struct formulas captures = all_captures(&notifier->triggers);
 	struct error *err = recorder_setup_prepare(&notifier->setup, &captures);
 	free(captures.items);
-	// Captures are worked out here, and so is which of several triggers an event is for.
+	// This process evaluates the captures, and the filters that tell several triggers apart, so
+	// the events must carry the contexts that those use.
 	options->contexts.set |=
 		triggers_contexts(&notifier->triggers) |
 		(notifier->triggers.count > 1 ? rules_used_contexts(&options->rules) : 0);
@@ -73,7 +74,10 @@ uint64_t notifier_work(struct notifier *notifier, const struct recorder *notifyi
 					       next;
 }
 
-/* Waits for a slow reader, unless the user has asked to stop. Gives the lines that it left. */
+/*
+ * Writes the remaining notifications, waiting for a slow reader. Once the user has asked to stop,
+ * it gives up after a second without progress. Returns the number of lines that it dropped.
+ */
 static uint64_t write_remaining(struct results *results, struct foreground *run)
 {
 	uint64_t last_progress = clock_ns(CLOCK_MONOTONIC), lines = 0;
@@ -115,8 +119,8 @@ struct error *notifier_finish(struct notifier *notifier, struct foreground *run,
 			       count_format(totals.not_printed + unwritten).text,
 			       totals.not_printed + unwritten == 1 ? " was" : "s were"));
 	if (totals.too_large)
-		warn(error_new("%s capture%s did not fit the %d bytes that an event's have "
-			       "together, first '%s'; capture less",
+		warn(error_new("%s capture%s did not fit the %d bytes that one event's captures "
+			       "may take together; the first was '%s'; capture less",
 			       count_format(totals.too_large).text, plural(totals.too_large),
 			       CAPTURES_SIZE_MAX, totals.first_too_large));
 	if (totals.not_run)

@@ -1,4 +1,6 @@
-/* A session that notifies, with its triggers: all of `weft watch`, and the --on of `weft record`.
+/*
+ * A notifier is a recorder that writes no trace, together with the triggers that its events fire
+ * and the output for their notifications. It is all of `weft watch`, and the --on of `weft record`.
  */
 #pragma once
 
@@ -6,10 +8,11 @@
 #include "cli/common/results.h"
 #include "trigger/dispatcher.h"
 
+/* The command line sets the members up to `keeps_mangling`. Zero the rest. */
 struct notifier {
 	struct recorder_setup setup;
 	struct triggers triggers;
-	const char *output;
+	const char *output; /* a file, or NULL for standard output */
 	bool json;
 	bool keeps_mangling;
 
@@ -17,15 +20,25 @@ struct notifier {
 	struct dispatcher *dispatcher;
 };
 
-/* Once the rules, the triggers and the scope are known. It must be destroyed after a failure too.
+/*
+ * Opens the output and creates the dispatcher, once the rules, the triggers and the scope are
+ * known. With `shows_hits`, each notification names its trigger. The caller destroys `notifier`,
+ * even after an error.
  */
 struct error *notifier_prepare(struct notifier *notifier, bool shows_hits);
 void notifier_destroy(struct notifier *notifier);
 
-/* As dispatcher_work(), and writes out what that says. */
+/*
+ * Calls dispatcher_work(), and writes out as many notifications as it can without blocking. Returns
+ * the CLOCK_MONOTONIC time by which it must be called again.
+ */
 uint64_t notifier_work(struct notifier *notifier, const struct recorder *notifying,
 		       struct recorder *recording);
 
-/* Takes the last events of the run's session with that index, which has stopped, and sums up. */
+/*
+ * Handles the last events of the notifier's recorder, `run->recorders[index]`, which must have been
+ * stopped. It then closes the output, prints what was lost, and sets `*ret` to the recorder's
+ * totals.
+ */
 struct error *notifier_finish(struct notifier *notifier, struct foreground *run, size_t index,
 			      struct recorder_outcome *ret);

@@ -38,7 +38,7 @@ const struct option pair_options[] = {
 	{ 0 },
 };
 
-/* Returns the count if there is no such type. */
+/* Returns the index of the type that `name` matches, or `count` if there is none. */
 static size_t find_type(const char *name, const struct event_type *const *types, size_t count)
 {
 	size_t index = 0;
@@ -47,7 +47,10 @@ static size_t find_type(const char *name, const struct event_type *const *types,
 	return index;
 }
 
-/* One letter is wrong. Names that differ in a digit, as step1 and step2 do, are no mistake. */
+/*
+ * Returns whether the typed name is one edit away from a real name. Names that differ in a digit,
+ * as step1 and step2 do, are not taken for a mistake.
+ */
 static bool is_mistyped(const struct nearest_name *nearest)
 {
 	if (!nearest->best || nearest->distance > 1)
@@ -72,7 +75,7 @@ struct error *custom_pairs_check(const struct custom_pairs *custom_pairs,
 				nearest_consider(&nearest, types[i]->name);
 		struct error *err = nearest_advise(
 			&nearest, error_usage("--pair: the trace has no event '%s'", pair->end),
-			"if it was being recorded, then no such pair ended");
+			"if that event was being recorded, then no such pair ended");
 		if (is_mistyped(&nearest))
 			return err;
 		warn(err);

@@ -71,7 +71,7 @@ struct error *recorder_setup_choose_scope(struct recorder_setup *setup, char **o
 	if (setup->recorder.block_ns == UINT64_MAX && scope->command &&
 	    isdigit((unsigned char)**operands) && scope->command[1] &&
 	    strcmp(scope->command[1], "--") == 0)
-		return error_usage("a timeout is joined to its option: --block=%s", *operands);
+		return error_usage("join the timeout to its option, as in --block=%s", *operands);
 	if (scope->user && !scope->command)
 		return error_usage("--user needs a COMMAND to run");
 	if (scope->preload.preloads && scope->kind != SCOPE_COMMAND)

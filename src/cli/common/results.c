@@ -17,7 +17,7 @@ static void do_nothing(int signal UNUSED)
 struct error *results_open(struct results *results, const char *path)
 {
 	*results = (struct results){ .path = path, .fd = STDOUT_FILENO };
-	// A command would inherit its being ignored.
+	// SIGPIPE gets a handler, because a COMMAND would inherit SIG_IGN.
 	sigaction(SIGPIPE, &(struct sigaction){ .sa_handler = do_nothing, .sa_flags = SA_RESTART },
 		  NULL);
 	// What a trace holds is private, in any form.
@@ -38,7 +38,7 @@ void results_write_without_blocking(struct results *results)
 {
 	struct text *text = &results->text;
 	size_t done = 0;
-	// A pipe that has any room takes so much, and keeps it in one piece.
+	// A pipe that polls as writable takes PIPE_BUF bytes without blocking, and in one piece.
 	while (done < text->length && !results->write_error &&
 	       poll(&(struct pollfd){ results->fd, POLLOUT, 0 }, 1, 0) > 0) {
 		size_t size = MIN(text->length - done, PIPE_BUF);

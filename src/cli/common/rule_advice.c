@@ -41,7 +41,8 @@ static void advise_on_probe(const struct probe_spec *spec, const struct event_ty
 	for (size_t i = 0; i < count; i++)
 		if (types[i]->selectors && probe_spec_matches(spec, types[i]->selectors, false))
 			return;
-	warn(error_new("no event matches '%s'; a probe's name in 'weft view' selects it too",
+	warn(error_new("no event matches '%s'; you can also select a probe by the name that 'weft "
+		       "view' prints",
 		       spec->text));
 }
 
@@ -81,6 +82,7 @@ static bool fits_printed_name(struct substring pattern, const struct event_type 
 	return false;
 }
 
+/* Checks the exclusions in `list` that begin at or after the byte offset `from`. */
 static void advise_on_list(const struct text *list, size_t from, bool has_kernel_rules,
 			   const struct event_type *const *types, size_t count)
 {
@@ -102,7 +104,7 @@ static void advise_on_list(const struct text *list, size_t from, bool has_kernel
 void advise_on_exclusions(const struct rules *rules, const struct event_type *const *types,
 			  size_t count)
 {
-	// Each rule's list begins with the common one.
+	// Each rule's list begins with a copy of the common list, which is checked only once.
 	advise_on_list(&rules->common.exclusions.applications, 0, rules_trace_kernel(rules), types,
 		       count);
 	for (size_t i = 0; i < rules->count; i++)
@@ -134,8 +136,8 @@ static void advise_on_kernel_list(const struct text *list, size_t from,
 		int skipped = *pattern.text == '*' ? strlen("*:") : 0;
 		if ((size_t)(pattern.text - list->data) >= from &&
 		    !excludes_any(pattern, types, count))
-			warn(error_new("the exclusion '%.*s' matches no event that is known at the "
-				       "start",
+			warn(error_new("the exclusion '%.*s' matches no event that is known before "
+				       "tracing starts",
 				       (int)pattern.length - skipped, pattern.text + skipped));
 	}
 }

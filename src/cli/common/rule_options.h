@@ -1,12 +1,13 @@
-/* The options that several commands have. */
+/* The options with which weft's own commands choose events, and the parser for lists of PIDs. */
 #pragma once
 
 #include "base/options.h"
 
-/* For a struct numbers. */
+/* An `apply` function that adds PIDs, separated by commas, to a `struct number_list`. */
 struct error *option_pids(void *target, const char *value);
 
-/* -e and what qualifies it. The state is a struct rules. */
-extern const struct option rule_options[];
-extern const struct option probe_options[];
-extern const struct option stack_options[];
+/*
+ * The tables for -e with its filters, exclusions and levels; for probes; and for call stacks. The
+ * state of each group is a `struct rules`.
+ */
+extern const struct option rule_options[], probe_options[], stack_options[];

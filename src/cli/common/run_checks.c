@@ -10,6 +10,7 @@
 #include "kernel/catalog.h"
 #include "rule/rule_check.h"
 
+/* Reads the events that the scope's COMMAND or -p processes declare, as far as they can be read. */
 static void read_scope(const struct scope_options *scope, struct declared_events *declared)
 {
 	scoped_free char *program = scope->kind == SCOPE_COMMAND ? program_find(scope->command[0]) :
@@ -65,7 +66,7 @@ static void warn_of_kernel_rules(const struct recorder_options *options,
 	advise_on_kernel_exclusions(rules, types, count);
 }
 
-/* On those of the types that the rules select. */
+/* Checks the counting formulas and the captures against the selected types among `all`. */
 static struct error *check_formulas(const struct rules *rules, const struct formulas *captures,
 				    const struct event_type *const *all, size_t all_count,
 				    bool check_names)
@@ -106,7 +107,7 @@ struct error *check_before_run(const struct recorder_options *options,
 		read_scope(&options->scope, &declared);
 	if (options->kernel)
 		warn_of_kernel_rules(options, &declared);
-	// A name that is missing here may yet be a plugin's or a descendant's.
+	// Unknown names are no error yet, since a plugin or a descendant may declare them.
 	struct error *err = rules_check_filters(
 		rules, (const struct event_type *const *)declared.items, declared.count, false);
 	scoped_free const struct event_type **types = NULL;
@@ -120,7 +121,7 @@ struct error *check_before_run(const struct recorder_options *options,
 						     !rules_trace_applications(rules));
 }
 
-/* Says so, if that may be why nothing was recorded. */
+/* If the real LTTng-UST may be why nothing was recorded, says so and returns true. */
 static bool explain_real_lttng(const struct scope_options *scope, const char *empty_message)
 {
 	uint32_t pid = 0;
@@ -140,9 +141,9 @@ static bool explain_real_lttng(const struct scope_options *scope, const char *em
 		return false;
 	print_note("%s: '%s' is built for LTTng-UST, and %s", empty_message, scope->command[0],
 		   scope->preload.keeps_lttng ? "--no-lttng-compat left it on the real library" :
-						"either emitted no selected event, or was on the "
-						"real "
-						"library, as an RPATH or a set-uid bit makes it");
+						"either emitted no selected event, or loaded the "
+						"real library, which happens if it has an RPATH or "
+						"is set-uid");
 	return true;
 }
 
@@ -158,8 +159,7 @@ static void explain_empty_result(const struct recorder_options *options,
 	bool is_command = options->scope.kind == SCOPE_COMMAND;
 	if (options->kernel)
 		print_note("%s: no selected event %s%s",
-			   outcome->totals.events ? "the trace has only the state that it began "
-						    "with" :
+			   outcome->totals.events ? "the trace has only the initial state dump" :
 						    empty_message,
 			   rules_have_filters(&options->rules) ? "passed the filters" :
 								 "occurred in scope",
@@ -179,7 +179,8 @@ static void explain_empty_result(const struct recorder_options *options,
 			   "reached%s",
 			   empty_message, selected, plural(selected),
 			   is_command ? "" :
-					", or the process has WEFT_DISABLE or another WEFT_RUNDIR");
+					", or the process has WEFT_DISABLE set or uses another "
+					"WEFT_RUNDIR");
 	else if (declared->count)
 		print_note("%s: %s; 'weft events' lists them", empty_message,
 			   has_unmatched ? "the rules name none of the declared events" :
@@ -202,7 +203,7 @@ void check_after_run(const struct recorder_options *options, const struct record
 		     const struct reader *reader, const struct formulas *captures,
 		     const char *empty_message)
 {
-	// An event that had no place in a catalog may have been the one that a pattern was for.
+	// After these losses some event types are unknown, and a pattern may have been for them.
 	if (outcome->totals.lost[LOSS_NO_BUFFER] || outcome->totals.lost[LOSS_REGISTRY_FULL] ||
 	    outcome->write_failed)
 		return;
@@ -224,7 +225,7 @@ void check_after_run(const struct recorder_options *options, const struct record
 	// Excluded events are not in the trace, so only declarations can show a mistake.
 	if (declared.count)
 		advise_on_exclusions(&options->rules, types, count);
-	// Only the trace has the enums' labels.
+	// The trace's types are checked first, since only they have the labels of enums.
 	struct error *err = rules_check_filters(&options->rules, from_trace, recorded, false);
 	if (err ||
 	    (err = rules_check_filters(&options->rules, types, count,

@@ -15,9 +15,9 @@ void summary_print_losses(const struct recorder_options *options, const struct t
 			   totals->all_lost ? count_format(totals->all_lost).text : "no", noun,
 			   plural(totals->all_lost));
 	if (totals->unbinned)
-		print_note("  %s counted but in no histogram, being out of range or past the room "
-			   "for "
-			   "bins, so percentiles may be far off; raise --max-keys",
+		print_note("  %s counted but in no histogram, because the value was out of range "
+			   "or there was no room for another bin, so percentiles may be far off; "
+			   "raise --max-keys",
 			   count_format(totals->unbinned).text);
 	for (int loss = 0; loss < LOSS_COUNT; loss++)
 		if (totals->lost[loss])
@@ -25,15 +25,14 @@ void summary_print_losses(const struct recorder_options *options, const struct t
 				   count_format(totals->lost[loss]).text, loss_cause(loss)->reason,
 				   loss_cause(loss)->name, loss_cause(loss)->remedy);
 	if (totals->truncated)
-		print_note("  %s cut to fit an event (64 KiB)%s or a span that is filtered or "
-			   "counted at "
-			   "its exit%s",
+		print_note("  %s cut to fit a size limit: that of an event (64 KiB)%s or of the "
+			   "fields that a span carries to be filtered or counted at its exit%s",
 			   count_format(totals->truncated).text,
-			   options->kernel ? ", a string in the kernel (4 KiB)" : "",
+			   options->kernel ? ", of a string in the kernel (4 KiB)" : "",
 			   options->kernel ? "" : "; record smaller fields");
 	if (totals->unreadable)
-		print_note("  %s had a field that could not be read (unreadable), which is marked "
-			   "so",
+		print_note("  %s had a field that could not be read (unreadable); the trace marks "
+			   "each such field",
 			   count_format(totals->unreadable).text);
 	if (totals->stacks)
 		print_note("  %s had a stack that is incomplete because the recorder was too late: "
@@ -41,10 +40,12 @@ void summary_print_losses(const struct recorder_options *options, const struct t
 			   "process had ended, or its files were gone or out of reach",
 			   count_format(totals->stacks).text);
 	if (totals->unnamed)
-		print_note("  %s thread%s ended before the recorder could learn the name",
-			   count_format(totals->unnamed).text, plural(totals->unnamed));
+		print_note("  %s thread%s ended before the recorder could learn %s",
+			   count_format(totals->unnamed).text, plural(totals->unnamed),
+			   totals->unnamed == 1 ? "its name" : "their names");
 	if (totals->clamped)
-		print_note("  %s given a later time, to keep each stream in order",
+		print_note("  %s given a later time than the clock showed, to keep each stream in "
+			   "time order",
 			   count_format(totals->clamped).text);
 }
 
@@ -74,8 +75,8 @@ void summary_print(const struct recorder_options *options, const struct recorder
 						      "--max-size" :
 						      "to stay within --max-size");
 	if (totals->exceeds_limit)
-		print_note("  the trace is larger than --max-size, since one part with its "
-			   "metadata and "
-			   "names needs more; raise it");
+		print_note("  the trace is larger than --max-size, since one chunk or snapshot, "
+			   "with its metadata and the names of threads and functions, needs more; "
+			   "raise --max-size");
 	summary_print_losses(options, totals, NULL);
 }

@@ -12,7 +12,7 @@
 #define RESTORE_CURSOR "\0338"
 #define CLEAR_LINE "\r\033[K"
 
-/* Whether progress is showing, and on which row. Row 0 is the cursor's own. */
+/* Whether progress is showing, and on which row. Row 0 stands for the cursor's row. */
 static bool progress_shown;
 static unsigned progress_row;
 
@@ -28,7 +28,7 @@ bool wants_colour(int fd)
 	return is_capable_terminal(fd) && !(no_colour && *no_colour);
 }
 
-/* In one write, so that it stays whole among a command's own output. */
+/* Uses one write, so that the text stays whole among a COMMAND's own output. */
 static void write_to_stderr(const struct text *text)
 {
 	file_write(STDERR_FILENO, text->data, text->length, -1);

@@ -1,25 +1,48 @@
-/* All that commands say on standard error. Messages may hold any bytes; they are escaped here. */
+/*
+ * Prints notes, warnings, errors and progress on standard error, and redraws tables on a terminal.
+ * A message may hold any bytes, because control characters are escaped here.
+ */
 #pragma once
 
 #include "base/error.h"
 #include "base/text.h"
 
+/* EXIT_WEFT_FAILED is for weft's own failure, where the status is otherwise a COMMAND's. */
 enum { EXIT_USAGE = 2, EXIT_WEFT_FAILED = 125 };
 
+/* Prints a line that begins with "weft: ". */
 __attribute__((format(printf, 1, 2))) void print_note(const char *format, ...);
-/* These take the error. fail() gives the exit status that suits it. */
+
+/* Prints `warning` after "weft: warning: ", and destroys it. */
 void warn(struct error *warning);
+
+/* Prints and destroys `err`. Returns EXIT_USAGE for a usage error, and otherwise EXIT_FAILURE. */
 int fail(struct error *err);
 
+/* Returns whether `fd` is a terminal that has colours, and NO_COLOR does not forbid them. */
 bool wants_colour(int fd);
 
+/* Returns whether `fd` is a terminal that understands the escape sequences of redraw(). */
 bool can_redraw(int fd);
-/* Adds what puts some lines in the place of those last drawn. Unless is_final, they are cut to fit
- * the screen. */
+
+/*
+ * Appends to `out` the text that erases the last `*drawn` lines on the terminal `fd` and prints
+ * `lines` in their place, and updates `*drawn`. Unless `is_final` is true, `lines` is truncated to
+ * fit the screen.
+ */
 void redraw(struct text *out, int fd, const struct text *lines, size_t *drawn, bool is_final);
 
-/* A line that stays at the foot of the terminal. Without a terminal these do nothing. */
+/*
+ * Shows a progress line on the terminal's last row, which is kept out of the scrolling until
+ * progress_end(). It does nothing unless standard error is a terminal with weft in its foreground.
+ */
 __attribute__((format(printf, 1, 2))) void progress_show(const char *format, ...);
-/* The same on the cursor's own row, which leaves nothing to undo if weft is killed. */
+
+/*
+ * Shows a progress line on the cursor's row. Unlike progress_show(), it changes no setting of the
+ * terminal, so nothing has to be undone if weft is killed.
+ */
 __attribute__((format(printf, 1, 2))) void progress_show_here(const char *format, ...);
+
+/* Erases any progress line, and lets the whole terminal scroll again. */
 void progress_end(void);

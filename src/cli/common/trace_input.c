@@ -124,7 +124,7 @@ struct error *trace_input_open_paths(struct trace_input *input, const struct str
 		err = reader_add(input->reader, paths->items[i]);
 	size_t count;
 	const struct event_type *const *types = reader_types(input->reader, &count);
-	// A mistake in a rule is told first, even if there is no trace.
+	// A mistake in a rule is reported first, even if there is no trace.
 	struct error *rule_error = rules_resolve_printed(&input->query.rules, types, count);
 	if (rule_error)
 		error_destroy(err);
@@ -138,8 +138,8 @@ struct error *trace_input_open_paths(struct trace_input *input, const struct str
 	advise_on_exclusions(&input->query.rules, types, count);
 	if (reader_is_unfinished(input->reader))
 		warn(error_new("a recorder is still running or was killed, so its own trace may "
-			       "lack the last events and losses; after a kill, a trace from 'weft "
-			       "recover' has those"));
+			       "lack the last events and losses; if it was killed, 'weft recover' "
+			       "saves them as a second trace"));
 	if ((err = custom_pairs_check(&input->custom_pairs, types, count)))
 		return err;
 	return custom_pairs_check_filters(&input->custom_pairs, &input->query.rules, types, count);

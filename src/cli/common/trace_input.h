@@ -1,4 +1,8 @@
-/* What the commands that read traces share: their options, and opening and closing. */
+/*
+ * The input of `weft view`, `weft report` and `weft export`: the options that they share, and the
+ * finding, opening and closing of their traces. Reading goes on past damage in a trace, but the
+ * command then fails at its end.
+ */
 #pragma once
 
 #include "analysis/common/type_info.h"
@@ -7,17 +11,18 @@
 #include "cli/common/results.h"
 #include "cli/common/rule_options.h"
 
+/* Initialise this with TRACE_INPUT_INIT. The options set the members up to `keeps_mangling`. */
 struct trace_input {
 	struct query_options query;
 	struct custom_pairs custom_pairs;
-	const char *trace;
-	const char *output;
+	const char *trace;  /* the value of --trace-path, or NULL */
+	const char *output; /* the value of -o, or NULL for standard output */
 	bool keeps_mangling;
 
 	struct reader *reader;
-	char *title; /* the traces' directories */
-	unsigned damage_count;
-	uint64_t progress_due;
+	char *title;	       /* names the traces for a heading, as in "DIR and 2 more" */
+	unsigned damage_count; /* the damaged places that the reader has met so far */
+	uint64_t progress_due; /* when to update the progress line, by CLOCK_MONOTONIC */
 };
 
 #define TRACE_INPUT_INIT                                                                      \
@@ -25,23 +30,42 @@ struct trace_input {
 		.query.rules = {.common.level_max = LEVEL_LAST, .takes_printed_names = true } \
 	}
 
+/* The table of the options that the readers share. The group's state is a `struct trace_input`. */
 extern const struct option trace_input_options[];
 
-/* The directories or sessions that were named, or else the current session, or else the newest
- * trace here. */
+/*
+ * Finds the directories to read: those that --trace-path and `operands` name, where an operand may
+ * also name a session. If nothing is named, it takes the current session's trace, or else the
+ * newest trace in the working directory. The caller destroys `*ret`, even after an error.
+ */
 struct error *trace_input_find(const struct trace_input *input, char **operands,
 			       struct strings *ret);
-/* Opens those, and checks the rules against them. */
+
+/* Finds and opens the traces that `operands` name, and checks the rules and pairs against them. */
 struct error *trace_input_open(struct trace_input *input, char **operands);
-/* The same after trace_input_find(), whose error it takes. */
+
+/*
+ * Opens the traces at `paths`, and checks the rules and pairs against them. `find_error` is the
+ * result of trace_input_find(), which this function returns unless a rule has a mistake.
+ */
 struct error *trace_input_open_paths(struct trace_input *input, const struct strings *paths,
 				     struct error *find_error);
-/* A NULL path is standard output. */
+
+/*
+ * Opens the file `path` for results, or standard output if `path` is NULL. It refuses a path that
+ * would spoil one of the open traces.
+ */
 struct error *trace_input_open_results(const struct trace_input *input, const char *path,
 				       struct results *ret);
 
-/* Says why a query gave less than was meant. */
+/*
+ * Call this after `query` has been read to its end. It tells the user why the query returned no
+ * events, or may have missed some, and returns an error if the options were at fault.
+ */
 struct error *trace_input_check_query(const struct trace_input *input, const struct query *query);
 
-/* Takes the command's error, and gives its exit status. */
+/*
+ * Frees `input`, prints and destroys the command's error `err` if there is one, and returns the
+ * exit status. A damaged trace is a failure even if `err` is NULL.
+ */
 int trace_input_close(struct trace_input *input, struct error *err);

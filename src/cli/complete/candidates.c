@@ -12,7 +12,7 @@
 #define BLANKS " \t\n"
 #define SPECIAL_IN_QUOTES "$`\"\\"
 
-/* Adds the word at *at to the line, and steps past it. */
+/* Adds the word at `*at` to the line, and steps past it. `breaks` is NULL after the cursor. */
 static void split_word(struct typed_line *line, const char **at, const char *breaks)
 {
 	scoped_text struct text word = { 0 };
@@ -28,7 +28,7 @@ static void split_word(struct typed_line *line, const char **at, const char *bre
 				text_putc(&word, *c);
 		} else {
 			text_putc(&word, *c);
-			// Bash has Readline keep these two in the word that they begin.
+			// Bash makes Readline keep "$" and "@" in the word that they begin.
 			if (!opening && breaks && strchr(breaks, *c))
 				stem = strchr("$@", *c) ? c : c + 1;
 		}
@@ -74,7 +74,10 @@ void typed_line_destroy(struct typed_line *line)
 	free(line->stem);
 }
 
-/* False if it would have to leave the open quotes, which Readline does not follow. */
+/*
+ * Appends `text`, escaped for use inside the open `quote`, or outside quotes if that is 0. Returns
+ * false if the quotes would have to be closed for that, which Readline cannot follow.
+ */
 static bool put_quoted(struct text *out, const char *text, char quote)
 {
 	for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
@@ -158,7 +161,7 @@ static int compare_rows(const void *a, const void *b)
 void candidates_print(struct candidates *candidates)
 {
 	char **rows = candidates->rows.items;
-	// It would be taken for two lines.
+	// The scripts would take a stem that has a newline for two lines.
 	if (!strchr(candidates->line->stem, '\n')) {
 		printf("%s\n%s\n", candidates->action ? candidates->action : "words",
 		       candidates->line->stem);

@@ -1,46 +1,67 @@
 /*
- * What may follow the word that is being completed. Names come from traced programs and from
- * directories, so each reaches the shell quoted, and one that could act on a terminal never does.
+ * Splits the line that the user has typed, and collects the candidates for completing its current
+ * word. Candidates come from traced programs and from directories, and so cannot be trusted. Each
+ * reaches the shell quoted, and one with characters that could act on a terminal is left out.
  */
 #pragma once
 
 #include "base/strings.h"
 
-/* A command line, as a shell would split it. Nothing in it is expanded. */
+/* A command line, split into words as a shell would split it. Nothing in it is expanded. */
 struct typed_line {
-	struct strings words; /* without their quotes */
-	size_t current;	      /* the one that ends at the cursor, which may be empty */
-	char quote;	      /* that is open there, or 0 */
-	char *stem;	      /* what Readline will replace, as it was typed */
+	struct strings words; /* the words without their quotes */
+	size_t current;	      /* the index of the word that ends at the cursor, and may be empty */
+	char quote;	      /* the quote that is open at the cursor, or 0 */
+	char *stem;	      /* the end of the current word that Readline will replace, as typed */
 };
 
-/* Of the texts on either side of the cursor. Readline's words also end at any of breaks. */
+/*
+ * Splits the line whose text is `before` and `after` the cursor. `breaks` holds the characters at
+ * which Readline begins a new word, which decide `line->stem`.
+ */
 void typed_line_split(struct typed_line *line, const char *before, const char *after,
 		      const char *breaks);
 void typed_line_destroy(struct typed_line *line);
 
+/* The candidates so far. Set `line` and `typed`, and zero the rest. */
 struct candidates {
 	const struct typed_line *line;
-	const char *typed; /* what names must begin with */
-	struct strings rows;
-	const char *action; /* if set, the shell's own "files" or "directories" instead */
+	const char *typed;   /* the text that a candidate must begin with */
+	struct strings rows; /* a line of output for each candidate */
+	/* "files" or "folders" to make the shell complete those itself, or else NULL. */
+	const char *action;
 };
 
-/* help may be NULL. */
+/*
+ * Adds `name` as a candidate, if it begins with the typed text. `help` is a description to show
+ * beside the name, or NULL.
+ */
 void suggest_described(struct candidates *candidates, const char *name, const char *help);
+
+/* Formats a name, and adds it as a candidate if it begins with the typed text. */
 __attribute__((format(printf, 2, 3))) void suggest(struct candidates *candidates,
 						   const char *format, ...);
-/* Of "a|b|c". A capital begins a placeholder, which is left for the user to fill. */
+
+/*
+ * Suggests each word of `choices`, which has the form "a|b|c". A capital letter begins a
+ * placeholder, which is left for the user to type, so "exec:PROGRAM" suggests "exec:".
+ */
 void suggest_choices(struct candidates *candidates, const char *choices);
-/* For the typed text past skip bytes: directories and, unless ending is NULL, files with that
- * added. */
+
+/*
+ * Completes the path that begins `skip` bytes into the typed text. It suggests directories and,
+ * unless `ending` is NULL, other files with `ending` appended.
+ */
 void suggest_paths(struct candidates *candidates, size_t skip, const char *ending);
 
 /*
- * Prints them for the scripts in completion/, and frees them: a line with "words" or the action; a
- * line with the stem; and a line for each, with the text to add, a tab, and how to list it.
+ * Prints the candidates for the scripts in completion/, and frees them. The first line is "words"
+ * or the `action`, and the second is the stem. Each further line is one candidate: the text to
+ * insert, a tab, and the text to show in a list.
  */
 void candidates_print(struct candidates *candidates);
 
-/* With ~/ as the home directory, for the caller to free. */
+/*
+ * Returns a copy of `word` with a leading "~/" expanded to the home directory. The caller frees it.
+ */
 char *typed_path(const char *word);

@@ -3,12 +3,13 @@
  *
  *	weft __complete BREAKS BEFORE AFTER
  *
- * takes Readline's word breaks and the line on either side of the cursor, and prints what
- *candidates.h describes; or "command", and the index of the word at which another program's line
- *begins.
+ * BREAKS holds the characters at which Readline breaks words, and BEFORE and AFTER are the line on
+ * either side of the cursor. The output is what candidates_print() describes. If the cursor is in
+ * another program's command line, it is instead "command" and the index of that line's first word.
  *
- * It has a command go only as far as naming its options, and applies none. What a value or an
- * operand may be follows from its placeholder in the help.
+ * A command is run only as far as its call to options_parse(), which reveals its options and
+ *applies none. What to suggest for a value or an operand follows from the option's name, from the
+ * placeholder for its value, or from the synopsis in the man page.
  */
 #include "cli/complete/complete.h"
 
@@ -32,16 +33,16 @@ struct completion {
 	const struct command_entry *commands;
 	struct typed_line line;
 	struct candidates candidates;
-	size_t first; /* the word after the command's name */
+	size_t first; /* the index of the word after the command's name */
 
-	/* What the words say. */
+	/* The rest is learnt from the command and from the words on the line. */
 	const struct usage *usage;
 	const struct command_help *help;
-	const struct option *option; /* whose value is being typed, or NULL */
+	const struct option *option; /* the option whose value is being typed, or NULL */
 	struct event_origins origins;
-	size_t first_operand; /* or 0 */
-	size_t operands_before;
-	bool only_operands;
+	size_t first_operand;	/* the index of the first operand, or 0 if there is none */
+	size_t operands_before; /* the number of operands before the cursor */
+	bool only_operands;	/* the options have ended before the cursor */
 	bool has_kernel_option;
 	bool has_syscall_option;
 };
@@ -149,7 +150,7 @@ static void complete_traces(struct completion *completion)
 
 static void complete_events_operand(struct completion *completion)
 {
-	// It may be a selector, or a program itself.
+	// The first operand of `weft events` may be a selector or a file.
 	if (!completion->operands_before)
 		complete_selectors(completion);
 	suggest_paths(&completion->candidates, 0, "");
@@ -185,16 +186,16 @@ static void complete_snapshot(struct completion *completion)
 		complete_documented(completion);
 }
 
-/* The first row that fits counts. */
+/* Says how to complete a value or an operand. In a table, the first rule that applies is used. */
 struct completion_rule {
 	const char *key;
 	completer *complete; /* may be NULL */
-	const char *choices; /* may be NULL */
-	bool is_list;	     /* with commas */
-	const char *command; /* NULL for any */
+	const char *choices; /* fixed words as in "a|b|c", or NULL */
+	bool is_list;	     /* the word is a list with commas, whose last item is completed */
+	const char *command; /* the only command that the rule is for, or NULL for any */
 };
 
-/* The key is an option's name or its placeholder. */
+/* The rules for an option's value. A key is the option's name, or the placeholder for its value. */
 static const struct completion_rule value_rules[] = {
 	{ "SELECTOR", .complete = complete_selectors },
 	{ "exclude", .complete = complete_selectors },
@@ -226,7 +227,7 @@ static const struct completion_rule value_rules[] = {
 	{ 0 },
 };
 
-/* The key is a part of the synopsis. */
+/* The rules for operands. A rule applies if the command's synopsis contains its key. */
 static const struct completion_rule operand_rules[] = {
 	{ "", .command = "create" },
 	{ "", .command = "load" },
@@ -253,6 +254,7 @@ static bool rule_applies(const struct completion *completion, const struct compl
 	return strcmp(rule->key, option->name) == 0 || strcmp(rule->key, option->value) == 0;
 }
 
+/* Completes by the first rule that applies in the table at `rule`. Returns false if none does. */
 static bool complete_by_rules(struct completion *completion, const struct completion_rule *rule)
 {
 	struct candidates *candidates = &completion->candidates;
@@ -283,7 +285,10 @@ static void complete_options(struct completion *completion)
 			suggest_described(&completion->candidates, row->name, row->text);
 }
 
-/* The option that takes a value in a word such as "--event=a" or "-kea", and that value. */
+/*
+ * Returns the option that takes a value in a word such as "--event=a" or "-kea", or NULL if there
+ * is none. `*ret_joined` is then the value within the word, or NULL if the word has none.
+ */
 static const struct option *read_option(struct completion *completion, const char *word,
 					const char **ret_joined)
 {
@@ -334,7 +339,7 @@ static void read_operand(struct completion *completion, size_t index)
 	completion->operands_before += index < completion->line.current;
 }
 
-/* As options_parse() would, and past the cursor too, where the program may be. */
+/* Reads the words as options_parse() would, past the cursor too, since the COMMAND may be there. */
 static void read_words(struct completion *completion)
 {
 	const struct strings *words = &completion->line.words;
@@ -391,7 +396,9 @@ static void complete_commands(struct completion *completion)
 	suggest_described(&completion->candidates, "help", "Lists the commands, or one's options");
 }
 
-/* It does not return if there is such a command. */
+/*
+ * Completes the arguments of the command `name`, and exits. It returns if there is no such command.
+ */
 static void enter_command(struct completion *completion, char *name)
 {
 	char *args[] = { NULL };

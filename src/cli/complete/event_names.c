@@ -81,7 +81,10 @@ static void suggest_recorded(struct candidates *candidates, const struct event_o
 	reader_destroy(reader);
 }
 
-/* Not by kernel_catalog_init(), which wants the privileges that sudo has yet to give. */
+/*
+ * Suggests the events of one kernel source, and returns whether it has any. It avoids
+ * kernel_catalog_init(), which needs the privileges that sudo has yet to give.
+ */
 static bool suggest_source(struct candidates *candidates, const struct kernel_source *source)
 {
 	scoped(kernel_catalog_destroy) struct kernel_catalog catalog = { .kernel.tracefs_fd = -1 };
@@ -121,7 +124,7 @@ static void suggest_tracepoints_of_btf(struct candidates *candidates)
 	}
 }
 
-/* Not by kallsyms_read(), which needs the addresses that only root sees. */
+/* This avoids kallsyms_read(), which needs the addresses that only root sees. */
 static void suggest_kernel_functions(struct candidates *candidates, int prefix_length)
 {
 	FILE *file = fopen("/proc/kallsyms", "re");
@@ -218,7 +221,7 @@ static void suggest_selector(struct candidates *candidates, const struct event_o
 	}
 }
 
-/* As if the word had been typed ahead of the name. */
+/* Completes the typed name as if `prefix` had been typed before it. */
 static void suggest_with_prefix(struct candidates *candidates, const struct event_origins *origins,
 				const char *prefix)
 {
@@ -247,7 +250,7 @@ void suggest_selectors(struct candidates *candidates, const struct event_origins
 		item[length ? length : (size_t)(colon + 1 - item)] = '\0';
 		string_set(&inherited, item);
 	}
-	// A name with no colon keeps what came before the previous one.
+	// A name with no colon inherits the provider or source of the item before it.
 	if (inherited && !strchr(candidates->typed, ':'))
 		suggest_with_prefix(candidates, origins, inherited);
 	if (!inherited || strchr(candidates->typed, ':') || !candidates->rows.count)

@@ -1,19 +1,28 @@
-/* Completes selectors. It only reads, and what it cannot read gives no names. */
+/*
+ * Suggests the names of events for shell completion. It changes nothing and needs no privileges. A
+ * source of names that cannot be read is passed over in silence.
+ */
 #pragma once
 
 #include "base/units.h"
 #include "cli/complete/candidates.h"
 
-/* What a command line says of where its events are. With nothing, they are in any process. */
+/* Where a command line says that its events come from. If it is empty, that is any process. */
 struct event_origins {
 	struct strings programs;
 	struct number_list pids;
 	struct strings traces;
-	bool reads_traces; /* and nothing else */
+	bool reads_traces; /* the command reads traces, so names come from traces alone */
 };
 
-/* The last item of a list of selectors. */
+/* Completes the last item of the typed text, which is a list of selectors separated by commas. */
 void suggest_selectors(struct candidates *candidates, const struct event_origins *origins);
-/* Names of one source without its word, such as "syscall:". */
+
+/*
+ * Suggests the names that may follow a source's `prefix`, such as "syscall:", where the user types
+ * the name without that prefix.
+ */
 void suggest_names_with_prefix(struct candidates *candidates, const char *prefix);
+
+/* Suggests the application events that the programs and processes in `origins` declare. */
 void suggest_application_events(struct candidates *candidates, const struct event_origins *origins);
