@@ -169,6 +169,17 @@ struct error *options_parse(const struct usage *usage, char **args)
 	return NULL;
 }
 
+unsigned option_choose(const char *name, const char *choices, const char *value, struct error **err)
+{
+	scoped_free char *copy = xstrdup(choices);
+	unsigned index = 0;
+	for (char *rest = copy; rest; index++)
+		if (!value || strcmp(strsep(&rest, "|"), value) == 0)
+			return index;
+	error_keep_first(err, error_usage("--%s takes %s, not '%s'", name, choices, value));
+	return 0;
+}
+
 struct error *option_flag(void *target, const char *value)
 {
 	(void)value;
@@ -178,7 +189,7 @@ struct error *option_flag(void *target, const char *value)
 
 struct error *option_text(void *target, const char *value)
 {
-	*(const char **)target = value;
+	*(const char **)target = value ? value : "";
 	return NULL;
 }
 

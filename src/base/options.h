@@ -73,10 +73,21 @@ bool option_value_is_optional(const struct option *option);
  */
 struct error *options_parse(const struct usage *usage, char **args);
 
+/*
+ * Returns the index of `value` among the `choices` of the option `name`, which have the form
+ * "a|b|c". A NULL `value` stands for the first choice. For any other value that is not a choice, it
+ * returns 0, and sets `*err` unless that is set already.
+ */
+unsigned option_choose(const char *name, const char *choices, const char *value,
+		       struct error **err);
+
 /* An `apply` function that sets a bool to true. */
 struct error *option_flag(void *target, const char *value);
 
-/* An `apply` function that stores the value, without copying it, in a `const char *`. */
+/*
+ * An `apply` function that stores the value, without copying it, in a `const char *`. It stores ""
+ * if the option has no value.
+ */
 struct error *option_text(void *target, const char *value);
 
 /* An `apply` function that appends a copy of the value to a `struct strings`. */

@@ -7,36 +7,33 @@
 
 /* The options of `weft enable-channel`. */
 struct channel_arguments {
-	uint64_t numbers[CHANNEL_ATTRIBUTES];
-	bool discards, overwrites;
-	bool per_user, per_process, is_global;
+	struct channels_request request;
+	bool per_user, is_global;
 };
 
-/*
- * Rounds the number that was just parsed into `target` up to a power of two. `err` is the result of
- * parsing it, and is passed on.
- */
-static struct error *round_up(void *target, struct error *err)
+/* Rounds a sub-buffer size or count up to a power of two, which is at least `least`. */
+static struct error *round_up(uint64_t *number, uint64_t least)
 {
-	uint64_t *number = target, rounded = 1;
+	if (!*number)
+		return error_usage("a channel needs sub-buffers, so their size and count must be "
+				   "more than 0");
+	uint64_t rounded = least;
 	while (rounded < *number && rounded < UINT64_C(1) << 40)
 		rounded *= 2;
-	if (!err && !*number)
-		return error_usage("a channel needs sub-buffers, of some size");
 	*number = rounded;
-	return err;
+	return NULL;
 }
 
-static struct error *set_subbuffer_size(void *target, const char *value)
+static struct error *set_subbuffer_size(void *size, const char *value)
 {
-	struct error *err = round_up(target, size_parse(value, target));
-	*(uint64_t *)target = *(uint64_t *)target < 4 * KIB ? 4 * KIB : *(uint64_t *)target;
-	return err;
+	struct error *err = size_parse(value, size);
+	return err ? err : round_up(size, 4 * KIB);
 }
 
-static struct error *set_subbuffer_count(void *target, const char *value)
+static struct error *set_subbuffer_count(void *count, const char *value)
 {
-	return round_up(target, option_count(target, value));
+	struct error *err = option_count(count, value);
+	return err ? err : round_up(count, 1);
 }
 
 static struct error *set_blocking(void *target, const char *value)
@@ -45,29 +42,27 @@ static struct error *set_blocking(void *target, const char *value)
 	return strcmp(value, "inf") == 0 ? NULL : option_microseconds(target, value);
 }
 
-/* Checks that `value` is one of `values`, which has a "|" before and after each choice. */
-static struct error *check_value(const char *option, const char *values, const char *value)
+/* Checks the value of an option of LTTng's that has no effect here. */
+static struct error *check_value(const char *option, const char *choices, const char *value)
 {
-	scoped_free char *word = xasprintf("|%s|", value);
-	return *value && !strchr(value, '|') && strstr(values, word) ?
-		       NULL :
-		       error_usage("--%s takes %.*s, not '%s'", option, (int)strlen(values) - 2,
-				   values + 1, value);
+	struct error *err = NULL;
+	option_choose(option, choices, value, &err);
+	return err;
 }
 
 static struct error *check_output(void *unused UNUSED, const char *value)
 {
-	return check_value("output", "|mmap|splice|", value);
+	return check_value("output", "mmap|splice", value);
 }
 
 static struct error *check_allocation(void *unused UNUSED, const char *value)
 {
-	return check_value("buffer-allocation", "|per-cpu|per-channel|", value);
+	return check_value("buffer-allocation", "per-cpu|per-channel", value);
 }
 
 static struct error *check_preallocation(void *unused UNUSED, const char *value)
 {
-	return check_value("buffer-preallocation", "|preallocate|on-demand|", value);
+	return check_value("buffer-preallocation", "preallocate|on-demand", value);
 }
 
 static struct error *check_period(void *unused UNUSED, const char *value)
@@ -79,26 +74,26 @@ static struct error *check_reclaiming(void *unused UNUSED, const char *value)
 {
 	return text_has_prefix(value, "older-than:") ?
 		       check_period(NULL, value + strlen("older-than:")) :
-		       check_value("auto-reclaim-memory", "|off|consumed|older-than:AGE|", value);
+		       check_value("auto-reclaim-memory", "off|consumed|older-than:AGE", value);
 }
 
 static struct error *set_ownership(void *argument, const char *value)
 {
-	struct channel_arguments *attributes = argument;
-	attributes->per_user |= strcmp(value, "user") == 0;
-	attributes->per_process |= strcmp(value, "process") == 0;
-	attributes->is_global |= strcmp(value, "system") == 0;
-	return check_value("buffer-ownership", "|user|process|system|", value);
+	struct channel_arguments *arguments = argument;
+	arguments->per_user |= strcmp(value, "user") == 0;
+	arguments->request.is_per_process |= strcmp(value, "process") == 0;
+	arguments->is_global |= strcmp(value, "system") == 0;
+	return check_value("buffer-ownership", "user|process|system", value);
 }
 
-static struct error *check_attributes(const struct channel_arguments *attributes,
-				      enum domain domain)
+static struct error *check_attributes(const struct channel_arguments *arguments)
 {
-	if (attributes->discards && attributes->overwrites)
+	enum domain domain = arguments->request.domain;
+	if (arguments->request.discards && arguments->request.overwrites)
 		return error_usage("give only one of --discard and --overwrite");
-	if (domain == DOMAIN_KERNEL && (attributes->per_user || attributes->per_process))
+	if (domain == DOMAIN_KERNEL && (arguments->per_user || arguments->request.is_per_process))
 		return error_usage("only applications' buffers can be a user's or a process's");
-	if (domain != DOMAIN_KERNEL && attributes->is_global)
+	if (domain != DOMAIN_KERNEL && arguments->is_global)
 		return error_usage("only the kernel's buffers can be global");
 	return NULL;
 }
@@ -106,20 +101,27 @@ static struct error *check_attributes(const struct channel_arguments *attributes
 #define AT(member) .offset = offsetof(struct channel_arguments, member)
 
 static const struct option attribute_options[] = {
-	{ 0, "discard", NULL, option_flag, AT(discards) },
-	{ 0, "overwrite", NULL, option_flag, AT(overwrites) },
-	{ 0, "subbuf-size", "SIZE", set_subbuffer_size, AT(numbers[CHANNEL_SUBBUFFER_SIZE]) },
-	{ 0, "num-subbuf", "COUNT", set_subbuffer_count, AT(numbers[CHANNEL_SUBBUFFER_COUNT]) },
-	{ 0, "switch-timer", "PERIOD", option_microseconds, AT(numbers[CHANNEL_SWITCH_TIMER]) },
-	{ 0, "monitor-timer", "PERIOD", option_microseconds, AT(numbers[CHANNEL_MONITOR_TIMER]) },
-	{ 0, "blocking-timeout", "TIME|inf", set_blocking, AT(numbers[CHANNEL_BLOCKING_TIMEOUT]) },
-	{ 'C', "tracefile-size", "SIZE", option_size, AT(numbers[CHANNEL_FILE_SIZE]) },
-	{ 'W', "tracefile-count", "COUNT", option_count, AT(numbers[CHANNEL_FILE_COUNT]) },
-	{ 0, "read-timer", "PERIOD", option_microseconds, AT(numbers[CHANNEL_READ_TIMER]) },
+	{ 0, "discard", NULL, option_flag, AT(request.discards) },
+	{ 0, "overwrite", NULL, option_flag, AT(request.overwrites) },
+	{ 0, "subbuf-size", "SIZE", set_subbuffer_size,
+	  AT(request.attributes[CHANNEL_SUBBUFFER_SIZE]) },
+	{ 0, "num-subbuf", "COUNT", set_subbuffer_count,
+	  AT(request.attributes[CHANNEL_SUBBUFFER_COUNT]) },
+	{ 0, "switch-timer", "PERIOD", option_microseconds,
+	  AT(request.attributes[CHANNEL_SWITCH_TIMER]) },
+	{ 0, "monitor-timer", "PERIOD", option_microseconds,
+	  AT(request.attributes[CHANNEL_MONITOR_TIMER]) },
+	{ 0, "blocking-timeout", "TIME|inf", set_blocking,
+	  AT(request.attributes[CHANNEL_BLOCKING_TIMEOUT]) },
+	{ 'C', "tracefile-size", "SIZE", option_size, AT(request.attributes[CHANNEL_FILE_SIZE]) },
+	{ 'W', "tracefile-count", "COUNT", option_count,
+	  AT(request.attributes[CHANNEL_FILE_COUNT]) },
+	{ 0, "read-timer", "PERIOD", option_microseconds,
+	  AT(request.attributes[CHANNEL_READ_TIMER]) },
 	{ 0, "output", "TYPE", .apply = check_output },
 	{ 0, "buffer-ownership", "MODEL", .apply = set_ownership },
 	{ 0, "buffers-uid", NULL, option_flag, AT(per_user) },
-	{ 0, "buffers-pid", NULL, option_flag, AT(per_process) },
+	{ 0, "buffers-pid", NULL, option_flag, AT(request.is_per_process) },
 	{ 0, "buffers-global", NULL, option_flag, AT(is_global) },
 	{ 0, "watchdog-timer", "PERIOD", .apply = check_period },
 	{ 0, "buffer-allocation", "POLICY", .apply = check_allocation },
@@ -128,19 +130,16 @@ static const struct option attribute_options[] = {
 	{ 0 },
 };
 
-/*
- * Returns the channels that the operand lists, and their domain. `err` is the result of parsing the
- * options, and is passed on.
- */
-static struct error *parse_names(struct invocation *invocation, struct error *err,
-				 enum domain *ret_domain, struct strings *ret)
+/* Parses the arguments, and finds the channels that the operand lists and their domain. */
+static struct error *parse_channels(struct invocation *invocation, struct option_group own_options,
+				    struct channels_request *ret)
 {
-	*ret = (struct strings){ 0 };
-	if (!err && !*invocation->args)
-		return error_usage("name the channel");
-	if (!err)
-		strings_split(ret, *invocation->args);
-	return err ? err : invocation_domain(invocation, ret_domain);
+	struct error *err = invocation_parse(
+		invocation, &(struct syntax){ 1, TAKES_SESSION | TAKES_DOMAIN, { own_options } });
+	if (err || !*invocation->args)
+		return err ? err : error_usage("name the channel");
+	strings_split(&ret->names, *invocation->args);
+	return invocation_domain(invocation, &ret->domain);
 }
 
 static void announce_channels(struct invocation *invocation, enum domain domain,
@@ -154,47 +153,31 @@ static void announce_channels(struct invocation *invocation, enum domain domain,
 
 struct error *enable_channel_subcommand(struct invocation *invocation)
 {
-	struct channel_arguments attributes = { .numbers[CHANNEL_MONITOR_TIMER] =
-							MONITOR_TIMER_DEFAULT };
-	enum domain domain = DOMAIN_APPLICATIONS;
-	scoped(strings_destroy) struct strings names;
-	struct error *err = parse_names(
-		invocation,
-		invocation_parse(invocation,
-				 &(struct syntax){ 1,
-						   TAKES_SESSION | TAKES_DOMAIN,
-						   { { attribute_options, &attributes } } }),
-		&domain, &names);
-	if (!err)
-		err = check_attributes(&attributes, domain);
-	struct control_request request = {
-		REQUEST_ENABLE_CHANNELS,
-		.channels = { domain, names, .discards = attributes.discards, attributes.overwrites,
-			      attributes.per_process },
-	};
-	memcpy(request.channels.attributes, attributes.numbers, sizeof(attributes.numbers));
+	struct channel_arguments arguments = { .request.attributes[CHANNEL_MONITOR_TIMER] =
+						       MONITOR_TIMER_DEFAULT };
+	struct channels_request *channels = &arguments.request;
 	scoped(control_reply_destroy) struct control_reply reply = { 0 };
-	if (err || (err = invocation_ask(invocation, &request, &reply)))
-		return err;
-	announce_channels(invocation, domain, &reply.names, "enabled");
-	if (reply.names.count < names.count)
-		invocation->status = EXIT_WARNING;
-	return NULL;
+	struct error *err = parse_channels(
+		invocation, (struct option_group){ attribute_options, &arguments }, channels);
+	const struct control_request request = { REQUEST_ENABLE_CHANNELS, .channels = *channels };
+	if (!err && !(err = check_attributes(&arguments)) &&
+	    !(err = invocation_ask(invocation, &request, &reply))) {
+		announce_channels(invocation, channels->domain, &reply.names, "enabled");
+		if (reply.names.count < channels->names.count)
+			invocation->status = EXIT_WARNING;
+	}
+	strings_destroy(&channels->names);
+	return err;
 }
 
 struct error *disable_channel_subcommand(struct invocation *invocation)
 {
-	enum domain domain = DOMAIN_APPLICATIONS;
-	scoped(strings_destroy) struct strings names;
-	struct error *err = parse_names(
-		invocation,
-		invocation_parse(invocation,
-				 &(struct syntax){ 1, .common = TAKES_SESSION | TAKES_DOMAIN }),
-		&domain, &names);
-	const struct control_request request = { REQUEST_DISABLE_CHANNELS,
-						 .channels = { .domain = domain, .names = names } };
+	struct control_request request = { REQUEST_DISABLE_CHANNELS, .channels = { 0 } };
+	struct channels_request *channels = &request.channels;
+	struct error *err = parse_channels(invocation, (struct option_group){ 0 }, channels);
 	if (!err && !(err = invocation_ask(invocation, &request, NULL)))
-		announce_channels(invocation, domain, &names, "disabled");
+		announce_channels(invocation, channels->domain, &channels->names, "disabled");
+	strings_destroy(&channels->names);
 	return err;
 }
 

@@ -130,9 +130,7 @@ bool invocation_selects(const struct invocation *invocation, const char *session
 
 /* Runs on a copy of the invocation, so that only what this one session causes is printed. */
 static struct error *run_for_session(struct invocation *invocation, const char *session,
-				     struct error *(*run)(struct invocation *invocation,
-							  const void *argument),
-				     const void *argument)
+				     subcommand_function *run)
 {
 	struct invocation single = *invocation;
 	single.session_name = session;
@@ -140,7 +138,7 @@ static struct error *run_for_session(struct invocation *invocation, const char *
 	single.client.warnings = (struct strings){ 0 };
 	single.current_session = NULL;
 	single.status = EXIT_SUCCESS;
-	struct error *err = run(&single, argument);
+	struct error *err = run(&single);
 	print_pending(&single, err);
 	free(single.current_session);
 	if (single.status && invocation->status != EXIT_FAILURE)
@@ -148,13 +146,10 @@ static struct error *run_for_session(struct invocation *invocation, const char *
 	return err;
 }
 
-struct error *invocation_for_each_session(struct invocation *invocation,
-					  struct error *(*run)(struct invocation *invocation,
-							       const void *argument),
-					  const void *argument)
+struct error *invocation_for_each_session(struct invocation *invocation, subcommand_function *run)
 {
 	if (!invocation->all && !invocation->glob)
-		return run_for_session(invocation, invocation->session_name, run, argument);
+		return run_for_session(invocation, invocation->session_name, run);
 	if (!invocation->all && !invocation->session_name)
 		return error_usage("--glob needs a pattern");
 	scoped(strings_destroy) struct strings names;
@@ -162,7 +157,7 @@ struct error *invocation_for_each_session(struct invocation *invocation,
 	for (size_t i = 0; i < names.count; i++) {
 		if (!invocation_selects(invocation, names.items[i]))
 			continue;
-		struct error *err = run_for_session(invocation, names.items[i], run, argument);
+		struct error *err = run_for_session(invocation, names.items[i], run);
 		// A session that is dead, or has just been destroyed, is passed over.
 		if (err && !error_has_code(err, CONTROL_NO_SESSION) &&
 		    !error_has_code(err, CONTROL_SESSION_DEAD)) {

@@ -70,10 +70,7 @@ bool invocation_selects(const struct invocation *invocation, const char *session
  * set to it. Each call's results and warnings are printed at once. With several sessions, an error
  * is printed too, and does not keep the remaining sessions from their turn.
  */
-struct error *invocation_for_each_session(struct invocation *invocation,
-					  struct error *(*run)(struct invocation *invocation,
-							       const void *argument),
-					  const void *argument);
+struct error *invocation_for_each_session(struct invocation *invocation, subcommand_function *run);
 
 /* Adds a line to the results, with any control characters escaped. */
 __attribute__((format(printf, 2, 3))) void invocation_print(struct invocation *invocation,

@@ -10,8 +10,6 @@
 struct listing {
 	bool json, fields, syscalls, only_domains;
 	const char *map;
-
-	const struct session_info *session; /* the one that is being described */
 };
 
 #define AT(member) .offset = offsetof(struct listing, member)
@@ -172,11 +170,12 @@ static bool shows_map(const struct invocation *invocation, const struct listing 
 	       is_shown(invocation, map->domain, map->name, listing->map, invocation->channel);
 }
 
-static void describe_in_json(struct invocation *invocation, const struct listing *listing)
+static void describe_in_json(struct invocation *invocation, const struct listing *listing,
+			     const struct session_info *session)
 {
-	const struct session_config *config = &listing->session->config;
+	const struct session_config *config = &session->config;
 	struct document document = { &invocation->out, .format = DOCUMENT_JSON };
-	put_summary(&document, listing->session);
+	put_summary(&document, session);
 	put_amount(&document, "live_timer_interval", config->live_timer);
 	put_amount(&document, "rotation_timer_interval", config->rotation_timer);
 	put_amount(&document, "rotation_size", config->rotation_size);
@@ -186,7 +185,7 @@ static void describe_in_json(struct invocation *invocation, const struct listing
 	document_open_list(&document, "channels");
 	for (size_t i = 0; i < config->channel_count; i++)
 		if (shows_channel(invocation, listing, &config->channels[i]))
-			put_channel(&document, listing->session, &config->channels[i]);
+			put_channel(&document, session, &config->channels[i]);
 	document_close(&document);
 	document_open_list(&document, "map_channels");
 	for (size_t i = 0; i < config->map_count; i++)
@@ -197,9 +196,9 @@ static void describe_in_json(struct invocation *invocation, const struct listing
 }
 
 static void describe_domain(struct invocation *invocation, const struct listing *listing,
-			    enum domain domain)
+			    const struct session_info *session, enum domain domain)
 {
-	const struct session_config *config = &listing->session->config;
+	const struct session_config *config = &session->config;
 	struct text *out = &invocation->out;
 	bool is_tracked = false;
 	for (int kind = 0; kind < TRACKED_KINDS; kind++)
@@ -212,7 +211,7 @@ static void describe_domain(struct invocation *invocation, const struct listing 
 	for (size_t i = 0; i < config->channel_count; i++)
 		if (config->channels[i].domain == domain &&
 		    shows_channel(invocation, listing, &config->channels[i]))
-			list_text_channel(out, listing->session, &config->channels[i]);
+			list_text_channel(out, session, &config->channels[i]);
 	for (size_t i = 0; i < config->map_count; i++)
 		if (config->maps[i].domain == domain &&
 		    shows_map(invocation, listing, &config->maps[i]))
@@ -220,30 +219,28 @@ static void describe_domain(struct invocation *invocation, const struct listing 
 	text_puts(out, out->length == before ? "\n" : "");
 }
 
-static void describe_in_text(struct invocation *invocation, const struct listing *listing)
+static void describe_in_text(struct invocation *invocation, const struct listing *listing,
+			     const struct session_info *session)
 {
 	struct text *out = &invocation->out;
-	list_text_session(out, listing->session);
+	list_text_session(out, session);
 	text_puts(out, listing->only_domains ? "\nDomains:\n-------------\n" : "");
 	for (int domain = DOMAIN_COUNT; domain-- > 0;) {
 		if (!listing->only_domains)
-			describe_domain(invocation, listing, domain);
-		else if (is_used(&listing->session->config, domain) &&
-			 is_chosen(invocation, domain))
+			describe_domain(invocation, listing, session, domain);
+		else if (is_used(&session->config, domain) && is_chosen(invocation, domain))
 			text_puts(out,
 				  domain == DOMAIN_KERNEL ? "  - Kernel\n" : "  - UST global\n");
 	}
 }
 
-static struct error *describe(struct invocation *invocation, const void *options)
+static struct error *describe(struct invocation *invocation, const struct listing *listing)
 {
 	scoped(control_reply_destroy) struct control_reply reply = { 0 };
 	struct error *err = invocation_ask(
 		invocation, &(struct control_request){ .kind = REQUEST_DESCRIBE }, &reply);
 	if (err)
 		return err;
-	struct listing copy = *(const struct listing *)options, *listing = &copy;
-	listing->session = &reply.session;
 	const struct session_config *config = &reply.session.config;
 	bool has_channel = !invocation->channel, has_map = !listing->map;
 	for (size_t i = 0; i < config->channel_count; i++)
@@ -253,7 +250,7 @@ static struct error *describe(struct invocation *invocation, const void *options
 	if (!listing->only_domains && !(has_channel && has_map))
 		return error_new("session '%s' has no channel '%s'", config->name,
 				 has_channel ? listing->map : invocation->channel);
-	(listing->json ? describe_in_json : describe_in_text)(invocation, listing);
+	(listing->json ? describe_in_json : describe_in_text)(invocation, listing, &reply.session);
 	return NULL;
 }
 
@@ -326,13 +323,6 @@ static void list_domain_events(struct invocation *invocation, const struct listi
 	}
 }
 
-static void list_traceable_events(struct invocation *invocation, const struct listing *listing)
-{
-	for (int domain = 0; domain < DOMAIN_COUNT; domain++)
-		if (invocation->domains[domain])
-			list_domain_events(invocation, listing, domain);
-}
-
 static struct error *run(struct invocation *invocation, bool is_status)
 {
 	struct listing listing = { 0 };
@@ -350,11 +340,13 @@ static struct error *run(struct invocation *invocation, bool is_status)
 	if (name && endpoint_state_of(name) == ENDPOINT_DEAD)
 		put_unreachable(&invocation->out, listing.json, name, true);
 	else if (name || is_status)
-		err = invocation_for_each_session(invocation, describe, &listing);
-	else if (invocation->domains[DOMAIN_KERNEL] || invocation->domains[DOMAIN_APPLICATIONS])
-		list_traceable_events(invocation, &listing);
-	else
+		err = describe(invocation, &listing);
+	else if (!invocation->domains[DOMAIN_KERNEL] && !invocation->domains[DOMAIN_APPLICATIONS])
 		list_sessions(invocation, listing.json);
+	else
+		for (int domain = 0; domain < DOMAIN_COUNT; domain++)
+			if (invocation->domains[domain])
+				list_domain_events(invocation, &listing, domain);
 	return err;
 }
 

@@ -7,21 +7,6 @@
 #include "cli/lttng/map_rows.h"
 #include "cli/lttng/subcommands.h"
 
-/*
- * Returns the index of `value` among `words`, which are separated by "|". A NULL value chooses the
- * first word. Any other value that is not among them sets `*err`, unless that is set already.
- */
-static unsigned choose(const char *option, const char *words, const char *value, struct error **err)
-{
-	scoped_free char *copy = xstrdup(words);
-	unsigned index = 0;
-	for (char *rest = copy; rest; index++)
-		if (!value || strcmp(strsep(&rest, "|"), value) == 0)
-			return index;
-	error_keep_first(err, error_usage("--%s takes %s, not '%s'", option, words, value));
-	return 0;
-}
-
 #define TYPES "user|kernel"
 #define VALUE_TYPES "signed-int-max|signed-int-64|signed-int-32"
 #define POLICIES "per-event|per-rule-match"
@@ -52,12 +37,12 @@ struct error *add_map_channel_subcommand(struct invocation *invocation)
 		invocation, &(struct syntax){ 1, TAKES_SESSION, { { add_options, &arguments } } });
 	struct map_config map = {
 		*invocation->args,
-		choose("type", TYPES, arguments.type, &err),
+		option_choose("type", TYPES, arguments.type, &err),
 		arguments.max_keys,
-		choose("value-type", VALUE_TYPES, arguments.value_type, &err) == 2,
-		choose("update-policy", POLICIES, arguments.policy, &err),
-		choose("buffer-ownership", OWNERS "|system", arguments.ownership, &err) == 1,
-		choose("dead-process-policy", DEAD_POLICIES, arguments.dead_policy, &err)
+		option_choose("value-type", VALUE_TYPES, arguments.value_type, &err) == 2,
+		option_choose("update-policy", POLICIES, arguments.policy, &err),
+		option_choose("buffer-ownership", OWNERS "|system", arguments.ownership, &err) == 1,
+		option_choose("dead-process-policy", DEAD_POLICIES, arguments.dead_policy, &err)
 	};
 	if (!err && !arguments.type)
 		err = error_usage("give --type user or --type kernel");
@@ -114,9 +99,9 @@ static struct error *show(struct invocation *invocation, const struct map_select
 	if (err)
 		return err;
 	const struct session_config *config = &reply.maps.config;
-	unsigned per = choose("per", "channel|owner|cpu|part", selection->per, &err);
+	unsigned per = option_choose("per", "channel|owner|cpu|part", selection->per, &err);
 	for (size_t i = 0; i < selection->types.count; i++)
-		choose("type", TYPES, selection->types.items[i], &err);
+		option_choose("type", TYPES, selection->types.items[i], &err);
 	for (char **name = selection->channels.items;
 	     name < selection->channels.items + selection->channels.count; name++)
 		if (!map_config_find(config, DOMAIN_KERNEL, *name) &&
@@ -125,8 +110,8 @@ static struct error *show(struct invocation *invocation, const struct map_select
 							 config->name, *name));
 	struct map_rows rows;
 	map_rows_gather(&rows, &reply.maps, selection, MIN(per, PER_CPU));
-	rows.by_value = choose("sort-by", "key|value", selection->sort_by, &err);
-	rows.descends = choose("sort-order", "asc|desc", selection->sort_order, &err);
+	rows.by_value = option_choose("sort-by", "key|value", selection->sort_by, &err);
+	rows.descends = option_choose("sort-order", "asc|desc", selection->sort_order, &err);
 	map_rows_sort(&rows);
 	for (size_t i = 0, shown = 0, channel = SIZE_MAX; i < rows.count; i++) {
 		const struct map_row *row = &rows.items[i];
@@ -211,7 +196,7 @@ struct error *export_maps_subcommand(struct invocation *invocation)
 	const char *format = NULL;
 	struct error *err = invocation_parse(
 		invocation, &(struct syntax){ 0, TAKES_SESSION, { { options, &format } } });
-	choose("format", "sqlite", format, &err);
+	option_choose("format", "sqlite", format, &err);
 	scoped(control_reply_destroy) struct control_reply reply = { 0 };
 	if (err || (err = read_maps(invocation, &reply)))
 		return err;

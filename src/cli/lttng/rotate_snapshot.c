@@ -145,73 +145,60 @@ struct error *rotate_subcommand(struct invocation *invocation)
 	return err;
 }
 
-/* The options of enable-rotation, which have values, and of disable-rotation, which do not. */
-struct schedule_arguments {
-	const char *values[SCHEDULE_KINDS];
-	bool flags[SCHEDULE_KINDS];
-};
-
-static struct error *change_schedules(struct invocation *invocation,
-				      const struct schedule_arguments *schedules, bool enables)
+/* `options` are --timer and --size, whose offsets refer to an array of their values. */
+static struct error *change_schedules(struct invocation *invocation, const struct option *options,
+				      bool enables)
 {
+	const char *values[SCHEDULE_KINDS] = { 0 };
+	struct error *err = invocation_parse(
+		invocation, &(struct syntax){ 0, TAKES_SESSION, { { options, values } } });
+	if (err || (!values[SCHEDULE_TIMER] && !values[SCHEDULE_SIZE]))
+		return err ? err : error_usage("give --timer, --size or both");
 	struct control_request request = { enables ? REQUEST_ENABLE_SCHEDULES :
 						     REQUEST_DISABLE_SCHEDULES,
 					   .schedules = { .is_given = { false } } };
-	bool *is_given = request.schedules.is_given;
 	uint64_t *amounts = request.schedules.amounts;
-	struct error *err = NULL;
 	for (int kind = 0; kind < SCHEDULE_KINDS && !err; kind++) {
-		const char *value = schedules->values[kind];
-		is_given[kind] = value || schedules->flags[kind];
-		if (value)
-			err = (kind == SCHEDULE_SIZE ? option_size :
-						       option_microseconds)(&amounts[kind], value);
+		request.schedules.is_given[kind] = values[kind];
+		if (values[kind] && enables)
+			err = (kind == SCHEDULE_SIZE ? option_size : option_microseconds)(
+				&amounts[kind], values[kind]);
 	}
-	if (!is_given[SCHEDULE_TIMER] && !is_given[SCHEDULE_SIZE])
-		return error_usage("give --timer, --size or both");
 	if (err || (err = invocation_ask(invocation, &request, NULL)))
 		return err;
 	for (int kind = 0; kind < SCHEDULE_KINDS; kind++) {
 		const char *name = kind == SCHEDULE_SIZE ? "size-based" : "periodic";
-		if (is_given[kind] && enables)
+		if (values[kind] && enables)
 			invocation_print(invocation,
 					 "Enabled %s rotations every %" PRIu64 " %s on session %s",
 					 name, amounts[kind],
 					 kind == SCHEDULE_SIZE ? "bytes written" : "us",
 					 invocation->session_name);
-		else if (is_given[kind])
+		else if (values[kind])
 			invocation_print(invocation, "Disabled %s rotation on session %s", name,
 					 invocation->session_name);
 	}
 	return NULL;
 }
 
+#define AT(kind) .offset = (kind) * sizeof(const char *)
+
 struct error *enable_rotation_subcommand(struct invocation *invocation)
 {
 	static const struct option options[] = {
-		{ 0, "timer", "PERIOD", option_text,
-		  .offset = offsetof(struct schedule_arguments, values[SCHEDULE_TIMER]) },
-		{ 0, "size", "SIZE", option_text,
-		  .offset = offsetof(struct schedule_arguments, values[SCHEDULE_SIZE]) },
+		{ 0, "timer", "PERIOD", option_text, AT(SCHEDULE_TIMER) },
+		{ 0, "size", "SIZE", option_text, AT(SCHEDULE_SIZE) },
 		{ 0 },
 	};
-	struct schedule_arguments schedules = { 0 };
-	struct error *err = invocation_parse(
-		invocation, &(struct syntax){ 0, TAKES_SESSION, { { options, &schedules } } });
-	return err ? err : change_schedules(invocation, &schedules, true);
+	return change_schedules(invocation, options, true);
 }
 
 struct error *disable_rotation_subcommand(struct invocation *invocation)
 {
 	static const struct option options[] = {
-		{ 0, "timer", NULL, option_flag,
-		  .offset = offsetof(struct schedule_arguments, flags[SCHEDULE_TIMER]) },
-		{ 0, "size", NULL, option_flag,
-		  .offset = offsetof(struct schedule_arguments, flags[SCHEDULE_SIZE]) },
+		{ 0, "timer", NULL, option_text, AT(SCHEDULE_TIMER) },
+		{ 0, "size", NULL, option_text, AT(SCHEDULE_SIZE) },
 		{ 0 },
 	};
-	struct schedule_arguments schedules = { 0 };
-	struct error *err = invocation_parse(
-		invocation, &(struct syntax){ 0, TAKES_SESSION, { { options, &schedules } } });
-	return err ? err : change_schedules(invocation, &schedules, false);
+	return change_schedules(invocation, options, false);
 }

@@ -58,8 +58,7 @@ static struct error *choose_output(const struct create_arguments *arguments, con
 					  url_is_local_relay(arguments->url) ?
 				  NULL :
 				  arguments->url;
-	if (arguments->snapshot + (arguments->live_timer != 0) > 1 ||
-	    (arguments->no_output && arguments->live_timer))
+	if (arguments->live_timer && (arguments->snapshot || arguments->no_output))
 		return error_usage("--live goes with neither --snapshot nor --no-output");
 	if (arguments->no_output + (arguments->output != NULL) + (url != NULL) > 1)
 		return error_usage("give only one of --output, --set-url and --no-output");
@@ -191,7 +190,7 @@ static bool destroy_dead(struct invocation *invocation, struct error **err)
 	return *err;
 }
 
-static struct error *destroy(struct invocation *invocation, const void *unused UNUSED)
+static struct error *destroy(struct invocation *invocation)
 {
 	scoped(control_reply_destroy) struct control_reply reply = { 0 };
 	struct error *err = invocation_ask(
@@ -213,16 +212,16 @@ struct error *destroy_subcommand(struct invocation *invocation)
 	if (!invocation->session_name && !invocation->glob)
 		invocation->session_name = current;
 	if (!destroy_dead(invocation, &err))
-		err = invocation_for_each_session(invocation, destroy, NULL);
+		err = invocation_for_each_session(invocation, destroy);
 	if (current && endpoint_state_of(current) == ENDPOINT_FREE)
 		error_keep_first(&err, current_session_set(NULL));
 	return err;
 }
 
-/* `argument` points to REQUEST_START or REQUEST_STOP. */
-static struct error *start_or_stop(struct invocation *invocation, const void *argument)
+static struct error *start_or_stop(struct invocation *invocation)
 {
-	const struct control_request request = { .kind = *(const enum request_kind *)argument };
+	bool starts = strcmp(invocation->command, "start") == 0;
+	const struct control_request request = { .kind = starts ? REQUEST_START : REQUEST_STOP };
 	struct error *err = invocation_ask(invocation, &request, NULL);
 	if (error_has_code(err, CONTROL_ALREADY_STARTED) ||
 	    error_has_code(err, CONTROL_ALREADY_STOPPED)) {
@@ -232,8 +231,7 @@ static struct error *start_or_stop(struct invocation *invocation, const void *ar
 	}
 	if (!err)
 		invocation_print(invocation, "Tracing %s for session %s",
-				 request.kind == REQUEST_START ? "started" : "stopped",
-				 invocation->session_name);
+				 starts ? "started" : "stopped", invocation->session_name);
 	return err;
 }
 
@@ -243,19 +241,16 @@ struct error *start_subcommand(struct invocation *invocation)
 	if (err)
 		return err;
 	client_revive_notifyd(&invocation->client);
-	return invocation_for_each_session(invocation, start_or_stop,
-					   &(enum request_kind){ REQUEST_START });
+	return invocation_for_each_session(invocation, start_or_stop);
 }
 
 struct error *stop_subcommand(struct invocation *invocation)
 {
 	struct error *err = parse_sessions(invocation);
-	return err ? err :
-		     invocation_for_each_session(invocation, start_or_stop,
-						 &(enum request_kind){ REQUEST_STOP });
+	return err ? err : invocation_for_each_session(invocation, start_or_stop);
 }
 
-static struct error *clear(struct invocation *invocation, const void *unused UNUSED)
+static struct error *clear(struct invocation *invocation)
 {
 	struct error *err = invocation_ask(
 		invocation, &(struct control_request){ .kind = REQUEST_CLEAR }, NULL);
@@ -267,7 +262,7 @@ static struct error *clear(struct invocation *invocation, const void *unused UNU
 struct error *clear_subcommand(struct invocation *invocation)
 {
 	struct error *err = parse_sessions(invocation);
-	return err ? err : invocation_for_each_session(invocation, clear, NULL);
+	return err ? err : invocation_for_each_session(invocation, clear);
 }
 
 struct error *set_session_subcommand(struct invocation *invocation)

@@ -9,22 +9,16 @@ struct tracker_arguments {
 	bool all;
 };
 
-/* The ids may be joined to the option, be the next word, or be left out for --all. */
-static struct error *set_id_list(void *list, const char *value)
-{
-	*(const char **)list = value ? value : "";
-	return NULL;
-}
-
 #define AT(member) .offset = offsetof(struct tracker_arguments, member)
 
+/* The ids may be joined to the option, be the next word, or be left out for --all. */
 static const struct option tracker_options[] = {
-	{ 0, "vpid", "[=IDS]", set_id_list, AT(lists[TRACKED_VPID]) },
-	{ 0, "vuid", "[=IDS]", set_id_list, AT(lists[TRACKED_VUID]) },
-	{ 0, "vgid", "[=IDS]", set_id_list, AT(lists[TRACKED_VGID]) },
-	{ 'p', "pid", "[=IDS]", set_id_list, AT(lists[TRACKED_PID]) },
-	{ 0, "uid", "[=IDS]", set_id_list, AT(lists[TRACKED_UID]) },
-	{ 0, "gid", "[=IDS]", set_id_list, AT(lists[TRACKED_GID]) },
+	{ 0, "vpid", "[=IDS]", option_text, AT(lists[TRACKED_VPID]) },
+	{ 0, "vuid", "[=IDS]", option_text, AT(lists[TRACKED_VUID]) },
+	{ 0, "vgid", "[=IDS]", option_text, AT(lists[TRACKED_VGID]) },
+	{ 'p', "pid", "[=IDS]", option_text, AT(lists[TRACKED_PID]) },
+	{ 0, "uid", "[=IDS]", option_text, AT(lists[TRACKED_UID]) },
+	{ 0, "gid", "[=IDS]", option_text, AT(lists[TRACKED_GID]) },
 	{ 'a', "all", NULL, option_flag, AT(all) },
 	{ 0 },
 };
