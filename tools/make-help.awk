@@ -15,10 +15,13 @@ function quote(text,    out, i, c) {
 	return "\"" out "\""
 }
 
+# No line begins with an option, where it could be taken for an entry of the list below it.
 function wrap(text, indent,    out, line, words, count, i) {
 	gsub(/`/, "", text)
+	gsub(/ -/, "`-", text)
 	count = split(text, words, " ")
 	for (i = 1; i <= count; i++) {
+		gsub(/`/, " ", words[i])
 		if (line != "" && length(line " " words[i]) > 80) {
 			out = out line "\n"
 			line = ""
@@ -37,8 +40,8 @@ function put_entry(text,    at, term) {
 	term = substr(text, 4, at - 4)
 	text = substr(text, at + 3)
 	sub(/\.( .*)?$/, "", text)
-	if (match(term, /^(-., )?--[-a-z0-9]+/))
-		put_row("HELP_OPTION", substr(term, index(term, "--"), RLENGTH - index(term, "--") + 1), text)
+	if (term ~ /^-/ && match(term, /--[-a-z0-9]+/))
+		put_row("HELP_OPTION", substr(term, RSTART, RLENGTH), text)
 	else
 		put_row("HELP_ITEM", term, text)
 }

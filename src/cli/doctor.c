@@ -58,9 +58,7 @@ static void print_check(struct doctor *doctor, const char *name, enum check_stat
 	document_close(&document);
 }
 
-/*
- * Prints a feature as missing because of `err`, which it destroys, or else as ok. Returns `!err`.
- */
+/* Prints "missing" with the message of `err`, which it destroys, or else "ok". Returns `!err`. */
 static bool print_outcome(struct doctor *doctor, const char *name, struct error *err,
 			  const char *detail_if_ok)
 {
@@ -88,13 +86,12 @@ static void check_run_directory(struct doctor *doctor)
 	}
 	uint64_t free_bytes = space.f_bavail * space.f_frsize;
 	bool is_tight = space.f_blocks && free_bytes < RUNDIR_SPACE_WANTED;
-	scoped_free char *detail = xasprintf("%s, through %s, which has %s free%s",
-					     geteuid() ? "this user's" : "every user's", path,
-					     size_format(free_bytes).text,
-					     is_tight ? "; buffers will be small, "
-							"unless " RUNDIR_VARIABLE
-							" names a directory with more space" :
-							"");
+	scoped_free char *detail = xasprintf(
+		"%s programs can be traced, through %s, which has %s free%s",
+		geteuid() ? "this user's" : "every user's", path, size_format(free_bytes).text,
+		is_tight ? "; buffers will be small, "
+			   "unless " RUNDIR_VARIABLE " names a directory with more space" :
+			   "");
 	print_check(doctor, "applications", is_tight ? CHECK_LIMITED : CHECK_OK, detail);
 }
 

@@ -22,8 +22,8 @@ struct notifier {
 
 /*
  * Opens the output and creates the dispatcher, once the rules, the triggers and the scope are
- * known. With `shows_hits`, each notification names its trigger. The caller destroys `notifier`,
- * even after an error.
+ * known. With `shows_hits`, each event is printed as a hit of its trigger, even if the trigger has
+ * no captures. The caller destroys `notifier`, even after an error.
  */
 struct error *notifier_prepare(struct notifier *notifier, bool shows_hits);
 void notifier_destroy(struct notifier *notifier);
