@@ -71,7 +71,8 @@ class Tracer(Protocol):
 
 def take_trace(directory: Path) -> int:
     """Removes a trace, and gives the size of its streams."""
-    size = sum(path.stat().st_size for path in directory.rglob("channel0*") if path.suffix != ".idx")
+    size = sum(path.stat().st_size for path in directory.rglob("channel0*")
+               if path.suffix != ".idx")
     shutil.rmtree(directory)
     return size
 

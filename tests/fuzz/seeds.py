@@ -274,7 +274,8 @@ def commands(weft, build):
             with listener.accept()[0] as client:
                 os.rename(path + "-real", path)
                 header = client.recv(16, socket.MSG_WAITALL)
-                request = header + client.recv(struct.unpack("4xI8x", header)[0], socket.MSG_WAITALL)
+                size, = struct.unpack("4xI8x", header)
+                request = header + client.recv(size, socket.MSG_WAITALL)
                 server.connect(path)
                 server.sendall(request)
                 reply = b"".join(iter(lambda: server.recv(65536), b""))
