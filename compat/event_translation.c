@@ -156,10 +156,9 @@ void translation_init(struct translation *translation, const char *provider,
 		scratch_return((char *)draft.labels);
 	translation->is_refused = !translation->event;
 	if (translation->is_refused)
-		translation->event = weft_compat_refuse(provider, event->name, level,
-							refusal		? refusal :
-							errno == ENOMEM ? "there was no memory for "
-									  "it" :
-									  "weft cannot store one "
-									  "of its names or labels");
+		translation->event = weft_compat_refuse(
+			provider, event->name, level,
+			refusal		? refusal :
+			errno == ENOMEM ? "there was no memory for it" :
+					  "weft cannot store one of its names or labels");
 }

@@ -79,9 +79,9 @@ static struct provider *provider_create(const struct ust_provider *described)
 		event_init(&provider->events[i], described->name, described->events[i]);
 	if (!is_known)
 		provider->events->receiver.translation = (struct translation){
-			weft_compat_refuse(described->name, "*", LEVEL_DEFAULT,
-					   "it was built for a version of LTTng-UST that weft does "
-					   "not know"),
+			weft_compat_refuse(
+				described->name, "*", LEVEL_DEFAULT,
+				"it was built for a version of LTTng-UST that weft does not know"),
 			.is_refused = true
 		};
 	return provider;

@@ -62,9 +62,9 @@ struct error *kernel_types_load(struct kernel_types *types)
 {
 	*types = (struct kernel_types){ .base = { c_is_pointer, c_find_member, c_describe } };
 	if (access(BTF_PATH, F_OK) < 0)
-		return error_new(
-			"this kernel has no BTF (" BTF_PATH " is missing); mount /sys, or use a "
-			"kernel built with CONFIG_DEBUG_INFO_BTF, as most distributions' are");
+		return error_new("this kernel has no BTF (" BTF_PATH
+				 " is missing); mount /sys, or use a kernel built with "
+				 "CONFIG_DEBUG_INFO_BTF, as most distributions' are");
 	libbpf_set_print(NULL);
 	if (!(types->btf = btf__parse_raw(BTF_PATH)))
 		return error_advise(error_os(errno, "cannot read the kernel's BTF in " BTF_PATH),

@@ -50,10 +50,10 @@ static void try_mapped(struct search *search, const struct mapped_file *file)
 	// Look no further: the file that now has its name on disk is not what the process runs.
 	search->is_unopenable = file && fd < 0;
 	if (search->is_unopenable)
-		error_keep_first(&search->err, error_new("cannot open the '%s' that process %u has "
-							 "loaded, which is no "
-							 "longer on disk; run weft as root",
-							 file->path, search->pid));
+		error_keep_first(&search->err,
+				 error_new("cannot open the '%s' that process %u has loaded, which "
+					   "is no longer on disk; run weft as root",
+					   file->path, search->pid));
 }
 
 static void search_mapped(struct search *search, const struct mapped_files *files)
@@ -175,10 +175,9 @@ struct error *object_locate(struct elf_objects *objects, const char *name,
 	if ((*ret = search.found))
 		error_destroy(take_ptr(&search.err));
 	else if (!search.err)
-		search.err = error_new("'%s' is neither a library nor a program on PATH; give its "
-				       "path%s%s%s",
-				       name, access(name, F_OK) == 0 ? ", as './" : "",
-				       access(name, F_OK) == 0 ? name : "",
-				       access(name, F_OK) == 0 ? "'" : "");
+		search.err = error_new(
+			"'%s' is neither a library nor a program on PATH; give its path%s%s%s",
+			name, access(name, F_OK) == 0 ? ", as './" : "",
+			access(name, F_OK) == 0 ? name : "", access(name, F_OK) == 0 ? "'" : "");
 	return search.err;
 }

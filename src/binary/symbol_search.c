@@ -156,11 +156,10 @@ static struct error *check_overloads(const char *typed, const struct symbol_matc
 		scoped_free char *name = distinct_name(matches->items[i], matches);
 		text_printf(&list, "%s'%s'", list.length ? ", " : "", name);
 	}
-	return count < 2 ?
-		       NULL :
-		       error_usage("'%s' could be any of %zu functions; choose among %s, or take "
-				   "them all with a wildcard",
-				   typed, count, text_string(&list));
+	return count < 2 ? NULL :
+			   error_usage("'%s' could be any of %zu functions; choose among %s, or "
+				       "take them all with a wildcard",
+				       typed, count, text_string(&list));
 }
 
 /* Tries the readings of `typed` in turn, and returns the query that found the matches. */

@@ -56,9 +56,9 @@ struct error *count_tables_add_event(struct count_tables *tables, const struct k
 		    (result.operand.refusal ||
 		     (field_fetch && (result.type.shape != SHAPE_TEXT ||
 				      field_fetch->storage == STORE_STRING_LIST))))
-			return error_usage("the kernel cannot count %s by '%s'; a key is a number "
-					   "or a string",
-					   event->type.name, formula->text);
+			return error_usage(
+				"the kernel cannot count %s by '%s'; a key is a number or a string",
+				event->type.name, formula->text);
 		// The kernel hashes the whole key, so a task's name gets less space than a path
 		// does.
 		bool is_task_name = field_fetch ? field_fetch->storage == STORE_FIXED_BYTES &&

@@ -173,10 +173,10 @@ struct error *filter_check_kernel(const struct filter *filter, const struct kern
 	scoped_free bool *reached = find_reachable(&binder.program);
 	for (uint32_t at = 0; !binder.failed && at < binder.program.length; at++)
 		if (reached[at] && needs_floats(&code[at]))
-			return filter_error_at(filter, float_place,
-					       error_usage("the kernel cannot compute with "
-							   "fractions; compare one with a field "
-							   "alone, or scale to whole numbers"));
+			return filter_error_at(
+				filter, float_place,
+				error_usage("the kernel cannot compute with fractions; compare one "
+					    "with a field alone, or scale to whole numbers"));
 	return NULL;
 }
 
@@ -511,8 +511,8 @@ static void emit_program(struct generator *gen, const struct kernel_event *event
 		struct compiler compiler = { gen, code, event, next, target, results_at };
 		asm_place(code, first + at);
 		if (needs_floats(next))
-			error_keep_first(&gen->error, error_usage("the kernel cannot compute with "
-								  "fractions"));
+			error_keep_first(&gen->error,
+					 error_usage("the kernel cannot compute with fractions"));
 		else if (next->opcode == OP_JUMP)
 			asm_goto(code, target);
 		else if (next->opcode == OP_LOAD_CONSTANT)

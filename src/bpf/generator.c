@@ -59,8 +59,7 @@ struct error *generator_finish(struct generator *gen, int result, struct machine
 
 	if (!asm_finish(code, ret))
 		error_keep_first(&gen->error, error_usage("the filters make too long a program; "
-							  "shorten "
-							  "them, or select fewer events"));
+							  "shorten them, or select fewer events"));
 	return take_ptr(&gen->error);
 }
 
@@ -167,8 +166,10 @@ void emit_constant(struct generator *gen, struct reg into, const void *bytes, si
 	struct kernel_memory *memory = gen->config->memory;
 	uint32_t offset = kernel_memory_add_constant(memory, bytes, size);
 	if (!offset)
-		error_keep_first(&gen->error, error_usage("the strings in the filters are too long "
-							  "together; shorten them"));
+		error_keep_first(
+			&gen->error,
+			error_usage(
+				"the strings in the filters are too long together; shorten them"));
 	asm_map_value(&gen->code, into, memory->globals_fd, offset);
 }
 

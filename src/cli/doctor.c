@@ -76,12 +76,14 @@ static void check_run_directory(struct doctor *doctor)
 		run_fd < 0 ? run_fd : rundir_open_user_dir(run_fd, geteuid(), geteuid(), true);
 	struct statvfs space;
 	if (user_fd < 0 || fstatvfs(user_fd, &space) < 0) {
-		print_outcome(doctor, "applications",
-			      error_advise(error_os(user_fd < 0 ? -user_fd : errno,
-						    "cannot use the run directory '%s'", path),
-					   "set " RUNDIR_VARIABLE " to another directory, both for "
-					   "weft and for the applications"),
-			      NULL);
+		print_outcome(
+			doctor, "applications",
+			error_advise(
+				error_os(user_fd < 0 ? -user_fd : errno,
+					 "cannot use the run directory '%s'", path),
+				"set " RUNDIR_VARIABLE
+				" to another directory, both for weft and for the applications"),
+			NULL);
 		return;
 	}
 	uint64_t free_bytes = space.f_bavail * space.f_frsize;
@@ -89,8 +91,8 @@ static void check_run_directory(struct doctor *doctor)
 	scoped_free char *detail = xasprintf(
 		"%s programs can be traced, through %s, which has %s free%s",
 		geteuid() ? "this user's" : "every user's", path, size_format(free_bytes).text,
-		is_tight ? "; buffers will be small, "
-			   "unless " RUNDIR_VARIABLE " names a directory with more space" :
+		is_tight ? "; buffers will be small, unless " RUNDIR_VARIABLE
+			   " names a directory with more space" :
 			   "");
 	print_check(doctor, "applications", is_tight ? CHECK_LIMITED : CHECK_OK, detail);
 }
@@ -99,8 +101,8 @@ static void check_speed(struct doctor *doctor)
 {
 	print_check(doctor, "rseq", __rseq_size ? CHECK_OK : CHECK_LIMITED,
 		    __rseq_size ? "applications write to a ring for each CPU" :
-				  "applications use slower rings; let glibc register rseq, and "
-				  "run on a real kernel");
+				  "applications use slower rings; let glibc register rseq, and run "
+				  "on a real kernel");
 	scoped_free struct timebase *timebase = xcalloc(1, sizeof(*timebase));
 	struct error *err = timebase_init(timebase, true);
 	print_check(doctor, "fast clock", err ? CHECK_LIMITED : CHECK_OK,
@@ -194,8 +196,7 @@ static void check_lttng(struct doctor *doctor)
 		return;
 	}
 	scoped_free char *detail = xasprintf("process %u%s is on the real LTTng-UST, whose events "
-					     "weft cannot "
-					     "see; " REAL_LTTNG_ADVICE,
+					     "weft cannot see; " REAL_LTTNG_ADVICE,
 					     pid, count > 1 ? ", like others," : "");
 	print_check(doctor, "LTTng programs", CHECK_LIMITED, detail);
 }

@@ -49,8 +49,8 @@ static struct error *write_tables(const struct trace_input *input, struct query 
 	scoped_text struct text script = { 0 };
 	csv_print_script(&script, &csv);
 	if (!err && !(err = append(&directory, IMPORT_SCRIPT, "", &script)))
-		print_note("wrote %zu table%s in %s; " IMPORT_SCRIPT " there loads them into "
-			   "SQLite",
+		print_note("wrote %zu table%s in %s; " IMPORT_SCRIPT
+			   " there loads them into SQLite",
 			   csv.table_count, plural(csv.table_count), directory.path);
 	error_keep_first(&err, directory_give_to_sudo_user(&directory));
 	return err;
@@ -66,12 +66,12 @@ static struct error *check_one_table(const struct trace_input *input)
 	for (const struct event *event; csv.table_count < 2 && (event = query_next(&query));)
 		if (event->type)
 			csv_take(&csv, event)->rows.length = 0;
-	struct error *err = csv.table_count < 2 ?
-				    NULL :
-				    error_usage("there are several tables, such as %s and %s; give "
-						"a directory for them with -o, or choose one event "
-						"with -e",
-						csv.tables[0]->name, csv.tables[1]->name);
+	struct error *err =
+		csv.table_count < 2 ?
+			NULL :
+			error_usage("there are several tables, such as %s and %s; give a directory "
+				    "for them with -o, or choose one event with -e",
+				    csv.tables[0]->name, csv.tables[1]->name);
 	csv_destroy(&csv);
 	query_destroy(&query);
 	reader_destroy(reader);

@@ -27,8 +27,8 @@ struct error *export_perfetto(const struct export_request *request, struct query
 {
 	const struct trace_input *input = &request->input;
 	if (!input->output && isatty(STDOUT_FILENO))
-		return error_usage("Perfetto's format is not text; give a file, as in -o "
-				   "trace.pftrace");
+		return error_usage(
+			"Perfetto's format is not text; give a file, as in -o trace.pftrace");
 	struct perfetto *perfetto;
 	struct error *err =
 		perfetto_create(query, &input->custom_pairs, input->keeps_mangling, &perfetto);

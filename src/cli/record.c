@@ -125,8 +125,8 @@ static struct error *choose_output_form(struct request *request)
 	if (!request->snapshot && triggers_have_action(triggers, ACTION_SNAPSHOT))
 		return error_usage("the action 'snapshot' needs --snapshot");
 	if (request->snapshot && triggers_have_action(triggers, ACTION_ROTATE))
-		return error_usage("with --snapshot there is nothing to rotate; use the action "
-				   "'snapshot'");
+		return error_usage(
+			"with --snapshot there is nothing to rotate; use the action 'snapshot'");
 	if (request->snapshot && options->block_ns)
 		return error_usage("with --snapshot no buffer is ever full, so leave out --block");
 	options->output.form = request->snapshot ? OUTPUT_SNAPSHOTS :

@@ -129,9 +129,9 @@ static struct error *run(const struct recover_request *request, const struct man
 			   size_format(totals->bytes).text, recovered.path,
 			   totals->all_lost ? count_format(totals->all_lost).text : "none");
 		summary_print_losses(&(struct recorder_options){ 0 }, totals, NULL);
-		print_note("the recording ended at %s; later events were neither recorded nor "
-			   "counted",
-			   format_local_time(recovered.ended).text);
+		print_note(
+			"the recording ended at %s; later events were neither recorded nor counted",
+			format_local_time(recovered.ended).text);
 		print_note("the recorder was last known to be running at %s",
 			   format_local_time(last_alive(manifest)).text);
 	}

@@ -130,8 +130,8 @@ static struct error *parse(struct request *request, char **args)
 		rules_add_default(&options->rules, "*");
 	for (enum cpu_grouping grouping = GROUP_CPU; grouping <= GROUP_SOCKET && !err; grouping++) {
 		if (request->groupings[grouping] && request->grouping)
-			err = error_usage("give only one of --per-cpu, --per-core and "
-					  "--per-socket");
+			err = error_usage(
+				"give only one of --per-cpu, --per-core and --per-socket");
 		request->grouping = request->groupings[grouping] ? grouping : request->grouping;
 	}
 	if (err || (err = recorder_setup_choose_scope(&request->setup, args)))

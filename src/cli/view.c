@@ -48,9 +48,9 @@ static struct error *resolve_viewer(struct view_request *request, const struct s
 		return NULL;
 	// Programs such as reboot and unlink are no viewers, and must not run by mistake.
 	if (syscall_exists(request->name_or_viewer))
-		return error_usage("the trace has no event '%s'; for that system call, write "
-				   "'syscall:%s'",
-				   request->name_or_viewer, request->name_or_viewer);
+		return error_usage(
+			"the trace has no event '%s'; for that system call, write 'syscall:%s'",
+			request->name_or_viewer, request->name_or_viewer);
 	scoped_free char *name =
 		xstrndup(request->name_or_viewer, strcspn(request->name_or_viewer, " "));
 	scoped_free char *program = program_find(name);

@@ -36,9 +36,9 @@ struct error *level_parse(const char *text, int *ret)
 		}
 		nearest_consider(&nearest, names[level]);
 	}
-	return nearest_advise(&nearest, error_usage("'%s' is not a level", text),
-			      "use emerg, alert, crit, err, warning, notice, info, debug, or 0 to "
-			      "14");
+	return nearest_advise(
+		&nearest, error_usage("'%s' is not a level", text),
+		"use emerg, alert, crit, err, warning, notice, info, debug, or 0 to 14");
 }
 
 const char *level_name(int level)

@@ -42,10 +42,10 @@ static const struct loss_cause causes[LOSS_COUNT + 1] = {
 
 const struct loss_cause *loss_cause(uint64_t loss)
 {
-	static const struct loss_cause overwritten = { "overwritten",
-						       "LTTng overwrote whole packets, so more may "
-						       "have been lost",
-						       "give the LTTng channel larger buffers" };
+	static const struct loss_cause overwritten = {
+		"overwritten", "LTTng overwrote whole packets, so more may have been lost",
+		"give the LTTng channel larger buffers"
+	};
 	if (loss == LOSS_OVERWRITTEN)
 		return &overwritten;
 	return &causes[loss < LOSS_COUNT ? loss : LOSS_COUNT];

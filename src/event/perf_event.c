@@ -143,9 +143,8 @@ static struct error *parse_pmu_event(const char *name, struct perf_event_spec *r
 		return error_usage("write '%s' as PMU/EVENT/ or PMU/TERM=VALUE,.../", name);
 	scoped_free char *type = file_read_system(PMU_DIRECTORY "/%s/type", ret->pmu);
 	if (!type)
-		return error_usage("this machine has no PMU '%s'; " PMU_DIRECTORY " lists those "
-				   "that it "
-				   "has",
+		return error_usage("this machine has no PMU '%s'; " PMU_DIRECTORY
+				   " lists those that it has",
 				   ret->pmu);
 	ret->type = strtoul(type, NULL, 10);
 	struct error *err = apply_terms(terms, true, ret);

@@ -130,10 +130,10 @@ static struct error *add_lone_name(struct list_parser *parser, const char *name)
 		return error_usage("write 'syscall:%s' for that system call",
 				   strchr(name + strlen("syscall_"), '_') + 1);
 	} else {
-		return error_usage("the name needs a provider or a source; write PROVIDER:NAME, "
-				   "such as '%s:*' or '*:%s', or for the kernel 'kernel:%s' or "
-				   "'syscall:%s'",
-				   name, name, name, name);
+		return error_usage(
+			"the name needs a provider or a source; write PROVIDER:NAME, such as "
+			"'%s:*' or '*:%s', or for the kernel 'kernel:%s' or 'syscall:%s'",
+			name, name, name, name);
 	}
 	return NULL;
 }

@@ -28,9 +28,9 @@ static const struct {
 #ifdef __x86_64__
 	{ "kvm", "kvm_", "kvm_x86_",
 	  "apic apic_accept_irq apic_ipi cpuid cr emulate_insn entry eoi exit hv_hypercall "
-	  "hypercall inj_exception inj_virq invlpga msr nested_intercepts "
-	  "nested_intr_vmexit nested_vmexit nested_vmexit_inject nested_vmrun page_fault "
-	  "pic_set_irq pio pv_eoi skinit track_tsc update_master_clock write_tsc_offset" },
+	  "hypercall inj_exception inj_virq invlpga msr nested_intercepts nested_intr_vmexit "
+	  "nested_vmexit nested_vmexit_inject nested_vmrun page_fault pic_set_irq pio pv_eoi "
+	  "skinit track_tsc update_master_clock write_tsc_offset" },
 	{ "kvm", "", "kvm_x86_", "vcpu_match_mmio" },
 #endif
 	{ "kvmmmu", "", "kvm_mmu_", "fast_page_fault handle_mmio_page_fault mark_mmio_spte" },

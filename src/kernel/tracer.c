@@ -88,9 +88,10 @@ static struct error *attach_sources(struct hooks *hooks, struct event_sites *sit
 		err = any ? source->attach(hooks, &sites->items[first], end - first) : NULL;
 	}
 	err = err ? err : hooks_attach(hooks);
-	return err && err->code == EMFILE ? error_advise(err, "raise the hard limit of 'ulimit "
-							      "-n', or select fewer events") :
-					    err;
+	return err && err->code == EMFILE ?
+		       error_advise(err,
+				    "raise the hard limit of 'ulimit -n', or select fewer events") :
+		       err;
 }
 
 /* Places the uprobes in each process in scope that lacks them, and drops those of ended ones. */

@@ -13,25 +13,24 @@ static const struct {
 				"-gsplit-dwarf" },
 	[GAP_KERNEL_INLINING] = { "the kernel's compiler may have inlined small functions such as ",
 				  " into some callers; calls that were inlined are not seen" },
-	[GAP_SPLIT] = { "the compiler has split ", " to inline the beginning into callers, so some "
-						   "calls are not seen; the rest "
-						   "of the code has a symbol that ends in "
-						   ".part.N" },
-	[GAP_INLINED_RETURN] = { "the inlined calls of ", " are not seen, because they have no "
-							  "return to probe; "
-							  "'uprobe:' sees every call begin" },
+	[GAP_SPLIT] = { "the compiler has split ",
+			" to inline the beginning into callers, so some calls are not seen; the "
+			"rest of the code has a symbol that ends in .part.N" },
+	[GAP_INLINED_RETURN] = { "the inlined calls of ",
+				 " are not seen, because they have no return to probe; 'uprobe:' "
+				 "sees every call begin" },
 	[GAP_ONE_PLACE] = { "a definition probes one place, so the inlined copies and clones of ",
 			    " are not seen; a selector probes them all" },
 	[GAP_TOO_MANY_COPIES] = { "there are too many inlined copies to probe, so some calls of ",
 				  " are not seen; select fewer functions, or leave some out with "
 				  "-x" },
-	[GAP_INEXACT_COPIES] = { "the inlined copies of ", " are probed too, where the debug "
-							   "information places them; calls "
-							   "that the optimizer has merged, moved "
-							   "or removed may be miscounted" },
-	[GAP_CLONE_ARGUMENTS] = { "the compiler's clones of ", " are recorded without arguments, "
-							       "because no debug information "
-							       "says where those are" },
+	[GAP_INEXACT_COPIES] = { "the inlined copies of ",
+				 " are probed too, where the debug information places them; calls "
+				 "that the optimizer has merged, moved or removed may be "
+				 "miscounted" },
+	[GAP_CLONE_ARGUMENTS] = { "the compiler's clones of ",
+				  " are recorded without arguments, because no debug information "
+				  "says where those are" },
 };
 
 void probe_gaps_add(struct probe_gaps *gaps, enum gap_kind kind, const char *function)

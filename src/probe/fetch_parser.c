@@ -233,9 +233,9 @@ static struct error *parse_members(struct parser *parser, struct term *term)
 		if (!term->last_name.length)
 			return error_usage("a member's name is missing");
 		if (!term->types)
-			return error_new("the type before '%.*s' is not known; write "
-					 "+OFFSET(FETCH)",
-					 (int)term->last_name.length, term->last_name.text);
+			return error_new(
+				"the type before '%.*s' is not known; write +OFFSET(FETCH)",
+				(int)term->last_name.length, term->last_name.text);
 		bool is_pointer = term->types->is_pointer(term->types, term->member.type);
 		struct error *err = is_pointer ? load(term, 8) :
 				    term->is_in_memory ?

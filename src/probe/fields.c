@@ -130,9 +130,9 @@ static struct error *add_fetches(const struct fetch_place *place, struct kernel_
 		if (!err &&
 		    (strcmp(field.name, "ip") == 0 || strcmp(field.name, "parent_ip") == 0 ||
 		     strcmp(field.name, "duration") == 0))
-			err = error_usage("the name '%s' is taken; begin the fetch with another, "
-					  "as NAME=",
-					  field.name);
+			err = error_usage(
+				"the name '%s' is taken; begin the fetch with another, as NAME=",
+				field.name);
 		if (!err && event->type.field_count == FIELDS_MAX)
 			err = error_usage("an event has at most %d fields", FIELDS_MAX);
 		for (size_t j = 0; !err && j < i && strchr(text, '='); j++)
@@ -269,9 +269,9 @@ static bool names_result(const struct filter *filter)
 
 void probe_warn_of_untyped_result(struct kernel_catalog *catalog, const struct event_site *site)
 {
-	static const char warning[] = "the type of 'ret' is not known, so expressions see the "
-				      "whole register, where an int of -1 is 0xffffffff; for an "
-				      "int, add --fetch 'ret=$retval:s32'";
+	static const char warning[] =
+		"the type of 'ret' is not known, so expressions see the whole register, where an "
+		"int of -1 is 0xffffffff; for an int, add --fetch 'ret=$retval:s32'";
 	const struct rules *rules = catalog->request.rules;
 	if (!has_untyped_result(site) || strings_have(&catalog->coverage_warnings, warning))
 		return;

@@ -81,14 +81,14 @@ void finder_add_site(struct probe_finder *finder, struct probe found, const char
 		found.is_definition = spec->is_definition;
 		found.group = spec->group ? spec->group : found.group;
 		site->source_data = memcpy(xcalloc(1, sizeof(found)), &found, sizeof(found));
-		site->why_untraceable = why_untraceable ? xstrdup(why_untraceable) :
-					strlen(event_name) > EVENT_NAME_MAX ?
-							  xasprintf("an event's name, with any "
-								    "_entry, has at most "
-								    "%d bytes; give a shorter one "
-								    "with --event-name",
-								    EVENT_NAME_MAX) :
-							  NULL;
+		site->why_untraceable =
+			why_untraceable ?
+				xstrdup(why_untraceable) :
+			strlen(event_name) > EVENT_NAME_MAX ?
+				xasprintf("an event's name, with any _entry, has at most %d bytes; "
+					  "give a shorter one with --event-name",
+					  EVENT_NAME_MAX) :
+				NULL;
 		known->value = (void *)(uintptr_t)sites->count;
 	}
 	struct event_site *site = &sites->items[(uintptr_t)known->value - 1];

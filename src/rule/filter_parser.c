@@ -334,8 +334,8 @@ static void refuse_ordered_pattern(struct parser *parser, struct term term)
 			i++;
 		else if (text[node.left + i] == '*')
 			fail_at(parser, text + node.text_offset,
-				error_new("a pattern can only be compared with == or !=; write "
-					  "\\* for a star itself"));
+				error_new("a pattern can only be compared with == or !=; write \\* "
+					  "for a star itself"));
 	}
 }
 

@@ -64,14 +64,16 @@ struct error *formula_check(const struct formula *formula, const char *option,
 			  (need == NEEDS_ANYTHING || (need == NEEDS_KEY && is_text)));
 		is_sequence |= result.form == EXPR_RESULT_VARLEN;
 	}
-	struct error *err = suits	? NULL :
-			    is_sequence ? error_usage(need == NEEDS_KEY ?
-							      "'%s' is an array, but a key must be "
-							      "a number or a string" :
-							      "'%s' is a string or an array, but "
-							      "this option needs a number",
-						      formula->text) :
-					  filter_check_types(&formula->parsed, types, count);
+	struct error *err =
+		suits ? NULL :
+		is_sequence ?
+			error_usage(
+				need == NEEDS_KEY ?
+					"'%s' is an array, but a key must be a number or a string" :
+					"'%s' is a string or an array, but this option needs a "
+					"number",
+				formula->text) :
+			filter_check_types(&formula->parsed, types, count);
 	if (!suits && !err && check_names && count)
 		err = filter_check_names(&formula->parsed, types, count);
 	if (err)

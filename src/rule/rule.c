@@ -152,12 +152,13 @@ struct error *rules_read_probes(struct rules *rules, const char *path)
 		while (length && strchr(" \t", line[length - 1]))
 			length--;
 		line[length] = '\0';
-		struct error *err = !length ? NULL :
-				    probe_is_definition(line) ?
-					      add_definition(rules, line) :
-					      error_usage("this is not a probe definition; write "
-							  "'p[:NAME] PLACE [FETCH...]', 'r[:NAME] "
-							  "PLACE [FETCH...]' or '-:NAME'");
+		struct error *err =
+			!length ?
+				NULL :
+			probe_is_definition(line) ?
+				add_definition(rules, line) :
+				error_usage("this is not a probe definition; write 'p[:NAME] PLACE "
+					    "[FETCH...]', 'r[:NAME] PLACE [FETCH...]' or '-:NAME'");
 		if (err)
 			return error_context(err, "%s, line %u", path, number);
 	}
@@ -172,8 +173,8 @@ struct error *rules_add_fetch(struct rules *rules, const char *fetch)
 	if (!rules->count)
 		strings_add(&rules->common.fetches, fetch);
 	else if (!latest_rule(rules)->names.probe_count)
-		return error_usage("--fetch is for a probe; give it after the -e that selects the "
-				   "probe");
+		return error_usage(
+			"--fetch is for a probe; give it after the -e that selects the probe");
 	add_fetch_to_probes(latest_rule(rules), fetch);
 	return NULL;
 }

@@ -145,16 +145,15 @@ struct error *filter_check_names(const struct filter *filter, const struct event
 		scoped_free char *name = xstrndup(expr.text + node.text_offset,
 						  node.left + node.right - node.text_offset);
 		if (node.detail == NAME_CONTEXT)
-			return filter_error_at(filter, node.text_offset,
-					       error_new("no selected event has '%s'; 'weft events "
-							 "--contexts' shows which events have each "
-							 "context",
-							 name));
+			return filter_error_at(
+				filter, node.text_offset,
+				error_new("no selected event has '%s'; 'weft events --contexts' "
+					  "shows which events have each context",
+					  name));
 		if (strcmp(name, "arg0") == 0)
-			return filter_error_at(filter, node.text_offset,
-					       error_new("there is no arg0; a probe's first "
-							 "argument "
-							 "is arg1"));
+			return filter_error_at(
+				filter, node.text_offset,
+				error_new("there is no arg0; a probe's first argument is arg1"));
 		struct nearest_name nearest = { .typed = name + node.left - node.text_offset };
 		for (i = 0; i < count; i++)
 			for (size_t field = 0; field < types[i]->field_count; field++)

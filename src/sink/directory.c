@@ -92,9 +92,9 @@ void directory_unlock(const struct directory *directory)
 
 static struct error *refuse_locked(const char *path)
 {
-	return error_new("another session is writing to '%s'; destroy it, or choose another "
-			 "directory",
-			 path);
+	return error_new(
+		"another session is writing to '%s'; destroy it, or choose another directory",
+		path);
 }
 
 struct error *directory_create(struct directory *directory, const char *path)

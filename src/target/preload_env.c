@@ -55,14 +55,14 @@ struct error *preload_find_directory(char **ret)
 		// The dynamic linker has no way of quoting.
 		if (!strpbrk(*ret, ":; $"))
 			return NULL;
-		struct error *err = error_new("the dynamic linker cannot be given the path '%s'; "
-					      "install weft elsewhere",
-					      *ret);
+		struct error *err = error_new(
+			"the dynamic linker cannot be given the path '%s'; install weft elsewhere",
+			*ret);
 		free(take_ptr(ret));
 		return err;
 	}
-	return error_new("cannot find '%s/" WEFT_COMPAT_FROM_BINDIR "/" CORE_LIBRARY "'; install "
-			 "weft again",
+	return error_new("cannot find '%s/" WEFT_COMPAT_FROM_BINDIR "/" CORE_LIBRARY
+			 "'; install weft again",
 			 home);
 }
 

@@ -29,9 +29,9 @@ struct error *rate_policy_parse(const char *text, struct rate_policy *ret)
 			       NULL :
 			       error_usage("'%s' needs a number from 1 up", text);
 	}
-	return error_usage("'%s' is not a rate policy; use every:N, once-after:N or "
-			   "at-most-every:DURATION",
-			   text);
+	return error_usage(
+		"'%s' is not a rate policy; use every:N, once-after:N or at-most-every:DURATION",
+		text);
 }
 
 bool rate_policy_passes(struct rate_policy *policy, uint64_t time)
@@ -90,9 +90,9 @@ struct error *trigger_add_action(struct trigger *trigger, enum action_syntax syn
 			nearest_consider(&nearest, name);
 	}
 	return nearest_advise(&nearest, error_usage("'%s' is not an action", text),
-			      syntax == SYNTAX_RECORD ? "use notify, snapshot, start, stop, rotate "
-							"or exec:PROGRAM" :
-							"'weft add-trigger --help' lists them");
+			      syntax == SYNTAX_RECORD ?
+				      "use notify, snapshot, start, stop, rotate or exec:PROGRAM" :
+				      "'weft add-trigger --help' lists them");
 }
 
 struct error *trigger_add_capture(struct trigger *trigger, const char *expression)

@@ -328,9 +328,9 @@ static void print_text(struct printer *printer, struct text *out, const struct e
 	for (size_t i = 0; hit && i < hit->capture_count; i++)
 		put_capture(out, event->type, &hit->captures[i]);
 	if (form->is_call && never_returned(printer, event))
-		text_puts(out, printer->unreturned->may_have_returned ? " (no return in this "
-									"trace)" :
-									" (never returned)");
+		text_puts(out, printer->unreturned->may_have_returned ?
+				       " (no return in this trace)" :
+				       " (never returned)");
 	text_putc(out, '\n');
 	if (form->has_stacks) {
 		put_stack(printer, out, event, STACK_KERNEL);

@@ -228,9 +228,9 @@ struct syscall_style syscall_style_of(const struct event_type *type, const struc
 				     NAMED_RESULT;
 	else if (strcmp(field->name, "sig") == 0)
 		style.kind = NAMED_SIGNAL;
-	else if (strcmp(field->name, "mode") == 0 && is_listed(" open openat creat mkdir mkdirat "
-							       "chmod fchmod fchmodat ",
-							       before_call + 1))
+	else if (strcmp(field->name, "mode") == 0 &&
+		 is_listed(" open openat creat mkdir mkdirat chmod fchmod fchmodat ",
+			   before_call + 1))
 		style.kind = NAMED_MODE;
 	return style;
 }

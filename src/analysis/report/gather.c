@@ -217,8 +217,8 @@ static struct error *begin_heap(struct heap *heap, const struct reader *reader, 
 	if (heap->has_allocations)
 		return NULL;
 	heap_finish(heap);
-	return error_new("--outstanding needs the allocator's events; record with --preload malloc "
-			 "--stack");
+	return error_new(
+		"--outstanding needs the allocator's events; record with --preload malloc --stack");
 }
 
 struct error *report_gather(struct report *report, const struct report_options *options,

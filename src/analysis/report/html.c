@@ -173,11 +173,11 @@ static void put_slow(struct text *out, struct report *report, const struct slow_
 	for (size_t i = 0; i < causes_shown(slow); i++) {
 		const struct time_cause *cause = &slow->explanation->causes[i];
 		scoped_free char *words = cause_describe(cause, slow->explanation);
-		text_printf(out,
-			    "<tr><td>%s</td><td>%s</td><td class=\"name\"><i "
-			    "class=\"state%d\"></i>",
-			    share_format(cause->duration, slow->instance.duration).text,
-			    duration_format((double)cause->duration).text, cause->state);
+		text_printf(
+			out,
+			"<tr><td>%s</td><td>%s</td><td class=\"name\"><i class=\"state%d\"></i>",
+			share_format(cause->duration, slow->instance.duration).text,
+			duration_format((double)cause->duration).text, cause->state);
 		put_text(out, "", words, "</td></tr>\n");
 	}
 	text_puts(out, "</table>");

@@ -74,9 +74,9 @@ static void note_unfinished(struct report *report)
 		note(report, "%zu more pairs may have unfinished instances; --json lists them all.",
 		     noted - UNMATCHED_NOTES_MAX);
 	if (may_have_unwound)
-		note(report, "A function call that is listed as unfinished may instead have been "
-			     "ended by an exception or a longjmp, which the trace does not always "
-			     "show.");
+		note(report,
+		     "A function call that is listed as unfinished may instead have been ended by "
+		     "an exception or a longjmp, which the trace does not always show.");
 	if (may_have_died)
 		note(report, "This trace does not show when threads end, so a span or call that is "
 			     "listed as unfinished may instead belong to a thread that has died.");
@@ -142,9 +142,9 @@ static void note_deleted(struct report *report)
 	for (size_t i = 0; i < recordings->count; i++)
 		has_deleted |= recordings->items[i].has_deleted;
 	if (has_deleted)
-		note(report, "The oldest events were deleted to make room for newer ones. A span "
-			     "or call that began in the deleted part is not listed, even if it is "
-			     "still stuck.");
+		note(report,
+		     "The oldest events were deleted to make room for newer ones. A span or call "
+		     "that began in the deleted part is not listed, even if it is still stuck.");
 }
 
 static bool lacks_wakeups(const struct trace_state *state)
@@ -185,9 +185,9 @@ void report_add_notes(struct report *report)
 		     "averaged over the paused time too, but the threads' times leave it out.%s",
 		     count_format(report->pauses).text, plural(report->pauses),
 		     duration_format((double)report->paused).text,
-		     report->heap.block_count ? " Memory that was freed during a pause is listed "
-						"as never freed." :
-						"");
+		     report->heap.block_count ?
+			     " Memory that was freed during a pause is listed as never freed." :
+			     "");
 	note_unmatched(report);
 	note_unfinished(report);
 	note_unknowns(report);
@@ -199,14 +199,14 @@ void report_add_notes(struct report *report)
 	if (report->heap.block_count && !report->heap.profile.stacks)
 		note(report, "Record with --stack to see where the memory was allocated.");
 	if (report->event_total && !report->thread_count)
-		note(report, "The events do not say which thread wrote them, so each self time is "
-			     "the whole duration, and a --pair with no --key may match events of "
-			     "different threads. To avoid that, record the contexts vpid and "
-			     "vtid.");
+		note(report,
+		     "The events do not say which thread wrote them, so each self time is the "
+		     "whole duration, and a --pair with no --key may match events of different "
+		     "threads. To avoid that, record the contexts vpid and vtid.");
 	else if (report->slow_count && !infos->has_switches)
-		note(report, "The scheduler's events are not in the trace. Record with 'sudo weft "
-			     "record -k' to have the report say why the slowest instances were "
-			     "slow.");
+		note(report,
+		     "The scheduler's events are not in the trace. Record with 'sudo weft record "
+		     "-k' to have the report say why the slowest instances were slow.");
 	else if (lacks_wakeups(&report->state))
 		note(report, "Wake-ups are not in the trace, so the time shown as blocked includes "
 			     "the time that a woken thread then waited for a CPU.");

@@ -300,8 +300,7 @@ static void explain_missing_events(const struct events_request *request, const c
 			   file);
 	else
 		print_note("no %s process declares events; name a program or a library to see its "
-			   "own, or "
-			   "give -k for the kernel's",
+			   "own, or give -k for the kernel's",
 			   request->pids.count ? "such" : "running");
 }
 
@@ -332,8 +331,8 @@ struct error *list_events(struct events_request *request, char **files)
 	rules_add_default(&request->rules, request->kernel ? SELECTOR_ALL_KERNEL : "*");
 	bool lists_applications = !request->contexts && rules_trace_applications(&request->rules);
 	if (!lists_applications && *files)
-		return error_usage("a probe's FILE goes in its selector, and the kernel's events "
-				   "have none");
+		return error_usage(
+			"a probe's FILE goes in its selector, and the kernel's events have none");
 	struct error *err = lists_applications ? list_applications(request, files) : NULL;
 	if (request->contexts)
 		list_contexts(&request->text, request->json);

@@ -66,8 +66,8 @@ struct error *recorder_setup_choose_scope(struct recorder_setup *setup, char **o
 		      scope->command	? SCOPE_COMMAND :
 					  SCOPE_NONE;
 	if (scope->kind == SCOPE_NONE)
-		return error_usage("nothing to trace; give -- COMMAND, -p PID, --cgroup PATH or "
-				   "-a");
+		return error_usage(
+			"nothing to trace; give -- COMMAND, -p PID, --cgroup PATH or -a");
 	if (setup->recorder.block_ns == UINT64_MAX && scope->command &&
 	    isdigit((unsigned char)**operands) && scope->command[1] &&
 	    strcmp(scope->command[1], "--") == 0)
@@ -153,7 +153,6 @@ void note_slow_detach(const struct foreground *run)
 		slow_hooks += recorder_count_slow_hooks(run->recorders[i]);
 	if (slow_hooks >= 40)
 		print_note("the trace is complete; detaching from %s hooks may take the kernel up "
-			   "to %zu "
-			   "s",
+			   "to %zu s",
 			   count_format(slow_hooks).text, slow_hooks / 8);
 }

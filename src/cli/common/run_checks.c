@@ -33,10 +33,10 @@ static void warn_of_contexts(const struct recorder_options *options)
 	for (int domain = 0; domain < DOMAIN_COUNT; domain++)
 		if (options->contexts.extra[domain].counter_count &&
 		    !(available & CONTEXT_BIT(domain == DOMAIN_KERNEL ? CONTEXT_PID : CONTEXT_IP)))
-			warn(error_new("the context '%s' is not recorded, since only %s events "
-				       "have it",
-				       options->contexts.extra[domain].counters->name,
-				       domain == DOMAIN_KERNEL ? "the kernel's" : "applications'"));
+			warn(error_new(
+				"the context '%s' is not recorded, since only %s events have it",
+				options->contexts.extra[domain].counters->name,
+				domain == DOMAIN_KERNEL ? "the kernel's" : "applications'"));
 	for (const struct rule *rule = options->rules.items;
 	     rule < options->rules.items + options->rules.count; rule++) {
 		if (!rule->stacks.kinds &&
@@ -140,10 +140,10 @@ static bool explain_real_lttng(const struct scope_options *scope, const char *em
 	if (!program || !program_uses_lttng(program))
 		return false;
 	print_note("%s: '%s' is built for LTTng-UST, and %s", empty_message, scope->command[0],
-		   scope->preload.keeps_lttng ? "--no-lttng-compat left it on the real library" :
-						"either emitted no selected event, or loaded the "
-						"real library, which happens if it has an RPATH or "
-						"is set-uid");
+		   scope->preload.keeps_lttng ?
+			   "--no-lttng-compat left it on the real library" :
+			   "either emitted no selected event, or loaded the real library, which "
+			   "happens if it has an RPATH or is set-uid");
 	return true;
 }
 
@@ -171,12 +171,10 @@ static void explain_empty_result(const struct recorder_options *options,
 	else if (seen_types && rules_have_filters(&options->rules))
 		print_note("%s: no event passed the filters", empty_message);
 	else if (options->scope.cpus.count && (selected || !declared->count))
-		print_note("%s: no selected event was emitted on the CPUs that --cpu "
-			   "names",
+		print_note("%s: no selected event was emitted on the CPUs that --cpu names",
 			   empty_message);
 	else if (selected)
-		print_note("%s: the rules select %zu declared event%s, but none was "
-			   "reached%s",
+		print_note("%s: the rules select %zu declared event%s, but none was reached%s",
 			   empty_message, selected, plural(selected),
 			   is_command ? "" :
 					", or the process has WEFT_DISABLE set or uses another "
@@ -189,13 +187,12 @@ static void explain_empty_result(const struct recorder_options *options,
 		print_note("%s: the rules select %zu event%s, but none was reached", empty_message,
 			   seen_types, plural(seen_types));
 	else if (is_command)
-		print_note("%s: '%s' declares no events, and no library or descendant "
-			   "emitted one that was selected",
+		print_note("%s: '%s' declares no events, and no library or descendant emitted one "
+			   "that was selected",
 			   empty_message, options->scope.command[0]);
 	else
 		print_note("%s: no process in scope emitted a selected event; 'weft events' lists "
-			   "what "
-			   "running processes declare",
+			   "what running processes declare",
 			   empty_message);
 }
 

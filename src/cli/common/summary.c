@@ -36,8 +36,7 @@ void summary_print_losses(const struct recorder_options *options, const struct t
 			   count_format(totals->unreadable).text);
 	if (totals->stacks)
 		print_note("  %s had a stack that is incomplete because the recorder was too late: "
-			   "the "
-			   "process had ended, or its files were gone or out of reach",
+			   "the process had ended, or its files were gone or out of reach",
 			   count_format(totals->stacks).text);
 	if (totals->unnamed)
 		print_note("  %s thread%s ended before the recorder could learn %s",
@@ -71,9 +70,9 @@ void summary_print(const struct recorder_options *options, const struct recorder
 		   parts, totals->all_lost ? count_format(totals->all_lost).text : "none");
 	if (totals->deleted)
 		print_note("  %s of the oldest deleted, %s", count_format(totals->deleted).text,
-			   totals->deleted_for_disk ? "since the disk has less room than "
-						      "--max-size" :
-						      "to stay within --max-size");
+			   totals->deleted_for_disk ?
+				   "since the disk has less room than --max-size" :
+				   "to stay within --max-size");
 	if (totals->exceeds_limit)
 		print_note("  the trace is larger than --max-size, since one chunk or snapshot, "
 			   "with its metadata and the names of threads and functions, needs more; "

@@ -184,8 +184,8 @@ int trace_input_close(struct trace_input *input, struct error *err)
 	free(input->title);
 	progress_end();
 	if (!err && input->damage_count)
-		err = error_new("the trace is damaged in %u place%s; all that was intact has been "
-				"read",
-				input->damage_count, plural(input->damage_count));
+		err = error_new(
+			"the trace is damaged in %u place%s; all that was intact has been read",
+			input->damage_count, plural(input->damage_count));
 	return err ? fail(err) : EXIT_SUCCESS;
 }

@@ -15,8 +15,8 @@ struct channel_arguments {
 static struct error *round_up(uint64_t *number, uint64_t least)
 {
 	if (!*number)
-		return error_usage("a channel needs sub-buffers, so their size and count must be "
-				   "more than 0");
+		return error_usage(
+			"a channel needs sub-buffers, so their size and count must be more than 0");
 	uint64_t rounded = least;
 	while (rounded < *number && rounded < UINT64_C(1) << 40)
 		rounded *= 2;

@@ -127,10 +127,11 @@ static struct error *show(struct invocation *invocation, const struct map_select
 		put_row(&invocation->out, &rows, row, MIN(per, PER_CPU), selection->json);
 	}
 	if (!invocation->out.length && !selection->json)
-		invocation_print(invocation, config->map_count ? "Nothing has been counted." :
-								 "The session has no map channel; "
-								 "'weft add-map-channel' adds "
-								 "one.");
+		invocation_print(
+			invocation,
+			config->map_count ?
+				"Nothing has been counted." :
+				"The session has no map channel; 'weft add-map-channel' adds one.");
 	free(rows.items);
 	return err;
 }

@@ -289,11 +289,11 @@ static void recreate_replaced(struct invocation *invocation, const struct saved_
 		if (endpoint_state_of(session->config.name) == ENDPOINT_ALIVE)
 			continue;
 		struct error *err = launch(invocation, session);
-		invocation_warn(invocation, err ? error_context(err, "the session that was "
-								     "replaced is gone") :
-						  error_new("session '%s' was destroyed, and has "
-							    "been created again as it was",
-							    session->config.name));
+		invocation_warn(invocation,
+				err ? error_context(err, "the session that was replaced is gone") :
+				      error_new("session '%s' was destroyed, and has been created "
+						"again as it was",
+						session->config.name));
 	}
 }
 
@@ -330,8 +330,8 @@ struct error *load_subcommand(struct invocation *invocation)
 	if (err || (err = read_all(invocation, &arguments, &saved)))
 		return err;
 	if ((arguments.name || arguments.url) && saved.count > 1)
-		return error_usage("--override-name and --override-url are for one session; name "
-				   "it");
+		return error_usage(
+			"--override-name and --override-url are for one session; name it");
 	for (size_t i = 0; i < saved.count && !err; i++)
 		err = apply_overrides(invocation, &arguments, &saved.sessions[i].config);
 	if (err || (err = restore(invocation, &saved, arguments.force)))

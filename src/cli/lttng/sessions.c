@@ -150,10 +150,10 @@ struct error *create_subcommand(struct invocation *invocation)
 		return err;
 	announce_creation(invocation, &config);
 	if (arguments.shm_path)
-		invocation_warn(invocation, error_new("--shm-path has no effect, and nothing will "
-						      "be in '%s'; after a kill, use 'weft "
-						      "recover'",
-						      arguments.shm_path));
+		invocation_warn(invocation,
+				error_new("--shm-path has no effect, and nothing will be in '%s'; "
+					  "after a kill, use 'weft recover'",
+					  arguments.shm_path));
 	if ((err = current_session_set(config.name)))
 		invocation_warn(invocation, err);
 	return NULL;
@@ -181,8 +181,7 @@ static bool destroy_dead(struct invocation *invocation, struct error **err)
 			continue;
 		invocation_print(invocation,
 				 "Session %s was dead, and is now gone. 'weft recover --list' "
-				 "shows "
-				 "any buffers that it left.",
+				 "shows any buffers that it left.",
 				 name);
 		if (!invocation->all && !invocation->glob)
 			return true;
@@ -287,8 +286,8 @@ struct error *regenerate_subcommand(struct invocation *invocation)
 	const char *what = err || !*invocation->args ? "" : *invocation->args;
 	bool is_clock = strcmp(what, is_obsolete ? "regenerate" : "metadata") == 0;
 	if (!err && !is_clock && strcmp(what, "statedump") != 0)
-		err = error_usage("write 'weft regenerate metadata' or 'weft regenerate "
-				  "statedump'");
+		err = error_usage(
+			"write 'weft regenerate metadata' or 'weft regenerate statedump'");
 	const struct control_request request = { .kind = is_clock ? REQUEST_RESAMPLE_CLOCK :
 								    REQUEST_DUMP_STATE };
 	if (err || (err = invocation_ask(invocation, &request, NULL)))

@@ -83,8 +83,8 @@ static struct error *check(const struct tracker_arguments *tracking, enum domain
 					   tracked_names[kind], tracked_names[kind]);
 	}
 	return any ? NULL :
-		     error_usage("say what to track by: --vpid, --vuid, --vgid, --pid, --uid or "
-				 "--gid");
+		     error_usage(
+			     "say what to track by: --vpid, --vuid, --vgid, --pid, --uid or --gid");
 }
 
 static struct error *run(struct invocation *invocation, bool adds)

@@ -142,8 +142,8 @@ static struct error *print_notifications(struct control_call *call)
 		if (got > 0)
 			results.text.length += got;
 		else if (!got || errno != EAGAIN)
-			err = error_new(NOTIFYD_DESCRIPTION " has ended; any command for triggers "
-							    "starts it again");
+			err = error_new(NOTIFYD_DESCRIPTION
+					" has ended; any command for triggers starts it again");
 	}
 	error_keep_first(&err, results_close(&results));
 	return err;

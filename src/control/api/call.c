@@ -18,16 +18,16 @@ static struct error *explain_no_connection(const char *session, int code)
 		return is_absent ? error_with_code(err, CONTROL_NO_NOTIFYD) : err;
 	}
 	if (code == ECONNREFUSED && endpoint_state_of(session) == ENDPOINT_DEAD)
-		return control_error(CONTROL_SESSION_DEAD,
-				     "session '%s' is dead: its recorder was killed; 'weft "
-				     "recover' saves what was in its buffers, and 'weft destroy' "
-				     "removes it",
-				     session);
+		return control_error(
+			CONTROL_SESSION_DEAD,
+			"session '%s' is dead: its recorder was killed; 'weft recover' saves what "
+			"was in its buffers, and 'weft destroy' removes it",
+			session);
 	if (is_absent)
-		return control_error(CONTROL_NO_SESSION,
-				     "there is no session '%s'; 'weft list' shows those that there "
-				     "are",
-				     session);
+		return control_error(
+			CONTROL_NO_SESSION,
+			"there is no session '%s'; 'weft list' shows those that there are",
+			session);
 	return error_os(code, "cannot reach session '%s'", session);
 }
 
@@ -35,10 +35,10 @@ static struct error *explain_other_version(const char *session)
 {
 	scoped_free char *peer = session ? xasprintf("session '%s'", session) :
 					   xstrdup(NOTIFYD_DESCRIPTION);
-	struct error *err = control_error(CONTROL_OTHER_VERSION,
-					  "%s was started by another version of weft, so this "
-					  "version cannot control it",
-					  peer);
+	struct error *err = control_error(
+		CONTROL_OTHER_VERSION,
+		"%s was started by another version of weft, so this version cannot control it",
+		peer);
 	int pid = endpoint_read_pid(session);
 	if (pid <= 0)
 		return error_advise(err, "use the version that started it");
@@ -135,10 +135,12 @@ struct error *control_call_wait(struct control_call *call, int timeout, struct c
 	while (!control_call_poll(call, reply, &err)) {
 		struct pollfd socket = { call->fd, POLLIN | (call->out.length ? POLLOUT : 0), 0 };
 		if (poll(&socket, 1, timeout) == 0)
-			return name_peer(call, control_error(CONTROL_TIMED_OUT,
-							     "its process has not answered for %d "
-							     "s; it may be stopped",
-							     timeout / 1000));
+			return name_peer(
+				call,
+				control_error(
+					CONTROL_TIMED_OUT,
+					"its process has not answered for %d s; it may be stopped",
+					timeout / 1000));
 	}
 	return err;
 }

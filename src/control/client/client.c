@@ -200,11 +200,10 @@ static struct error *reload_sessions(struct control_client *client, const struct
 		bool is_connected = reloads[i].ping.fd >= 0 && reloads[i].call.fd >= 0;
 		struct error *err = is_connected ? await_reload(client, name, &reloads[i]) : NULL;
 		if (err && endpoint_state_of(name) == ENDPOINT_ALIVE)
-			error_keep_first(&first, error_context(take_ptr(&err),
-							       "cannot update the triggers of "
-							       "session "
-							       "'%s'",
-							       name));
+			error_keep_first(&first,
+					 error_context(take_ptr(&err),
+						       "cannot update the triggers of session '%s'",
+						       name));
 		error_destroy(err);
 		control_call_destroy(&reloads[i].ping);
 		control_call_destroy(&reloads[i].call);
@@ -234,8 +233,8 @@ struct error *client_add_trigger(struct control_client *client,
 	struct error *err = client_ask(client, NOTIFYD_ENDPOINT, &request, &reply);
 	*ret_name = NULL;
 	if (!err && !reply.name && !trigger->is_restored)
-		return control_error(CONTROL_BAD_MESSAGE, NOTIFYD_DESCRIPTION " gave the trigger "
-									      "no name");
+		return control_error(CONTROL_BAD_MESSAGE,
+				     NOTIFYD_DESCRIPTION " gave the trigger no name");
 	if (err || !reply.name)
 		return err;
 	scoped(strings_destroy) struct strings sessions = { 0 };

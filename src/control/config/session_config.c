@@ -110,8 +110,8 @@ static struct error *channel_check(const struct session_config *config,
 	    RING_SIZE_MAX / channel_config_subbuffer_count(channel))
 		return error_usage("its sub-buffers together must not exceed 1G for each CPU");
 	if (attributes[CHANNEL_BLOCKING_TIMEOUT] && channel->domain == DOMAIN_KERNEL)
-		return error_usage("only applications can wait for room; leave out "
-				   "--blocking-timeout");
+		return error_usage(
+			"only applications can wait for room; leave out --blocking-timeout");
 	if (attributes[CHANNEL_BLOCKING_TIMEOUT] && channel->overwrites)
 		return error_usage("a channel that overwrites never waits; give --discard, or "
 				   "leave out --blocking-timeout");

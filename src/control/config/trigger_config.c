@@ -339,9 +339,9 @@ static struct error *take_rule(struct trigger_parser *parser)
 		return error_usage("event-rule-matches needs --type, or -e");
 	bool is_probe = rule->type >= RULE_PROBE;
 	if (is_probe ? !rule->location || rule->name : rule->location || rule->event_name)
-		return error_usage(is_probe ? "a probe needs --location, and is named by "
-					      "--event-name" :
-					      "--location and --event-name are for probes");
+		return error_usage(
+			is_probe ? "a probe needs --location, and is named by --event-name" :
+				   "--location and --event-name are for probes");
 	if (trigger->target.domains == DOMAIN_BIT(DOMAIN_KERNEL) && rule->level_test)
 		return error_usage("the kernel's events have no levels");
 	if (!rule->name)
@@ -367,9 +367,9 @@ static struct error *check_condition(struct trigger_parser *parser)
 	int thresholds = (trigger->threshold_size != UINT64_MAX) + (trigger->threshold_ratio >= 0);
 	if (condition <= CONDITION_USAGE_LOW &&
 	    (!target->channel || !target->domains || thresholds != 1))
-		return error_usage("%s needs --channel, --domain, and --threshold-size or "
-				   "--threshold-ratio",
-				   condition_names[condition]);
+		return error_usage(
+			"%s needs --channel, --domain, and --threshold-size or --threshold-ratio",
+			condition_names[condition]);
 	if (condition == CONDITION_CONSUMED && !thresholds)
 		return error_usage("%s needs --threshold-size", condition_names[condition]);
 	return target->session ? NULL :

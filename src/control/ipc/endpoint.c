@@ -134,9 +134,9 @@ struct error *endpoint_claim(const char *session, struct endpoint_claim *ret)
 			endpoint_close(ret);
 	}
 	if (code == EEXIST) {
-		struct error *err = error_new("there is a session '%s' already; choose another "
-					      "name, or destroy it",
-					      session ? session : "");
+		struct error *err = error_new(
+			"there is a session '%s' already; choose another name, or destroy it",
+			session ? session : "");
 		err->code = code;
 		return err;
 	}

@@ -54,10 +54,10 @@ static struct error *add_trigger(struct notifyd *notifyd, const struct trigger_r
 		config.base.name = trigger_table_find_name(table, name) ? NULL : take_ptr(&name);
 	}
 	if (trigger_table_find_name(table, config.base.name))
-		return control_error(CONTROL_TRIGGER_EXISTS,
-				     "there is a trigger '%s' already; choose another name, or "
-				     "remove it",
-				     config.base.name);
+		return control_error(
+			CONTROL_TRIGGER_EXISTS,
+			"there is a trigger '%s' already; choose another name, or remove it",
+			config.base.name);
 	if ((err = trigger_recorders_check(&notifyd->recorders, &config)))
 		return err;
 	reply->name = xstrdup(config.base.name);
@@ -75,10 +75,10 @@ static struct error *remove_trigger(struct notifyd *notifyd, const char *name,
 {
 	struct trigger_entry *entry = trigger_table_find_name(&notifyd->triggers, name);
 	if (!entry)
-		return control_error(CONTROL_NO_TRIGGER,
-				     "there is no trigger '%s'; 'weft list-triggers' shows those "
-				     "that there are",
-				     name);
+		return control_error(
+			CONTROL_NO_TRIGGER,
+			"there is no trigger '%s'; 'weft list-triggers' shows those that there are",
+			name);
 	trigger_table_remove(&notifyd->triggers, entry);
 	// If the old recorder has to go on, the removed trigger's hits are ignored.
 	struct error *warning = trigger_recorders_renew(&notifyd->recorders);
@@ -187,8 +187,8 @@ static struct error *answer(struct daemon *daemon, const struct control_request 
 	case REQUEST_CHECK_LIVE_ADDRESS:
 		return live_server_check_address(&notifyd->live_server, request->address);
 	default:
-		return control_error(CONTROL_BAD_MESSAGE, "that request is not "
-							  "for " NOTIFYD_DESCRIPTION);
+		return control_error(CONTROL_BAD_MESSAGE,
+				     "that request is not for " NOTIFYD_DESCRIPTION);
 	}
 }
 

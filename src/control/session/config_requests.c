@@ -41,9 +41,11 @@ static struct error *enable_channel(struct session_config *draft,
 {
 	struct channel_config *channel = channel_config_find(draft, wanted->domain, name);
 	if (channel && !channel->is_disabled) {
-		control_reply_warn(reply, error_new("channel '%s' is enabled already, and its "
-						    "attributes cannot change",
-						    name));
+		control_reply_warn(
+			reply,
+			error_new(
+				"channel '%s' is enabled already, and its attributes cannot change",
+				name));
 		return NULL;
 	}
 	strings_add(&reply->names, name);
@@ -65,10 +67,10 @@ static struct error *enable_channels(struct session_config *draft,
 				     struct control_reply *reply)
 {
 	if (wanted->is_per_process)
-		control_reply_warn(reply, error_new("weft keeps buffers for each user, not for "
-						    "each process, so the trace is in ust/uid and "
-						    "not in ust/pid; 'weft add-context -u -t vpid' "
-						    "tells processes apart"));
+		control_reply_warn(
+			reply, error_new("weft keeps buffers for each user, not for each process, "
+					 "so the trace is in ust/uid and not in ust/pid; 'weft "
+					 "add-context -u -t vpid' tells processes apart"));
 	struct error *err = NULL;
 	for (size_t i = 0; i < wanted->names.count && !err; i++)
 		err = enable_channel(draft, wanted, wanted->names.items[i], reply);
@@ -136,10 +138,10 @@ static struct error *choose_channel(struct session_config *draft, enum domain do
 		return NULL;
 	const struct channel_config *other = name ? NULL : first_channel(draft, domain);
 	if (other)
-		return control_error(CONTROL_CHANNEL_NEEDED,
-				     "session '%s' has channels of its own, such as '%s'; name one "
-				     "with -c",
-				     draft->name, other->name);
+		return control_error(
+			CONTROL_CHANNEL_NEEDED,
+			"session '%s' has channels of its own, such as '%s'; name one with -c",
+			draft->name, other->name);
 	*ret = channel_config_add(draft, domain, name ? name : CHANNEL_DEFAULT);
 	return NULL;
 }
@@ -157,10 +159,10 @@ static struct error *enable_rule(struct channel_config *channel, const struct ru
 	if (index == channel->rule_count)
 		rule_config_copy(array_push(channel->rules, channel->rule_count), wanted);
 	else if (!channel->rules[index].is_disabled)
-		return control_error(CONTROL_RULE_EXISTS,
-				     "channel '%s' has that rule for '%s' already, and it is "
-				     "enabled",
-				     channel->name, wanted->name);
+		return control_error(
+			CONTROL_RULE_EXISTS,
+			"channel '%s' has that rule for '%s' already, and it is enabled",
+			channel->name, wanted->name);
 	channel->rules[index].is_disabled = false;
 	channel->rules[index].is_new = true;
 	report_rule(reply, channel, &channel->rules[index]);
@@ -266,10 +268,10 @@ static struct error *change_trackers(struct session_config *draft,
 		struct id_tracker *tracker = &draft->trackers[wanted->domain][kind];
 		const struct strings *ids = &wanted->ids[given];
 		if (ids->count && !adds && !tracker->is_restricted) {
-			control_reply_warn(reply, error_new("every %s is tracked, so none can be "
-							    "taken out; "
-							    "track those that are wanted",
-							    tracked_names[kind]));
+			control_reply_warn(reply,
+					   error_new("every %s is tracked, so none can be taken "
+						     "out; track those that are wanted",
+						     tracked_names[kind]));
 			continue;
 		}
 		if (!ids->count)
@@ -329,9 +331,9 @@ static struct error *remove_snapshot_output(struct session_config *draft, const 
 	struct snapshot_output *output = &draft->snapshots;
 	scoped_free char *id = xasprintf("%" PRIu64, output->id);
 	if (!output->name || (!string_equal(which, output->name) && !string_equal(which, id)))
-		return control_error(CONTROL_NO_SNAPSHOT_OUTPUT, "give the output's id or name, as "
-								 "'weft snapshot list-output' "
-								 "shows it");
+		return control_error(
+			CONTROL_NO_SNAPSHOT_OUTPUT,
+			"give the output's id or name, as 'weft snapshot list-output' shows it");
 	reply->output = *output;
 	*output = (struct snapshot_output){ .id = reply->output.id };
 	return NULL;

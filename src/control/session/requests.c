@@ -31,16 +31,15 @@ static void warn_of_losses(const struct session *session, struct control_reply *
 		if (!count)
 			continue;
 		const struct loss_cause *cause = loss_cause(loss);
-		struct error *warning = error_new("session '%s' has lost %s event%s because %s "
-						  "(%s)",
-						  session->config.name, count_format(count).text,
-						  plural(count), cause->reason, cause->name);
+		struct error *warning = error_new(
+			"session '%s' has lost %s event%s because %s (%s)", session->config.name,
+			count_format(count).text, plural(count), cause->reason, cause->name);
 		// Scripts look for LTTng's "N events were discarded".
 		if (loss == LOSS_BUFFER_FULL)
 			warning = error_advise(warning,
-					       "%" PRIu64 " events were discarded, so raise the "
-					       "channel's --subbuf-size, or select "
-					       "fewer events",
+					       "%" PRIu64
+					       " events were discarded, so raise the channel's "
+					       "--subbuf-size, or select fewer events",
 					       count);
 		else
 			warning = error_advise(warning, "%s", cause->remedy);
@@ -48,8 +47,7 @@ static void warn_of_losses(const struct session *session, struct control_reply *
 	}
 	if (totals.truncated || totals.unreadable)
 		control_reply_warn(reply, error_new("%s events were cut to fit, and %s had a field "
-						    "that "
-						    "could not be read",
+						    "that could not be read",
 						    count_format(totals.truncated).text,
 						    count_format(totals.unreadable).text));
 	if (totals.stacks || totals.unnamed)

@@ -101,10 +101,9 @@ struct error *rotation_rotate(struct rotation *rotation, char **ret)
 	const struct channel_set *channels = rotation->channels;
 	const char *session = channels->config->name;
 	if (!channels->config->path)
-		return control_error(CONTROL_WRONG_MODE,
-				     "session '%s' only takes snapshots, so it has nothing to "
-				     "rotate",
-				     session);
+		return control_error(
+			CONTROL_WRONG_MODE,
+			"session '%s' only takes snapshots, so it has nothing to rotate", session);
 	if (!channels->output)
 		return control_error(CONTROL_NEVER_STARTED, "session '%s' has never been started",
 				     session);

@@ -147,10 +147,10 @@ struct error *session_start(struct session *session)
 				     "Tracing already started for session %s",
 				     session->config.name);
 	if (!channels->count)
-		return control_error(CONTROL_NO_CHANNEL,
-				     "session '%s' has no channel; add a rule with 'weft "
-				     "enable-event'",
-				     session->config.name);
+		return control_error(
+			CONTROL_NO_CHANNEL,
+			"session '%s' has no channel; add a rule with 'weft enable-event'",
+			session->config.name);
 	bool is_first = !channels->output;
 	struct error *err = is_first ? open_output(session) : renew_output(session);
 	if (err || (err = channel_set_open(channels)) ||

@@ -89,8 +89,9 @@ static bool find_integer(struct walk *walk, const struct field_location *locatio
 		field_search_begin(walk->layout->scope, text_string(&walk->path), location);
 	while (!find_at_candidate(walk, &search, ret))
 		if (!field_search_next(&search))
-			return fail(walk, "the metadata names a length or a tag that is no earlier "
-					  "integer");
+			return fail(
+				walk,
+				"the metadata names a length or a tag that is no earlier integer");
 	return true;
 }
 

@@ -77,9 +77,11 @@ __attribute__((noinline)) static const struct event *next_unpacked(struct reader
 	// A stream that is missing as a whole shows only in the count of events.
 	uint64_t read = reader->merge.events_read, recorded = reader->collection.recorded_events;
 	if (!event && read < recorded && !reader->is_damaged && !reader->has_skipped)
-		note_damage(reader, error_new("%" PRIu64 " recorded events are missing: a "
-					      "file was removed or cut short",
-					      recorded - read));
+		note_damage(
+			reader,
+			error_new("%" PRIu64
+				  " recorded events are missing: a file was removed or cut short",
+				  recorded - read));
 	return event;
 }
 

@@ -197,9 +197,9 @@ struct error *context_describe(const struct running_kernel *kernel, enum context
 			       &found) ||
 	    (ret->fetch.finish == finish_mapped_id &&
 	     !locate_id_map(kernel, context >= CONTEXT_VGID, &ret->fetch)))
-		return error_usage("this kernel was built without what the context '%s' needs; "
-				   "leave it out",
-				   context_table[context].name);
+		return error_usage(
+			"this kernel was built without what the context '%s' needs; leave it out",
+			context_table[context].name);
 	if (context_table[context].type.shape == SHAPE_STRING) {
 		ret->storage = STORE_FIXED_BYTES;
 		ret->size = context == CONTEXT_PROCNAME ? NAME_SIZE : found.size;

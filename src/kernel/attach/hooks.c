@@ -65,9 +65,9 @@ struct error *hooks_add_raw_tracepoint(struct hooks *hooks, struct generator *ge
 	uint32_t target = raw_tracepoint_find(hooks->kernel, name);
 	if (!target)
 		return error_new("this kernel has no tracepoint '%s'%s", name,
-				 text_has_prefix(name, "sys_") ? "; use one built with "
-								 "CONFIG_FTRACE_SYSCALLS" :
-								 "");
+				 text_has_prefix(name, "sys_") ?
+					 "; use one built with CONFIG_FTRACE_SYSCALLS" :
+					 "");
 	return add_hook(hooks, gen, PROGRAM_RAW_TRACEPOINT, target, hook);
 }
 

@@ -58,10 +58,10 @@ static bool has_capabilities(void)
 struct error *kernel_check_privileges(void)
 {
 	if (!has_capabilities())
-		return error_new("tracing the kernel needs root, or CAP_BPF and CAP_PERFMON; %s",
-				 geteuid() ? "use sudo" :
-					     "give this container those capabilities, or "
-					     "CAP_SYS_ADMIN");
+		return error_new(
+			"tracing the kernel needs root, or CAP_BPF and CAP_PERFMON; %s",
+			geteuid() ? "use sudo" :
+				    "give this container those capabilities, or CAP_SYS_ADMIN");
 	int code = helper_check(BPF_FUNC_ktime_get_ns);
 	if (code == EPERM)
 		return error_new("the kernel does not let this process load eBPF; run weft as the "
@@ -70,8 +70,8 @@ struct error *kernel_check_privileges(void)
 		return error_advise(error_os(code, "this kernel cannot trace with eBPF"),
 				    "use one built with CONFIG_BPF_SYSCALL and CONFIG_BPF_EVENTS");
 	if (helper_check(BPF_FUNC_loop))
-		return error_new("this kernel is too old for weft to trace; use Linux 6.1 or "
-				 "later");
+		return error_new(
+			"this kernel is too old for weft to trace; use Linux 6.1 or later");
 	return NULL;
 }
 

@@ -125,8 +125,8 @@ struct error *format_parse(char *text, struct tracepoint_format *ret)
 		if (!parse_declaration(declaration, field))
 			return error_new("its format in tracefs has a field without a name");
 		if (field->kind >= FORMAT_DATA_LOC && field->size != sizeof(uint32_t))
-			return error_new("its format in tracefs has a location that is not of 32 "
-					 "bits");
+			return error_new(
+				"its format in tracefs has a location that is not of 32 bits");
 	}
 	return ret->id ? NULL : error_new("its format in tracefs has no id");
 }

@@ -33,9 +33,9 @@ static struct error *parse_period(const char *text, struct perf_event_attr *even
 		return error_usage("'%s' is no period, such as 1000, or rate, such as 99hz", text);
 	scoped_free char *limit = file_read_system("/proc/sys/kernel/perf_event_max_sample_rate");
 	if (event->freq && limit && event->sample_freq > strtoull(limit, NULL, 10))
-		return error_usage("the kernel allows at most %lluhz "
-				   "(kernel.perf_event_max_sample_rate)",
-				   strtoull(limit, NULL, 10));
+		return error_usage(
+			"the kernel allows at most %lluhz (kernel.perf_event_max_sample_rate)",
+			strtoull(limit, NULL, 10));
 	return NULL;
 }
 

@@ -17,8 +17,8 @@ struct error *timebase_init(struct timebase *timebase, bool wants_counter)
 					 strcmp(source, CYCLE_COUNTER_CLOCK_SOURCE "\n") == 0;
 		if (!timebase->uses_counter)
 			warning = error_new("--clock fast needs the kernel's clock source to be "
-					    "'" CYCLE_COUNTER_CLOCK_SOURCE "'; using the monotonic "
-					    "clock");
+					    "'" CYCLE_COUNTER_CLOCK_SOURCE
+					    "'; using the monotonic clock");
 	}
 	timebase_advance(timebase);
 	timebase->origin = timebase->anchors[0];

@@ -116,8 +116,8 @@ static void follow_mappings(struct bpf_source *bpf, pid_t command)
 						  tracer->options.geometry.cpu_count,
 						  recording->poll_fd);
 	if (err)
-		recording->warn(error_advise(err, "short-lived processes will have no stacks or "
-						  "names"));
+		recording->warn(
+			error_advise(err, "short-lived processes will have no stacks or names"));
 	free(pids.items);
 	map_destroy(&threads, NULL);
 	map_destroy(&members, NULL);
@@ -187,10 +187,10 @@ static void take_over(struct source *source, struct source *old_source)
 	struct kernel_memory *memories[] = { &tracer->memory, &old->memory };
 	cpu_tour_finish(cpu_tour_start(geometry, take_cpu, memories));
 	if (!cpu_handover_by_timers(tracer, old))
-		recording_report_gap(source->recording, NULL,
-				     error_new("a CPU stayed busy in the kernel while the rules "
-					       "changed, so one of its events may be missing or "
-					       "repeated"));
+		recording_report_gap(
+			source->recording, NULL,
+			error_new("a CPU stayed busy in the kernel while the rules changed, so one "
+				  "of its events may be missing or repeated"));
 	tracer_set_enabled(old, false);
 	kernel_memory_set_enabled(&tracer->memory, geometry, true);
 }
@@ -208,11 +208,11 @@ static void probe_new_processes(struct bpf_source *bpf)
 		recording_report_gap(recording, &bpf->has_warned_of_failed_probes,
 				     error_context(err, "a new process is not probed"));
 	else
-		recording_report_gap(recording, &bpf->has_warned_of_late_probes,
-				     error_new("with -p, a new process gets the probes in files a "
-					       "moment after it begins, and its calls until then "
-					       "are not counted; a COMMAND or --cgroup has no such "
-					       "gap"));
+		recording_report_gap(
+			recording, &bpf->has_warned_of_late_probes,
+			error_new("with -p, a new process gets the probes in files a moment after "
+				  "it begins, and its calls until then are not counted; a COMMAND "
+				  "or --cgroup has no such gap"));
 }
 
 static void read_side_ring(struct bpf_source *bpf)
@@ -333,8 +333,8 @@ static void finish(struct source *source)
 	flush_rings(bpf_of(source));
 	if (tracer_missed_tasks(&bpf_of(source)->tracer))
 		recording_report_gap(source->recording, NULL,
-				     error_new("the kernel skipped the program that follows "
-					       "forks, so a new task may not have been traced"));
+				     error_new("the kernel skipped the program that follows forks, "
+					       "so a new task may not have been traced"));
 }
 
 const struct source_ops bpf_source_ops = {

@@ -436,8 +436,7 @@ void kernel_reader_flush(struct kernel_reader *reader)
 		if (!tries)
 			recording_report_gap(recording, NULL,
 					     error_new("a task on CPU %u never finished its event, "
-						       "so "
-						       "the last events of that CPU are missing",
+						       "so the last events of that CPU are missing",
 						       ring->stream_state.cpu));
 	}
 	reader->is_flushing = false;

@@ -117,11 +117,11 @@ static void remove_old_manifests(struct app_source *app)
 		if ((processes += is_next) <= MANIFESTS_KEPT)
 			continue;
 		if (is_next)
-			app->base.recording->warn(error_new("removing the buffers that '%s' left "
-							    "when it was killed; 'weft recover' "
-							    "can still save those of the %d "
-							    "recorders that were killed after it",
-							    manifest->name, MANIFESTS_KEPT));
+			app->base.recording->warn(
+				error_new("removing the buffers that '%s' left when it was killed; "
+					  "'weft recover' can still save those of the %d recorders "
+					  "that were killed after it",
+					  manifest->name, MANIFESTS_KEPT));
 		rundir_remove_buffers(app->rundirs[0], manifest->recorder_id);
 		manifest_remove(manifest->recorder_id);
 	}
@@ -140,9 +140,9 @@ static struct error *create(struct recording *recording, const struct recorder_o
 	remove_old_manifests(app);
 	app->manifest_fd = manifest_write(recording, &app->desc, options->output.name);
 	if (app->manifest_fd < 0)
-		recording->warn(error_new("cannot write a recovery manifest in the run directory, "
-					  "so 'weft recover' will find nothing if this recorder is "
-					  "killed"));
+		recording->warn(
+			error_new("cannot write a recovery manifest in the run directory, so 'weft "
+				  "recover' will find nothing if this recorder is killed"));
 	return NULL;
 }
 
@@ -302,11 +302,10 @@ static struct error *add_process(struct source *source, const struct process *pr
 		if (!err)
 			err = add_rundir(app, take_fd(&run_fd), &ids);
 		if (err) {
-			recording_report_gap(source->recording, &app->has_warned_of_scope,
-					     error_context(err,
-							   "cannot reach the run directory of "
-							   "process %u",
-							   process->pid));
+			recording_report_gap(
+				source->recording, &app->has_warned_of_scope,
+				error_context(err, "cannot reach the run directory of process %u",
+					      process->pid));
 			return NULL;
 		}
 	}
@@ -355,11 +354,11 @@ static void update_scope(struct source *source, bool has_changed)
 	if (app->is_published && (has_changed || app->has_new_rundir))
 		publish(app);
 	if (process_tracker_list(recording->tracker)->has_overflowed)
-		recording_report_gap(recording, &app->has_warned_of_scope,
-				     error_new("more than %d processes in scope are orphans or the "
-					       "first processes of containers; the others may not "
-					       "be traced",
-					       PUBLISHED_PROCESSES_MAX));
+		recording_report_gap(
+			recording, &app->has_warned_of_scope,
+			error_new("more than %d processes in scope are orphans or the first "
+				  "processes of containers; the others may not be traced",
+				  PUBLISHED_PROCESSES_MAX));
 }
 
 static void flush(struct source *source)

@@ -229,9 +229,9 @@ static void check_truncation(struct buffer_reader *reader)
 		return;
 	reader->is_broken = true;
 	recording_lose(recording, reader->uid, LOSS_CORRUPT, 1);
-	recording->warn(error_new("the buffers of user %u were truncated; that user's events are "
-				  "no longer recorded",
-				  reader->uid));
+	recording->warn(error_new(
+		"the buffers of user %u were truncated; that user's events are no longer recorded",
+		reader->uid));
 }
 
 void buffer_reader_collect_rings(struct buffer_reader *reader, struct ring_list *rings)

@@ -126,10 +126,10 @@ static void check_control_page(struct rundir *rundir)
 	if (rundir->has_lost_control_page ||
 	    (fstat(rundir->control_page_fd, &info) == 0 && info.st_nlink && !rundir->guard.tripped))
 		return;
-	recording_report_gap(rundir->recording, &rundir->has_lost_control_page,
-			     error_new("the control page in the run directory was removed or "
-				       "truncated; programs that start from now on are not "
-				       "traced"));
+	recording_report_gap(
+		rundir->recording, &rundir->has_lost_control_page,
+		error_new("the control page in the run directory was removed or truncated; "
+			  "programs that start from now on are not traced"));
 }
 
 /*

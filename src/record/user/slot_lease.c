@@ -111,10 +111,10 @@ struct error *slot_lease_start(struct control_page *page, int event_fd, struct s
 	pthread_join(lease->thread, NULL);
 	if (lease->slot != -EBUSY)
 		return error_os(-lease->slot, "cannot hold a robust futex");
-	struct error *err = error_new("this user's applications can be traced by at most %d "
-				      "channels, maps and recordings at once; use fewer, or end a "
-				      "session",
-				      CONTROL_SLOTS);
+	struct error *err =
+		error_new("this user's applications can be traced by at most %d channels, maps and "
+			  "recordings at once; use fewer, or end a session",
+			  CONTROL_SLOTS);
 	err->code = EBUSY;
 	return err;
 }

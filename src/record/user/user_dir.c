@@ -199,10 +199,12 @@ void user_dir_read_join_errors(struct user_dir *user_dir)
 		counter_rise(&user_dir->unknown_scope, load_relaxed(&join_errors->unknown_scope)) &&
 		may_be_in_scope(user_dir);
 	if (unknown_scope)
-		warn_once(user_dir, error_new("an application of user %u could not tell whether it "
-					      "is in scope, and was not traced meanwhile; check "
-					      "its limits and its sandbox",
-					      user_dir->uid));
+		warn_once(
+			user_dir,
+			error_new(
+				"an application of user %u could not tell whether it is in scope, "
+				"and was not traced meanwhile; check its limits and its sandbox",
+				user_dir->uid));
 	uint64_t lost = counter_rise(&user_dir->no_buffer, load_relaxed(&join_errors->no_buffer));
 	recording_lose(recording, user_dir->uid, LOSS_NO_BUFFER, lost);
 	if (!lost && !unknown_scope)

@@ -12,8 +12,8 @@
 
 enum { NAME_LENGTH_MAX = 255, TYPE_LENGTH_MAX = 16, BUCKETS = 256, KNOWN_FLAGS = WEFT_UNWRITTEN };
 
-_Static_assert((DECLARED_FIELDS_MAX + 2) * (NAME_LENGTH_MAX + 64) < SCRATCH_SIZE, "a declaration "
-										  "must fit");
+_Static_assert((DECLARED_FIELDS_MAX + 2) * (NAME_LENGTH_MAX + 64) < SCRATCH_SIZE,
+	       "a declaration must fit");
 
 struct listing {
 	_Atomic size_t used;

@@ -24,8 +24,8 @@ struct __attribute__((may_alias)) span {
 	char saved[SAVED_SIZE];
 };
 
-_Static_assert(sizeof(struct span) <= sizeof(((struct weft_span *)0)->state_), "a span must hold "
-									       "its state");
+_Static_assert(sizeof(struct span) <= sizeof(((struct weft_span *)0)->state_),
+	       "a span must hold its state");
 
 static const struct split_filter *first_split(const struct binding *binding, target_set targets)
 {

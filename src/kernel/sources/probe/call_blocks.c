@@ -15,9 +15,8 @@
 #define CALL(member) offsetof(struct saved_call, member)
 
 _Static_assert(FRAME_KEY + (int)sizeof(struct call_key) <= FRAME_STATE, "the key must fit");
-_Static_assert(CALL(unread_bits) == offsetof(struct kernel_record, unread_bits), "fields are kept "
-										 "as in a "
-										 "record");
+_Static_assert(CALL(unread_bits) == offsetof(struct kernel_record, unread_bits),
+	       "fields are kept as in a record");
 
 /*
  * Replaces the goroutine in R0 with the top of its stack. The goroutine's page can be absent for a

@@ -199,8 +199,8 @@ static struct error *create_table(struct hooks *hooks, const struct event_site *
 					 filter_carried_size_max(hooks->rules));
 	}
 	if (size > KERNEL_RECORD_MAX / 2)
-		return error_usage("a probe's fields are too large to keep until its exit; fetch "
-				   "less");
+		return error_usage(
+			"a probe's fields are too large to keep until its exit; fetch less");
 	return size ? call_table_create(&hooks->calls, size) : NULL;
 }
 

@@ -78,8 +78,8 @@ void syscall_refine_argument(const struct event_site *site, const char *type, st
 		field->type = (struct field_type)TYPE_POINTER;
 	} else if (field->type.style == STYLE_DECIMAL && strcmp(field->name, "fd") == 0) {
 		field->type = (struct field_type)TYPE_I32;
-	} else if (field->type.style == STYLE_DECIMAL && is_among(field->name, " addr new_addr "
-									       "start brk ")) {
+	} else if (field->type.style == STYLE_DECIMAL &&
+		   is_among(field->name, " addr new_addr start brk ")) {
 		field->type.style = field->type.size == 8 ? STYLE_POINTER : STYLE_HEX;
 	}
 	if (field_fetch->storage != STORE_NUMBER) {

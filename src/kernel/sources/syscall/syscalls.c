@@ -174,8 +174,8 @@ static struct error *list(struct kernel_catalog *catalog)
 static void finish_arguments(struct generator *gen, const struct fetch *fetch UNUSED,
 			     label failed UNUSED)
 {
-	_Static_assert(FRAME_SPILL + 8 * SYSCALL_ARGUMENTS == FRAME_TEMP + 16, "they take both "
-									       "places");
+	_Static_assert(FRAME_SPILL + 8 * SYSCALL_ARGUMENTS == FRAME_TEMP + 16,
+		       "they take both places");
 	for (int i = 0; i < SYSCALL_ARGUMENTS; i++) {
 		emit_argument(gen, R0, i);
 		frame_store(&gen->code, FRAME_SPILL + 8 * i, R0);
