@@ -40,7 +40,7 @@ static struct error *find_exporter(const char *name, const struct exporter **ret
 			return NULL;
 		nearest_consider(&nearest, (*ret)->name);
 	}
-	return nearest_advise(&nearest, error_usage("weft cannot export to '%s'", name),
+	return nearest_advise(&nearest, error_usage("cannot export to '%s'", name),
 			      "'weft export --help' lists the formats");
 }
 

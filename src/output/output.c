@@ -570,8 +570,7 @@ struct error *output_archive_chunk(struct output *output, uint64_t time)
 struct error *output_clear_chunk(struct output *output, uint64_t time)
 {
 	if (!output->files)
-		return error_new("weft cannot delete what it has sent to '%s'",
-				 output_path(output));
+		return error_new("cannot delete what was sent to '%s'", output_path(output));
 	output_close_part(output, time);
 	output_clear_failure(output);
 	directory_empty(&output->files->top);

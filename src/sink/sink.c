@@ -20,7 +20,7 @@ struct error *sink_create(const struct sink_options *options, struct trace_sink 
 		delivery_init(&(*ret)->delivery);
 		return NULL;
 	}
-	return error_new("weft cannot write a trace to '%s'", options->path);
+	return error_new("cannot write a trace to '%s'", options->path);
 }
 
 void sink_destroy(struct trace_sink *sink)

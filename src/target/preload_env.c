@@ -26,9 +26,9 @@ struct error *option_preloads(void *target, const char *value)
 		     preload++)
 			nearest_consider(&nearest, preload_names[preload]);
 		if (preload == PRELOADS)
-			return nearest_advise(
-				&nearest, error_usage("weft cannot preload '%s'", names.items[i]),
-				"there are malloc, pthread and functions");
+			return nearest_advise(&nearest,
+					      error_usage("cannot preload '%s'", names.items[i]),
+					      "there are malloc, pthread and functions");
 		*(unsigned *)target |= 1U << preload;
 	}
 	return NULL;

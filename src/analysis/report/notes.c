@@ -41,8 +41,8 @@ static void note_unmatched(struct report *report)
 				text_printf(&list, "%s%s %s", list.length ? ", and " : "",
 					    count_format(counts[k]).text, reasons[k]);
 		if (list.length && noted++ < UNMATCHED_NOTES_MAX)
-			note(report, "Among the instances of %s, the figures leave out %s.",
-			     infos->pairs[i]->name, text_string(&list));
+			note(report, "The figures of %s leave out %s.", infos->pairs[i]->name,
+			     text_string(&list));
 	}
 	if (noted > UNMATCHED_NOTES_MAX)
 		note(report,

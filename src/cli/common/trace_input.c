@@ -138,8 +138,8 @@ struct error *trace_input_open_paths(struct trace_input *input, const struct str
 	advise_on_exclusions(&input->query.rules, types, count);
 	if (reader_is_unfinished(input->reader))
 		warn(error_new("a recorder is still running or was killed, so its own trace may "
-			       "lack the last events and losses; if it was killed, 'weft recover' "
-			       "saves them as a second trace"));
+			       "lack the last events and losses; after a kill, those are in the "
+			       "trace that 'weft recover' writes"));
 	if ((err = custom_pairs_check(&input->custom_pairs, types, count)))
 		return err;
 	return custom_pairs_check_filters(&input->custom_pairs, &input->query.rules, types, count);

@@ -109,9 +109,9 @@ struct error *invocation_ask(struct invocation *invocation, const struct control
 	if (!invocation->session_name)
 		invocation->session_name = invocation->current_session = current_session();
 	if (!invocation->session_name)
-		return control_error(
-			CONTROL_NO_SESSION,
-			"there is no current session; name one, or make one with 'weft create'");
+		return control_error(CONTROL_NO_SESSION,
+				     "there is no current session; name one, choose one with 'weft "
+				     "set-session', or make one with 'weft create'");
 	scoped(control_reply_destroy) struct control_reply unwanted = { 0 };
 	reply = reply ? reply : &unwanted;
 	struct error *err = control_ask(invocation->session_name, request, reply);
