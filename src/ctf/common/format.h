@@ -12,19 +12,21 @@
 #define CTF_METADATA_FILE "metadata"
 
 /*
- * An event type that never occurs. Babeltrace 2.0 aborts at a stream class that has a stack among
- * its contexts, and no event type.
+ * The name of an event type that never occurs. The writer declares it in each stream class that has
+ * a stack among its contexts, since Babeltrace 2.0 aborts if such a class has no event type.
  */
 #define CTF_FILLER_EVENT "weft:filler"
 
 /*
- * The "weft_format" in a trace's metadata. It is raised when an earlier Weft would misread a trace.
+ * The value of "weft_format" in a trace's metadata. Raise it with any change that would make an
+ * earlier Weft misread a trace.
  */
 #define TRACE_FORMAT_VERSION 2
 
 /*
- * The header and context with which each of Weft's packets begins. Its sizes count bits. It must
- * match the TSDL in ctf/write/metadata.c.
+ * The head of each of Weft's packets, which is CTF's packet header and packet context together.
+ * `content_size` and `packet_size` count bits. The structure must match the TSDL in
+ * ctf/write/metadata.c.
  */
 struct __attribute__((packed)) ctf_packet {
 	uint32_t magic;
@@ -42,30 +44,43 @@ struct __attribute__((packed)) ctf_packet {
 };
 
 /*
- * Follows each packet's content, where other readers see padding. In a packet's header Babeltrace
- * would warn of these fields, and in its context it would print them with every event.
+ * The trailer that follows each packet's content, where other readers see padding. If these fields
+ * were in the packet's header, Babeltrace would warn of them. If they were in its context,
+ * Babeltrace would print them with every event.
  */
 struct ctf_trailer {
 	uint32_t pid_ns; /* the PID namespace of all the packet's events, or 0 */
-	/* The cause of the packet's rise in `events_discarded`. The loss precedes its events. */
+	/*
+	 * The `enum loss` that says why this packet's `events_discarded` is higher than the
+	 * previous packet's. That loss came before this packet's events.
+	 */
 	uint32_t loss_cause;
-	/* For an application's ring, these three let recovery go on from exactly this packet. */
-	uint64_t ring;	   /* identifies the ring, or is 0 */
-	uint64_t position; /* in the ring, after the packet's last event */
+	/*
+	 * If the events came from an application's ring, the next three members let the recovery of
+	 * a killed recorder read on in that ring from exactly where this packet ends.
+	 */
+	uint64_t ring;	   /* a number that identifies the ring, or 0 */
+	uint64_t position; /* the ring's position, in bytes, after the packet's last event */
 	uint64_t lost;	   /* how many events the ring has lost so far by being full */
 };
 
-/* Ends the file name of a stream's companion, which reports the losses that no event follows. */
+/*
+ * The suffix in the file name of a stream's companion. A companion is a second stream with no
+ * events, which reports those losses of the first stream that no event follows.
+ */
 #define LOSS_STREAM_SUFFIX "-losses"
 
-/* Each numbered chunk or snapshot can be read by itself. Its directory's name has this prefix. */
+/* The prefixes of the directories of numbered chunks and snapshots. Each can be read by itself. */
 #define TRACE_CHUNK_PREFIX "chunk-"
 #define TRACE_SNAPSHOT_PREFIX "snapshot-"
 
-/* Where a background session puts each chunk that has ended. */
+/* The directory to which a background session moves each chunk that has ended. */
 #define TRACE_ARCHIVES_DIRECTORY "archives"
 
-/* The directory in each part that holds the sidecar files, which are not CTF, and their names. */
+/*
+ * The directory of the sidecar files, which are not CTF, and the files' names. Each part has such a
+ * directory. A part is a chunk, a snapshot, or the whole of an undivided recording.
+ */
 #define TRACE_SIDECAR_DIRECTORY "weft"
 #define TRACE_THREADS_FILE "threads"
 #define TRACE_SYMBOLS_FILE "symbols"
@@ -76,8 +91,9 @@ struct ctf_trailer {
 enum sidecar { SIDECAR_THREADS, SIDECAR_SYMBOLS, SIDECAR_PAUSES, SIDECAR_COUNT };
 
 /*
- * Opens a comment in the metadata whose contents weft reads as if they were no comment. It holds
- * the labels of values that Trace Compass cannot parse.
+ * The opening of a metadata comment that other readers skip, and whose contents Weft parses as
+ * ordinary metadata. Such a comment holds the enumeration labels whose values Trace Compass cannot
+ * parse.
  */
 #define WEFT_ONLY_COMMENT "/*weft:"
 
@@ -89,13 +105,17 @@ enum sidecar { SIDECAR_THREADS, SIDECAR_SYMBOLS, SIDECAR_PAUSES, SIDECAR_COUNT }
 #define ALIAS_MISSING "weft_missing_t"
 
 /*
- * A kernel event's model.emf.uri is this prefix, and then words with spaces between them:
- * "half=PHASE", an "argN=INDEX" for each field that is an argument, and its selectors, escaped as
- * in the sidecar files.
+ * The prefix of the attribute "model.emf.uri" in a kernel event's metadata. Words follow it, with
+ * spaces between them. First is "half=PHASE", with the number of the event's `enum phase`. Next is
+ * an "argN=INDEX" for each field that holds the call's Nth argument, with the field's index. Last
+ * are the event's selectors, escaped as in the sidecar files.
  */
 #define WEFT_URI_SCHEME "weft:"
 /* The model.emf.uri of an application's event that has fields which only filters see. */
 #define FILTER_ONLY_FIELDS_URI WEFT_URI_SCHEME "unwritten"
 
-/* Threads that die within this time after the kill that an account records died of that kill. */
+/*
+ * A part's account may record when the traced programs were killed. A thread that dies within this
+ * time afterwards is taken to have died of that kill.
+ */
 #define KILL_WINDOW_NS INT64_C(5000000000)

@@ -7,7 +7,7 @@
 
 #include "base/dir_listing.h"
 
-/* As deep as chunk-N/ust/uid/UID/64-bit. */
+/* How many levels down a CTF trace lies at most, as in chunk-N/ust/uid/UID/64-bit. */
 enum { DEPTH_MAX = 5 };
 
 void packets_close_gap(char *packets, size_t size, struct missing_packets missing)

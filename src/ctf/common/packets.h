@@ -6,24 +6,25 @@
 
 #include "ctf/common/format.h"
 
-/* The size of a packet that has no event. */
+/* The size in bytes of a packet that has no event. */
 #define EMPTY_PACKET_SIZE (sizeof(struct ctf_packet) + sizeof(struct ctf_trailer))
 
 /* The packets that a stream's file lacks because they could not be written. */
 struct missing_packets {
 	uint64_t count;
-	uint64_t discarded; /* the losses that those packets reported */
+	uint64_t discarded; /* how many lost events those packets reported */
 };
 
 /*
- * Lowers the numbers and loss counts of the packets in memory, so that they follow on from the
- * last packet that their file has. Readers would otherwise take the file for damaged.
+ * Subtracts `missing` from the sequence number and the count of lost events of each packet in
+ * `packets`, so that the packets follow on from the last one in their file. Readers would otherwise
+ * take the file for damaged.
  */
 void packets_close_gap(char *packets, size_t size, struct missing_packets missing);
 /*
  * Puts an empty packet in front of packets that have to begin a file, because the file's own first
  * packet was dropped. `packets` needs EMPTY_PACKET_SIZE bytes of spare room after its `size`.
- * `discarded` is the stream's count of losses before these packets.
+ * `discarded` is the stream's count of lost events before these packets.
  */
 void packets_prepend_empty(char *packets, size_t size, uint64_t discarded);
 

@@ -13,7 +13,11 @@ struct bit_cursor {
 	char *data;
 	uint64_t at;
 	uint64_t end;
-	struct nested_state *nested; /* may be NULL if no layout that is read has nested fields */
+	/*
+	 * The state for reading nested fields, such as variants (see nested_fields.h). It may be
+	 * NULL if no layout that is read has such fields.
+	 */
+	struct nested_state *nested;
 };
 
 /* Rounds a position up to a multiple of `align`, which is a power of two. */

@@ -1,6 +1,7 @@
 /*
- * Decodes the events and losses of one CTF stream, through a window on its current packet. Damage
- * is reported and passed over: the decoder goes on with the next packet that it can find.
+ * Decodes the events and losses of one CTF stream, through a window, which is a buffer that holds
+ * some of the current packet. Damage is reported and passed over: the decoder goes on with the next
+ * packet that it can find.
  */
 #pragma once
 
@@ -11,19 +12,21 @@
 #include "ctf/read/packet_source.h"
 #include "ctf/read/schema.h"
 
-/* Whether events are missing from a stream that no loss counts. */
+/* Whether a stream lacks events at some point without reporting them as lost, and why. */
 enum gap {
 	GAP_NONE,
 	GAP_EDGE,   /* the stream lacks its beginning, as in a snapshot */
 	GAP_DAMAGE, /* some of the stream could not be read */
 };
 
-/* An event, or a loss of events. It and its values are valid until its decoder moves on. */
+/*
+ * An event, or a loss of events. The structure and its values are valid until the decoder moves on.
+ */
 struct event {
 	const struct event_type *type; /* NULL for a loss */
-	size_t type_index;	       /* its type's place in reader_types() */
-	uint64_t time;		       /* in nanoseconds, by the trace's clock */
-	int64_t wall_time;	       /* in nanoseconds since 1970 */
+	size_t type_index;	       /* the index of `type` in reader_types() */
+	uint64_t time;		       /* nanoseconds by the trace's clock */
+	int64_t wall_time;	       /* the same time in nanoseconds since 1970 */
 	int64_t cpu;		       /* `cpu`, `pid` and `tid` are -1 if the trace lacks them */
 	int64_t pid;
 	int64_t tid;
@@ -33,13 +36,17 @@ struct event {
 	const struct field_value *values; /* one for each field of `type` */
 	const struct layout *context;
 	const struct field_value *context_values; /* one for each field of `context` */
-	const struct pauses *pauses;		  /* of its recording, or NULL if there are none */
-	const struct schema *schema;		  /* of its trace */
+	const struct pauses *pauses; /* the recording's pauses, or NULL if it has none */
+	const struct schema *schema; /* the schema of the event's trace */
 
 	/* For a loss. */
-	uint64_t lost;		/* how many events; for LOSS_OVERWRITTEN, how many packets */
+	/*
+	 * How many events were lost. If the cause is LOSS_OVERWRITTEN, which only LTTng's traces
+	 * have, this counts packets instead.
+	 */
+	uint64_t lost;
 	uint64_t loss_cause;	/* an `enum loss`, or a number that only a later Weft knows */
-	uint64_t loss_duration; /* the events are missing within this long after `time` */
+	uint64_t loss_duration; /* the loss lies within this many nanoseconds after `time` */
 };
 
 /* Receives a description of damage in a trace, and must destroy that error. */
@@ -49,7 +56,10 @@ typedef void damage_handler(void *argument, struct error *damage);
 struct decoder_shared {
 	damage_handler *on_damage;
 	void *argument;
-	/* The `struct stream_counts` of LTTng's streams, each of which may span several files. */
+	/*
+	 * A `struct stream_counts` for each of LTTng's streams. Such a stream may span several
+	 * files, each with its own decoder, and its counts run on from file to file.
+	 */
 	struct string_map streams;
 };
 
@@ -61,13 +71,22 @@ struct stream_counts {
 
 struct decoder {
 	struct event event;
-	struct bit_cursor cursor;	    /* in `window` */
-	const struct stream_schema *stream; /* of the current packet, or NULL before the first */
-	uint64_t clock;			    /* the current time, in the clock's cycles */
+	struct bit_cursor cursor; /* the position of the next event in `window` */
+	/* The current packet's stream class, or NULL before the first packet. */
+	const struct stream_schema *stream;
+	uint64_t clock;		    /* the current time, in the clock's cycles */
 	uint64_t packet_end;	    /* when the packet ends, in cycles, or UINT64_MAX if unknown */
-	struct nested_state scopes; /* has the values of each scope */
-	struct field_value *spare_values; /* for a header's option, and then for joined contexts */
-	struct strings packet_texts; /* owns the packet's contexts, since the window moves on */
+	struct nested_state scopes; /* the values last read in each `enum ctf_scope` */
+	/*
+	 * Room for values that `scopes` has no place for: first those of the variant in an event's
+	 * header, and then the event's joined contexts (see `struct event_schema`).
+	 */
+	struct field_value *spare_values;
+	/*
+	 * Copies of the strings and arrays in the packet's context, which must stay valid when the
+	 * window moves on.
+	 */
+	struct strings packet_texts;
 	uint64_t frequency; /* `frequency` and `epoch_offset` describe the stream's clock */
 	uint64_t epoch_offset;
 	const struct schema *schema;
@@ -75,16 +94,17 @@ struct decoder {
 	struct packet_source *source;
 	struct decoder_shared *shared;
 	struct text window;
-	off_t window_offset;   /* where `window` begins in the stream */
-	uint64_t content_left; /* the bits from the start of `window` to the end of the content */
-	off_t next_offset;     /* where the next packet begins in the stream */
+	off_t window_offset; /* the byte offset of `window` in the stream */
+	/* The number of bits from the start of `window` to the end of the packet's content. */
+	uint64_t content_left;
+	off_t next_offset; /* the byte offset of the next packet in the stream */
 
 	struct stream_counts counts;
 	uint64_t pending_loss; /* how many lost events to report after the packet's events */
 	uint64_t loss_cause;
-	uint64_t sequence; /* the number of the latest packet, if `has_sequence` */
+	uint64_t sequence; /* the latest packet's sequence number, if `has_sequence` */
 	bool has_sequence;
-	enum gap gap; /* before the next event */
+	enum gap gap; /* the gap to report with the next event */
 };
 
 /*
@@ -102,8 +122,8 @@ void decoder_read_contexts(struct decoder *decoder, const char *data);
 
 /*
  * The fast path of decoder_next(), for a decoder that is at an event. It moves to the next event if
- * that has the packed form, lies wholly in the window, and is sound. Otherwise it returns false,
- * and the caller must call decoder_next().
+ * that event has the usual simple form (`struct packed_form`), lies wholly in the window, and is
+ * undamaged. Otherwise it returns false, and the caller must call decoder_next().
  */
 static inline bool decoder_next_packed(struct decoder *decoder)
 {
@@ -157,16 +177,17 @@ static inline bool decoder_next_packed(struct decoder *decoder)
 }
 
 /*
- * Passes over the packets that end before a time since 1970, and reads only their heads. Returns
- * false, and passes over nothing, if the current packet reaches that time or the packets' times
- * cannot be trusted. After true, the decoder has no event until decoder_next(), and
- * `event.wall_time` is a time that the next event will not precede.
+ * Skips the packets that end before `wall_time`, in nanoseconds since 1970, by reading only their
+ * headers and contexts. Returns false, and skips nothing, if the current packet reaches that time
+ * or the packets' times cannot be trusted. If it returns true, the decoder has no event until
+ * decoder_next(), and `event.wall_time` is a time that the next event will not precede.
  */
 bool decoder_skip(struct decoder *decoder, int64_t wall_time);
 
 /*
- * Lowers `*begin` and raises `*end`, which are times since 1970, to cover the times that the
- * packets of a stream file state. It reads only the packets' heads, and reports no damage.
+ * Lowers `*begin` and raises `*end`, which are nanoseconds since 1970, to cover the times of all
+ * the packets in a stream's file. It reads only the packets' headers and contexts, and reports no
+ * damage.
  */
 void stream_find_extent(const struct schema *schema, const char *path, int64_t *begin,
 			int64_t *end);

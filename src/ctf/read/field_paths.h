@@ -11,14 +11,19 @@
 #include "ctf/read/classes/field_class.h"
 
 /*
- * The current candidate of a search: the field in `scope` whose full path is `prefix` and `path`.
+ * The current candidate of a search: the field in `scope` whose full path is `prefix` followed by
+ * `path`.
  */
 struct field_search {
 	enum ctf_scope scope;
-	const char *prefix; /* the enclosing structures, each followed by a dot; not terminated */
+	/*
+	 * The names of the enclosing structures, each followed by a dot. Only the first
+	 * `prefix_length` bytes count.
+	 */
+	const char *prefix;
 	size_t prefix_length;
 	const char *path;
-	bool ignores_underscores; /* one leading underscore of each name in `path` does not count */
+	bool ignores_underscores; /* whether names are compared without one leading underscore */
 	bool is_absolute;
 };
 

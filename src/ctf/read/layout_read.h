@@ -2,8 +2,8 @@
  * Reads the values of a layout from a packet. Strings and arrays are not copied: their values point
  * into the packet, where the elements of a big-endian array are swapped in place.
  *
- * Positions count bits. A function that returns a position returns one past the cursor's `end` if
- * the packet ends too soon, or if a nested field has a fault.
+ * Positions count bits. If the packet ends too soon, or a nested field (see nested_fields.h) cannot
+ * be read, the position that a function returns is beyond the cursor's `end`.
  */
 #pragma once
 

@@ -18,11 +18,11 @@ typedef void progress_handler(void *argument, double share);
 
 struct merged_stream {
 	struct decoder decoder;
-	bool is_ready; /* its decoder is at an event or a loss */
-	size_t rank;   /* how many streams were added before it */
+	bool is_ready; /* whether the decoder is at an event or a loss */
+	size_t rank;   /* how many streams were added before this one */
 };
 
-/* Set `shared` and, if it is wanted, the handler of progress. Zero the rest. */
+/* To set up a merge, set `shared` and optionally the progress handler, and zero the rest. */
 struct merge {
 	struct decoder_shared shared;
 	progress_handler *on_progress; /* may be NULL */
@@ -30,15 +30,20 @@ struct merge {
 
 	struct merged_stream **heap;
 	size_t stream_count;
-	size_t live_count; /* the streams that have not ended, which are at the front of `heap` */
+	size_t live_count; /* how many streams have not ended; they are at the front of `heap` */
 	bool has_several_traces;
 	bool is_started;
-	bool has_returned_first; /* the event of the heap's first stream has been returned */
-	struct decoder *running; /* the first stream's decoder, if that returned an event last */
-	int64_t horizon;	 /* the earliest time among the other streams */
-	struct map ties;	 /* the events at `tie_time`, which other traces may repeat */
+	bool has_returned_first; /* whether the event of `heap[0]` has been returned */
+	/*
+	 * The decoder that merge_next_packed() may advance. It is that of `heap[0]` if an event of
+	 * that stream was returned last, and otherwise NULL.
+	 */
+	struct decoder *running;
+	int64_t horizon; /* the earliest `wall_time` among the streams other than `heap[0]` */
+	struct map ties; /* the events at `tie_time`, which other traces may repeat */
 	int64_t tie_time;
-	uint64_t events_read; /* with the repeats, and without the losses */
+	/* The number of events read, including dropped repeats but not losses. */
+	uint64_t events_read;
 };
 
 /* Adds a stream of the trace that `schema` describes. The merge takes `source` and destroys it. */
@@ -57,9 +62,9 @@ const struct event *merge_next(struct merge *merge);
 void merge_skip(struct merge *merge, int64_t wall_time);
 
 /*
- * Takes the place of merge_next() for streams that are still growing. Returns the earliest event or
- * loss that has arrived, or NULL if none has with a time of `until` or before, by the trace's
- * clock. It drops no repeats, and streams may be added at any time.
+ * Use this in place of merge_next() for streams that are still growing. Returns the earliest event
+ * or loss that has arrived, or NULL if none has arrived with a time of `until` or before, by the
+ * trace's clock. It keeps events that several traces repeat, and streams may be added at any time.
  */
 const struct event *merge_next_until(struct merge *merge, uint64_t until);
 /*
@@ -104,7 +109,10 @@ static inline void merge_sift_down(struct merge *merge, size_t at)
 	heap[at] = stream;
 }
 
-/* Returns the first stream's event, and notes how far that stream can go without the heap. */
+/*
+ * Returns the event of `heap[0]`. Sets `horizon`, the time before which that stream stays first
+ * without any reordering of the heap.
+ */
 static inline const struct event *merge_run_first(struct merge *merge)
 {
 	struct merged_stream **heap = merge->heap;
@@ -122,8 +130,9 @@ static inline void merge_count_event(struct merge *merge)
 }
 
 /*
- * Returns the next event if it is in the packed form and ties with no other. Otherwise it returns
- * NULL, and the caller must get the next event from merge_next().
+ * The fast path of merge_next(). Returns the next event if decoder_next_packed() can read on in the
+ * current stream, and the event's time ties with no other's. Otherwise it returns NULL, and the
+ * caller must get the next event from merge_next().
  */
 static inline const struct event *merge_next_packed(struct merge *merge)
 {

@@ -9,6 +9,6 @@
 
 /*
  * Fills in an empty trace class from `contents`, which may be plain text or a series of metadata
- * packets, and which this overwrites. The class must be destroyed after a failure too.
+ * packets. This overwrites `contents`. The class must be destroyed after a failure too.
  */
 struct error *metadata_file_parse(struct text *contents, struct trace_class *trace);

@@ -24,13 +24,13 @@ struct walk {
 	size_t steps_read;
 	const struct field_value *values;
 	const struct bit_cursor *cursor;
-	struct event_header *header; /* or NULL */
+	struct event_header *header; /* the event header that is being read, or NULL */
 	uint64_t start;
 	uint64_t at;
 	uint64_t empty_nodes;
-	unsigned brackets;	      /* that are open in the output */
-	struct text path;	      /* of the field that is being read */
-	struct inner_integers *inner; /* of its own scope */
+	unsigned brackets;	      /* how many brackets are open in `out` */
+	struct text path;	      /* the path of the field that is being read */
+	struct inner_integers *inner; /* the integers read so far in the field's own scope */
 	struct text out;
 };
 

@@ -3,20 +3,24 @@
  *
  *  - An array of numbers or strings keeps its shape, whatever the size and alignment of its
  *    elements, and wherever its length is.
- *  - A variant, any other array, and a number that fits no word each become one string, such as
- *    "[{fd=3,events=1},{fd=4,events=0}]". Text inside it is quoted unless it is a plain word.
+ *  - A variant, any other array, and a number that does not fit a `struct field_value` each become
+ *    one string, such as "[{fd=3,events=1},{fd=4,events=0}]". Text inside it is quoted unless it is
+ *    a plain word.
  */
 #pragma once
 
 #include "ctf/read/bit_cursor.h"
 #include "ctf/read/layout.h"
 
-/* The integers that have been read inside one scope's nested fields, for later lengths and tags. */
+/*
+ * The integers that have been read inside one scope's nested fields. They are kept because a later
+ * sequence may name one as its length, or a later variant as its tag.
+ */
 struct inner_integers {
 	const struct layout *layout;
-	const struct layout_step *last_step; /* the latest step of `layout` that added to them */
+	const struct layout_step *last_step; /* the latest step of `layout` that was read */
 	struct text known;		     /* an array of `struct known_integer` */
-	struct text known_paths;	     /* their paths, each with a NUL */
+	struct text known_paths;	     /* the integers' paths, each ending with a NUL */
 };
 
 /* What reading a nested field needs besides the packet's bytes. Each decoder has one. */
@@ -25,7 +29,7 @@ struct nested_state {
 	const struct layout *layouts[CTF_SCOPE_COUNT];
 	struct field_value *values[CTF_SCOPE_COUNT];
 	struct strings texts; /* owns the values that do not point into the packet */
-	const char *fault;    /* why a read failed, unless the packet ended too soon */
+	const char *fault;    /* why a read failed, or NULL if it only ran past the cursor's end */
 	struct inner_integers inner[CTF_SCOPE_COUNT];
 };
 
@@ -39,15 +43,16 @@ uint64_t nested_read(const struct layout *layout, const struct layout_step *step
 
 /* What an event's header says. */
 struct event_header {
-	uint64_t id;	/* of the event's class */
+	uint64_t id;	/* the id of the event's class */
 	uint64_t clock; /* the event's time, in the clock's cycles */
 	uint64_t end;	/* the bit position after the header */
 };
 
 /*
- * Reads an event header of any form, which begins at `header->end`, and updates `header`. Each
- * integer in it that has ROLE_ID sets the id. Each that has ROLE_TIME, or that is mapped to a
- * clock, moves the clock on. If the header cannot be read, its `end` is past the cursor's.
+ * Reads an event header of any form, which begins at the bit position `header->end`, and updates
+ * `header`. An integer whose role is ROLE_ID sets `id`. An integer whose role is ROLE_TIME, or that
+ * holds a clock's value, advances `clock`. If the header cannot be read, `header->end` is left
+ * beyond the cursor's `end`.
  */
 void nested_read_header(const struct layout *layout, const struct field_class *class,
 			const struct bit_cursor *cursor, struct event_header *header);

@@ -10,7 +10,7 @@
 
 struct packet_source {
 	const struct packet_source_ops *ops;
-	char *name; /* for messages */
+	char *name; /* the stream's name in messages, which for a file is its path */
 	off_t size; /* the offset of the stream's end, which `open` brings up to date */
 };
 
@@ -22,7 +22,7 @@ struct packet_source_ops {
 	int (*open)(struct packet_source *source, off_t first_needed);
 	/* Copies bytes that lie within the source's `size`, and returns how many it could read. */
 	size_t (*read)(struct packet_source *source, void *into, size_t size, off_t offset);
-	/* Follows each `open`, even one that failed. */
+	/* Ends the reads. The decoder calls this after each `open`, even one that failed. */
 	void (*close)(struct packet_source *source);
 	void (*destroy)(struct packet_source *source);
 	/* Whether more packets may arrive after a decoder has reached the end. */

@@ -14,7 +14,10 @@
 
 struct reader;
 
-/* `on_damage` is called with `argument` for each damage that the reader meets. It may be NULL. */
+/*
+ * Creates a reader with no traces. The reader calls `on_damage` with `argument` whenever it meets
+ * damage in a trace. `on_damage` may be NULL.
+ */
 struct reader *reader_create(damage_handler *on_damage, void *argument);
 void reader_destroy(struct reader *reader);
 /*
@@ -43,20 +46,30 @@ const struct trace_collection *reader_collection(const struct reader *reader);
 const struct event_type *const *reader_types(const struct reader *reader, size_t *ret_count);
 /* Returns the times for which any of the reader's recordings was paused. */
 const struct pauses *reader_pauses(const struct reader *reader);
-/* Returns whether some trace lacks its closing account, because its recorder runs or was killed. */
+/*
+ * Returns whether some trace lacks its account, the totals that a recorder writes at the end. Such
+ * a trace's recorder is still running, or was killed.
+ */
 bool reader_is_unfinished(const struct reader *reader);
 /* Returns whether the reader has met any damage so far. */
 bool reader_is_damaged(const struct reader *reader);
-/* Returns whether a file at this path would lie among the streams of one of the reader's traces. */
+/*
+ * Returns whether `path` is directly in the directory of one of the reader's traces, where a file
+ * would be taken for a stream.
+ */
 bool reader_has_directory_of(const struct reader *reader, const char *path);
 
 /*
  * Returns the names that an event's thread and process had at the event's time, or NULL if they are
- * unknown. An event that has only ids and a time, and no schema, stands for a thread of any trace.
+ * unknown. To look up a thread in all the traces, pass an event that has only ids and a time, and
+ * whose `schema` is NULL.
  */
 const struct thread_name *reader_thread_name(const struct reader *reader,
 					     const struct event *event);
-/* Returns when the recorder found an event's thread gone after the event, or 0 if it never did. */
+/*
+ * Returns the time, by the trace's clock, at which the recorder found that an event's thread had
+ * ended. Returns 0 if the recorder never found that.
+ */
 uint64_t reader_thread_end(const struct reader *reader, const struct event *event);
 /* Returns the name of a code address in an event's process, at the event's time, or NULL. */
 const struct code_name *reader_code_name(const struct reader *reader, const struct event *event,
@@ -72,7 +85,10 @@ void reader_add_thread_name(struct reader *reader, const struct event *event,
  */
 void reader_feed_metadata(struct reader *reader, struct opened_trace **trace,
 			  const struct text *metadata);
-/* Adds a stream to a trace in memory, for memory_source_append(). The reader owns the result. */
+/*
+ * Adds a stream to a trace in memory. Pass the result, which the reader owns, to
+ * memory_source_append() to give the stream its packets.
+ */
 struct packet_source *reader_add_memory_stream(struct reader *reader,
 					       const struct opened_trace *trace, const char *name);
 /* Gives the reader whole lines of a sidecar file of its traces in memory. Pauses are ignored. */

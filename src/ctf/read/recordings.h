@@ -10,21 +10,34 @@
 /* What is known of one recording. Times are in nanoseconds since 1970. */
 struct recording_info {
 	size_t index;
-	size_t boot;	   /* recordings with the same number share a clock, CPUs and thread ids */
-	bool is_from_weft; /* Weft made the recording */
-	bool lists_thread_ends;	     /* its sidecar files say when threads ended */
-	const struct schema *kernel; /* of one of its kernel traces, or NULL */
-	bool has_kernel_ids;	     /* every kernel event says which thread wrote it */
-	const char *kernel_release;  /* may be empty */
+	/*
+	 * A number for the machine's boot. Recordings with the same number share a clock, CPUs and
+	 * thread ids.
+	 */
+	size_t boot;
+	bool is_from_weft;	     /* whether Weft made the recording */
+	bool lists_thread_ends;	     /* whether the sidecar files say when threads ended */
+	const struct schema *kernel; /* the schema of one of its kernel traces, or NULL */
+	bool has_kernel_ids;	     /* whether every kernel event says which thread wrote it */
+	const char *kernel_release;  /* the traced kernel's release, or "" if it is not known */
 
 	/* recordings_measure() sets the rest. */
-	int64_t begin;	    /* INT64_MIN if it is not known */
-	int64_t end;	    /* INT64_MIN if it is not known, and the last event must stand for it */
-	int64_t latest;	    /* no event is later than this */
-	int64_t killed_at;  /* when its programs were killed, or INT64_MAX */
-	bool has_deleted;   /* its oldest events made room for later ones */
-	bool is_continued;  /* it went on after the last part that is being read */
-	struct pauses gaps; /* its pauses, and the times of any parts that are not being read */
+	int64_t begin; /* when the recording began, or INT64_MIN if that is not known */
+	/*
+	 * When the recording ended. If that is not known, this is INT64_MIN, and callers use the
+	 * time of the last event.
+	 */
+	int64_t end;
+	int64_t latest;	   /* no event is later than this */
+	int64_t killed_at; /* when the traced programs were killed, or INT64_MAX */
+	bool has_deleted;  /* whether the oldest events were deleted to make room for later ones */
+	/* Whether the recording went on after the last chunk or snapshot that is being read. */
+	bool is_continued;
+	/*
+	 * The recording's pauses, and the stretches between the chunks or snapshots that are being
+	 * read.
+	 */
+	struct pauses gaps;
 };
 
 /* The recordings that one reader's traces belong to. */
@@ -35,11 +48,12 @@ struct recordings {
 	size_t boot_count;
 	struct map by_schema; /* from a schema's address to its recording's index plus 1 */
 	/*
-	 * The addresses of the schemas of recovered traces whose killed recorder's trace is read
-	 * too.
+	 * The set of recovered traces, which hold what a killed recorder left in its rings, keyed
+	 * by their schemas' addresses. A trace is in the set only if the killed recorder's own
+	 * trace is being read too, so that nothing is missing before it.
 	 */
 	struct map recovered_traces;
-	size_t *of_type; /* each event type's recording, by `type_index` */
+	size_t *of_type; /* the index of each event type's recording, by `type_index` */
 };
 
 /*

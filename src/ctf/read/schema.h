@@ -15,26 +15,32 @@
 /* The layout of a header or a context, and where the fields that have roles are in it. */
 struct scope_layout {
 	struct layout layout;
-	int roles[ROLE_COUNT];	  /* the index of each role's value, or -1 */
+	int roles[ROLE_COUNT];	  /* for each role, the index of its value in `layout`, or -1 */
 	uint8_t bits[ROLE_COUNT]; /* the width of each role's field, or 0 */
 };
 
-/* The layout of the rest of an event's header, if the header's tag is from `low` to `high`. */
+/*
+ * One option of the variant that ends an event's header. `part` is the layout of the rest of the
+ * header if the variant's tag is from `low` to `high`, inclusive.
+ */
 struct header_option {
 	uint64_t low;
 	uint64_t high;
 	struct scope_layout part;
 };
 
-/* The scope from which one of an event's joined contexts is read, and its index there. */
+/*
+ * Where the value of one of an event's joined contexts comes from: a scope, and an index among that
+ * scope's values. See `joined` in `struct event_schema`.
+ */
 struct context_origin {
 	enum ctf_scope scope;
 	size_t index;
 };
 
 /*
- * A context or a field that is mapped to the header's clock. The next event's time counts on from
- * it.
+ * A context or a payload field that holds a value of the same clock as the event's header. Reading
+ * the field advances the clock, so the next event's time counts on from that value.
  */
 struct clock_field {
 	enum ctf_scope scope;
@@ -44,14 +50,14 @@ struct clock_field {
 
 /* An event class, compiled for decoding. */
 struct event_schema {
-	struct event_type type; /* its fields are the payload's */
+	struct event_type type; /* the event's type, which borrows the fields of `payload` */
 	struct layout context;
 	struct layout payload;
-	size_t index; /* its place in reader_types() */
+	size_t index; /* the index of `type` in reader_types() */
 	/*
-	 * Used only if the stream joins contexts. It lists the fields of the stream's event
-	 * context, of `context` and of the packet's context, and has no steps. `origins` has an
-	 * entry for each field.
+	 * All the event's contexts as one list of fields, with no steps: those of the stream's
+	 * event context, of `context` and of the packet's context. `origins` has an entry for each
+	 * field. Both are used only if the stream class has `joins_contexts`.
 	 */
 	struct scope_layout joined;
 	struct context_origin *origins;
@@ -66,37 +72,50 @@ struct event_schema {
  */
 struct packed_form {
 	uint64_t id_mask; /* the bits of the header's word that hold the id */
-	uint64_t id_end;  /* ids below this have the short header; 0 if no event is packed */
-	uint64_t time_mask;
-	unsigned time_at; /* the bit of the header's word at which the time begins */
+	uint64_t id_end;  /* only ids below this fit the one-word header; 0 if no event is packed */
+	uint64_t time_mask; /* the bits of the clock that the header holds */
+	unsigned time_at;   /* the bit of the header's word at which the time begins */
 	uint64_t header_bits;
-	uint64_t bits;			    /* of the header and the contexts together */
-	bool has_only_ids;		    /* the contexts are just a 32-bit vpid and vtid */
-	const struct event_schema **events; /* by id; NULL for an event that is not packed */
-	size_t event_count;		    /* at most `id_end` */
+	uint64_t bits;	   /* the size in bits of the header and the contexts together */
+	bool has_only_ids; /* whether the contexts are just a 32-bit vpid and vtid */
+	/* The event classes by id, with NULL for one that is not packed. */
+	const struct event_schema **events;
+	size_t event_count; /* the length of `events`, which is at most `id_end` */
 };
 
 /* A stream class, compiled for decoding. */
 struct stream_schema {
 	struct scope_layout packet_context;
-	struct scope_layout header; /* of an event, up to the variant if there are `options` */
-	int tag;		    /* the index of the header's value that selects an option */
+	/*
+	 * The layout of an event's header. If there are `options`, they describe the variant that
+	 * ends the header, and this describes only what precedes the variant.
+	 */
+	struct scope_layout header;
+	int tag; /* the index of the header's value that selects an option */
 	struct header_option *options;
 	size_t option_count;
 	/*
 	 * The event header's class if `header` and `options` cannot describe it, and otherwise
-	 * NULL.
+	 * NULL. The decoder then reads each header with nested_read_header().
 	 */
 	const struct field_class *walked_header;
 	struct packed_form packed;
-	struct scope_layout context; /* that each of its events has */
-	bool joins_contexts; /* its packets or some of its events have contexts of their own */
+	struct scope_layout context; /* the contexts that every event of the stream has */
+	/*
+	 * Whether the packets or some event classes have further contexts. If so, the decoder shows
+	 * each event's contexts as one list: `joined` in `struct event_schema`.
+	 */
+	bool joins_contexts;
 	struct map events;   /* each `struct event_schema`, by id */
-	uint64_t default_id; /* of an event whose header has no id */
+	uint64_t default_id; /* the id to assume for an event whose header has none */
 
-	char *header_clock;  /* the name of the clock in its events' headers, or NULL */
-	uint64_t frequency;  /* of its clock */
-	int64_t epoch_shift; /* what its clock's offset adds to the schema's `epoch_offset` */
+	char *header_clock; /* the name of the clock in the events' headers, or NULL */
+	uint64_t frequency; /* the frequency of the stream's clock, in cycles a second */
+	/*
+	 * The nanoseconds to add to the schema's `epoch_offset` to get the offset of this stream's
+	 * clock.
+	 */
+	int64_t epoch_shift;
 };
 
 struct schema {
@@ -104,33 +123,37 @@ struct schema {
 	struct map streams; /* each `struct stream_schema`, by id */
 	struct event_schema **events;
 	size_t event_count;
-	uint64_t default_stream_id; /* of a packet whose header has no stream id */
-	size_t values_max;	    /* the most values that any payload has */
-	size_t scope_values_max;    /* the most values that any other layout has */
+	/* The id to assume for a packet whose header has no stream id. */
+	uint64_t default_stream_id;
+	size_t values_max;	 /* the most values that any payload has */
+	size_t scope_values_max; /* the most values that any other layout has */
 	/*
-	 * Only traces of one identity can hold copies of each other's events. It is 0 for all of
-	 * Weft's traces, and otherwise a hash of the trace's UUID, which the merge adds to each
-	 * tied event's hash.
+	 * The merge drops an event as a repeat only between traces that have the same identity, by
+	 * adding this number to each event's hash. The identity is 0 for all of Weft's traces. For
+	 * any other trace it is a hash of the trace's UUID, or is unique if the trace has no UUID.
 	 */
 	uint64_t identity;
-	bool is_from_weft;	     /* Weft wrote the trace */
-	bool lists_thread_ends;	     /* its sidecar file of threads says when they ended */
-	bool has_exact_packet_times; /* no event lies outside the times of its packet */
+	bool is_from_weft;	/* whether Weft wrote the trace */
+	bool lists_thread_ends; /* whether the sidecar file "threads" says when threads ended */
+	/* Whether every event lies within its packet's times, so that a seek may skip packets. */
+	bool has_exact_packet_times;
 	bool is_kernel;
 	int64_t pid;		    /* if the trace is of only one process, its id; otherwise -1 */
-	struct trace_class classes; /* is kept only if `has_nested` */
-	bool has_nested;	    /* some layout or header borrows from `classes` */
-	char *recording;	    /* the traces of one recording have the same text here */
-	char *kernel_release;	    /* or "" */
+	struct trace_class classes; /* the parsed metadata; empty unless `has_nested` */
+	bool has_nested;	    /* whether some layout or header borrows from `classes` */
+	char *recording;	    /* a text that is the same in all the traces of one recording */
+	char *kernel_release;	    /* the traced kernel's release, or "" */
 
-	struct name_scope names; /* which names of threads and code apply to its events */
-	char *clock_uuid;	 /* of its first clock, or "" */
-	int64_t epoch_offset;	 /* nanoseconds from 1970 to the zero of its first clock */
-	struct pauses pauses;	 /* of its recording; the reader adds them */
+	struct name_scope names; /* which names of threads and code apply to the trace's events */
+	char *clock_uuid;	 /* the UUID of the trace's first clock, or "" */
+	int64_t epoch_offset;	 /* nanoseconds from 1970 to the zero of the first clock */
+	/* The recording's pauses, which trace_collection.c adds from the sidecar file. */
+	struct pauses pauses;
 };
 
 /*
- * Builds a schema from the metadata file in a directory. It must be destroyed after a failure too.
+ * Builds a schema from the metadata file in a directory. The schema must be destroyed after a
+ * failure too.
  */
 struct error *schema_load(struct schema *schema, const char *directory);
 /*

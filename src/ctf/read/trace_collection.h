@@ -10,31 +10,36 @@
 
 struct stream_file {
 	char *path;
-	off_t size; /* when the file was found */
+	off_t size; /* the size in bytes when the file was found */
 };
 
 /* One CTF trace: a metadata file and the streams beside it, or the same in memory. */
 struct opened_trace {
 	struct schema schema;
-	bool is_usable; /* its metadata could be read; otherwise it has no streams and no types */
-	struct stream_file *streams; /* none for a trace in memory */
+	/* Whether the metadata could be read. If not, the trace has no streams and no types. */
+	bool is_usable;
+	struct stream_file *streams; /* the streams' files; a trace in memory has none */
 	size_t stream_count;
-	struct part_account account; /* of the part that holds the trace; zeros if it has none */
-	dev_t device;		     /* `device` and `inode` identify its metadata file */
+	/*
+	 * The totals and times of the chunk, snapshot or recording that holds the trace, or zeros
+	 * if it has no account.
+	 */
+	struct part_account account;
+	dev_t device; /* `device` and `inode` identify the metadata file */
 	ino_t inode;
 };
 
 /* A zeroed collection is empty. */
 struct trace_collection {
-	struct opened_trace **traces; /* in the order in which they were added */
+	struct opened_trace **traces; /* the traces, in the order in which they were added */
 	size_t trace_count;
-	const struct event_type **types; /* of all the traces, by an event's `type_index` */
+	const struct event_type **types; /* all the traces' event types, by `type_index` */
 	size_t type_count;
 	struct thread_names thread_names;
 	struct code_names code_names;
-	struct pauses pauses;	  /* of all the recordings together */
+	struct pauses pauses;	  /* the pauses of all the recordings together */
 	uint64_t recorded_events; /* how many events the accounts say that the traces hold */
-	bool is_unfinished;	  /* some recorder has not written its account */
+	bool is_unfinished;	  /* whether some recorder has not written its account */
 };
 
 /*

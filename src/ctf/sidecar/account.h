@@ -1,15 +1,15 @@
 /*
- * The account of a part of a recording: how many events it holds and lacks, and what time it
- * covers. The recorder writes it to the sidecar file "losses" as the part ends, so that file is
- * empty if the recorder was killed. It has a line "KEY NUMBER" for each fact; see
- * docs/trace-format.md.
+ * The account of a part of a recording: how many events the part holds and lacks, and what time it
+ * covers. A part is a chunk, a snapshot, or the whole of an undivided recording. The recorder
+ * writes the account to the sidecar file "losses" as the part ends, so that file is empty if the
+ * recorder was killed. The file has a line "KEY NUMBER" for each fact; see docs/trace-format.md.
  */
 #pragma once
 
 #include "base/text.h"
 #include "event/loss.h"
 
-/* Times are by the trace's clock. */
+/* Times are in nanoseconds by the trace's clock. output/totals.h explains the counts. */
 struct part_account {
 	uint64_t recorded; /* the events that the part holds */
 	uint64_t deleted;  /* events that were written, and then deleted to make room */
@@ -22,11 +22,11 @@ struct part_account {
 	uint64_t begin;
 	uint64_t end;
 	uint64_t killed_at; /* when the traced programs were killed, or 0 */
-	bool is_continued;  /* the recording went on after this part */
+	bool is_continued;  /* whether the recording went on after this part */
 
-	/* Only part_account_parse() uses these two. */
-	bool is_written; /* the recorder got as far as to write the account */
-	bool has_times;	 /* `begin` and `end` are known; format 1 lacks them */
+	/* Only part_account_parse() sets the next two members. */
+	bool is_written; /* whether the recorder lived to write the account */
+	bool has_times;	 /* whether `begin` and `end` are known; trace format 1 lacks them */
 };
 
 /* Appends the text of an account's file. */

@@ -17,10 +17,7 @@ struct pause {
 	int64_t end;
 };
 
-/*
- * A list of pauses. It must have been through pauses_merge() to be searched. A zeroed list is
- * empty.
- */
+/* A list of pauses. Call pauses_merge() before searching the list. A zeroed list is empty. */
 struct pauses {
 	struct pause *items;
 	size_t count;

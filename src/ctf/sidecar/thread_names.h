@@ -19,30 +19,38 @@ enum { THREAD_NAME_SIZE = 16 };
 
 /* One line of the file: what a thread and its process were called from `time` on. */
 struct thread_name {
-	uint64_t time; /* by the trace's clock */
+	uint64_t time; /* nanoseconds by the trace's clock */
 	uint32_t pid_ns;
-	int32_t pid; /* or -1 if it is not known */
+	int32_t pid; /* the process's id, or -1 if it is not known */
 	uint32_t tid;
 	char process[THREAD_NAME_SIZE + 1];
 	char thread[THREAD_NAME_SIZE + 1];
-	bool is_end;   /* the thread was gone by `time`, and the names are empty */
-	uint32_t user; /* who reported it; 0 is root or the kernel, whom all traces trust */
-	uint64_t boot; /* identifies the boot of its trace, as in `struct name_scope`; or 0 */
+	bool is_end; /* if true, the thread was gone by `time`, and the names are empty */
+	/*
+	 * The id of the user who reported the name. 0 is root or the kernel, whose names apply to
+	 * every user's events.
+	 */
+	uint32_t user;
+	uint64_t boot; /* the machine's boot, as `struct name_scope` identifies it, or 0 for any */
 };
 
-/* Says which names may apply to an event: those of its boot that its user or root reported. */
+/*
+ * Says which names may apply to an event: those that come from the same boot of the machine, and
+ * that the event's user or root reported.
+ */
 struct name_scope {
 	/*
-	 * A hash of the UUID of the trace's clock, which is quick to compare for each event. 0 fits
-	 * any.
+	 * The boot, as a hash of the UUID of the trace's clock, which is quick to compare for each
+	 * event. A value of 0 matches any boot.
 	 */
 	uint64_t boot;
 	uint32_t user;
 };
 
 /*
- * The `user` of a name scope for a thread that is not known by any one event. If a single user has
- * reported that thread, that user's names apply. Otherwise only root's do.
+ * The `user` of a name scope for looking up a thread without an event, and so without knowing its
+ * user. If a single user has reported that thread, that user's names apply. Otherwise only root's
+ * do.
  */
 #define ANY_USER UINT32_MAX
 
@@ -72,7 +80,7 @@ void thread_ids_describe(struct text *out, uint32_t pid_ns, int64_t pid, int64_t
 /* The names of each thread over time. A zeroed table is empty. */
 struct thread_names {
 	struct map by_id;
-	uint64_t boot; /* is given to the names that are parsed next */
+	uint64_t boot; /* the `boot` to give to the names that are parsed next */
 };
 
 /* Adds a copy of a name, unless the table has one for the same thread, time and user. */
@@ -103,6 +111,9 @@ void thread_names_expire(struct thread_names *table, const struct liveness *live
 const struct thread_name *thread_names_find(const struct thread_names *table,
 					    struct name_scope scope, uint32_t pid_ns, uint32_t tid,
 					    uint64_t time);
-/* Returns by when a thread that was alive at a time had ended, or 0 if that is not known. */
+/*
+ * Returns the time at which the recorder found that a thread had ended, or 0 if that is not known.
+ * Ids are reused, so this concerns the thread that was alive at `time`.
+ */
 uint64_t thread_names_find_end(const struct thread_names *table, struct name_scope scope,
 			       uint32_t pid_ns, uint32_t tid, uint64_t time);

@@ -10,28 +10,37 @@
 
 /* What all the traces of one recording have in common. */
 struct ctf_origin {
-	const char *name; /* the "trace_name" in the environment */
+	const char *name; /* the "trace_name" in the metadata's environment */
 	char hostname[65];
-	char created[32]; /* the local date and time */
+	char created[32]; /* the local date and time at which the recording was created */
 	char boot_id[37];
-	int64_t epoch_offset;	  /* CLOCK_REALTIME less the trace clock */
+	int64_t epoch_offset;	  /* CLOCK_REALTIME less the trace clock, in nanoseconds */
 	uint64_t start;		  /* when the recording began, by the trace clock */
-	uint64_t recording_id;	  /* random, and the same in every chunk and snapshot */
-	struct contexts contexts; /* of each trace's first stream class */
-	uint64_t trim_step; /* if not 0, packets are about this small, and listed for trimming */
-	bool is_live;	    /* the traces are read as they are written */
+	uint64_t recording_id;	  /* a random number, the same in every chunk and snapshot */
+	struct contexts contexts; /* the contexts of each trace's first stream class */
+	/*
+	 * If not 0, a snapshot may have its oldest packets trimmed to fit a limit. The writer then
+	 * keeps each packet to about this many bytes, and lists the packets in each `struct
+	 * sink_file`.
+	 */
+	uint64_t trim_step;
+	/*
+	 * Whether live readers follow the traces as they are written. If so, each stream's file is
+	 * written as soon as the stream begins, with an empty packet.
+	 */
+	bool is_live;
 };
 
 /*
- * An event's header is a byte with its id and then 32 bits of time, unless that byte is one of
- * these.
+ * An event's header is usually a byte with the event's id, and then the low 32 bits of its time.
+ * These two values of the first byte announce longer headers.
  */
 enum {
-	CTF_HEADER_WIDE = 254,	   /* a 16-bit id and 32 bits of time */
-	CTF_HEADER_EXTENDED = 255, /* a 32-bit id and the whole time */
+	CTF_HEADER_WIDE = 254,	   /* a 16-bit id and 32 bits of time follow */
+	CTF_HEADER_EXTENDED = 255, /* a 32-bit id and the whole 64-bit time follow */
 };
 
-/* The size of the longest event header. */
+/* The size in bytes of the longest event header. */
 enum { CTF_HEADER_MAX = 13 };
 
 /* Appends the start of a trace's metadata: its type aliases, trace block, environment and clock. */

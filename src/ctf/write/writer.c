@@ -21,7 +21,7 @@ struct ctf_writer {
 	uint8_t uuid[16];
 	struct text types; /* the metadata after its beginning */
 	size_t types_written;
-	char *path; /* of the trace within each part */
+	char *path; /* the path of the trace within each part */
 	struct stream_class_entry *classes;
 	size_t class_count;
 	uint64_t instances; /* how many stream files it has begun, in all parts */

@@ -1,9 +1,11 @@
 /*
  * Writes one CTF trace, its metadata and its streams, to a sink. The same writer, with the same
- * event types and streams, begins a new trace in each part of the recording.
+ * event types and streams, begins a new trace in each part of the recording, such as a chunk or a
+ * snapshot.
  *
  *  - Metadata reaches the sink before any packet that needs it.
- *  - Time never goes back in a stream: an earlier time is raised, and counted.
+ *  - Time never goes back in a stream: an event with an earlier time gets the stream's latest time
+ *    instead, and is counted in `clamped`.
  *  - A stream begins with an empty packet, without which readers would not count its first loss.
  *  - A stream that has events has no other empty packet, since Trace Compass would stop there. A
  *    loss is reported by a packet that holds just the next event. If no event follows before the
@@ -26,7 +28,7 @@ struct ctf_totals {
 	uint64_t events;
 	uint64_t lost[LOSS_COUNT];
 	uint64_t clamped;    /* events whose time was raised to keep their stream in order */
-	uint64_t bytes;	     /* of all packets */
+	uint64_t bytes;	     /* the size of all the packets */
 	uint64_t latest;     /* the latest time that a live reader may have reached */
 	uint64_t last_event; /* the time of the latest event */
 };
@@ -35,8 +37,9 @@ struct ctf_writer;
 
 /* How a stream is split into files. */
 struct file_limits {
-	uint64_t size;	/* at which the stream goes on in a new file; 0 keeps it in one file */
-	uint64_t count; /* of the files to keep, the oldest being replaced; 0 keeps them all */
+	/* The size in bytes at which a new file begins; 0 keeps the stream in one file. */
+	uint64_t size;
+	uint64_t count; /* how many files to keep, by replacing the oldest; 0 keeps them all */
 };
 
 enum stream_kind {
@@ -54,29 +57,41 @@ struct pending_loss {
 
 /* A stream that is being written. Its members are visible so that writing an event is inline. */
 struct ctf_stream {
-	char *at;      /* where the next event goes in the open packet, or NULL */
-	char *limit;   /* the end of that packet's room; `at` passes it in a packet for one event */
-	uint64_t time; /* no later event may be earlier than this */
-	uint64_t events;	    /* in the open packet */
-	struct ctf_packet packet;   /* the head of the open packet, or else of the previous one */
-	struct ctf_trailer trailer; /* the caller keeps its members for recovery up to date */
+	char *at; /* where the next event goes in the open packet, or NULL */
+	/*
+	 * The end of the open packet's room. In a packet that must hold just one event, this is
+	 * where the event starts, so that the next event finds no room.
+	 */
+	char *limit;
+	uint64_t time;		  /* no later event may be earlier than this */
+	uint64_t events;	  /* the number of events in the open packet */
+	struct ctf_packet packet; /* the head of the open packet, or else of the previous one */
+	/*
+	 * The trailer for the open packet. For an application's ring, the caller keeps `ring`,
+	 * `position` and `lost` up to date, for recovery.
+	 */
+	struct ctf_trailer trailer;
 	struct ctf_writer *writer;
 	struct sink_block *block; /* holds the packets that the sink has yet to get, or is NULL */
 	struct sink_file *file;
 	char *name;
 	struct file_limits limits;
 	uint64_t file_number;
-	uint64_t file_bytes; /* how much the sink has been given for the current file */
-	bool has_packet;     /* the current file has a packet */
+	uint64_t file_bytes; /* how many bytes the sink has been given for the current file */
+	bool has_packet;     /* whether the current file has a packet */
 	enum stream_kind kind;
 	struct pending_loss loss;
-	struct ctf_stream *companion; /* reports the losses that no event follows; may be NULL */
-	const char *suffix;	      /* ends the names of its files */
+	/*
+	 * A second stream, which reports the losses that no event follows; NULL until one is
+	 * needed.
+	 */
+	struct ctf_stream *companion;
+	const char *suffix; /* the suffix of the stream's file names, or "" */
 };
 
 /*
- * Creates the writer of one user's trace, or with KERNEL_UID of the kernel's. It is in no part yet.
- * All the pointers are borrowed.
+ * Creates the writer of one user's trace, or with KERNEL_UID of the kernel's. No event may be
+ * written until ctf_writer_begin_part(). All the pointers are borrowed.
  */
 struct ctf_writer *ctf_writer_create(const struct ctf_origin *origin, uint32_t uid,
 				     struct trace_sink *sink, struct ctf_totals *totals);
@@ -84,9 +99,9 @@ struct ctf_writer *ctf_writer_create(const struct ctf_origin *origin, uint32_t u
 void ctf_writer_destroy(struct ctf_writer *writer);
 
 /*
- * Begins a new trace in the sink's open part, with the writer's existing types and streams. With
- * `rewinds`, its events may be earlier than the previous part's, as a snapshot's are. The sink must
- * be done with the previous part.
+ * Begins a new trace in the sink's open part, with the writer's existing types and streams. If
+ * `rewinds` is true, the trace's events may be earlier than the previous part's, as a snapshot's
+ * are. The sink must be done with the previous part.
  */
 void ctf_writer_begin_part(struct ctf_writer *writer, bool rewinds);
 /* Flushes all the streams. Until the next part begins, no event may be written. */
@@ -99,7 +114,10 @@ uint32_t ctf_writer_add_type(struct ctf_writer *writer, uint32_t class,
 			     const struct event_type *type);
 /* Writes the metadata if types have been added. Flushing a stream's packets does this too. */
 void ctf_writer_flush_metadata(struct ctf_writer *writer);
-/* Writes the metadata even if no type has been added. Call this when the origin has changed. */
+/*
+ * Writes the metadata even if no type has been added. Call this after a change to the `origin` that
+ * the writer was created with.
+ */
 void ctf_writer_rewrite_metadata(struct ctf_writer *writer);
 /*
  * Flushes all the streams and the metadata. Any later event that precedes `time` is raised to it.
@@ -107,7 +125,7 @@ void ctf_writer_rewrite_metadata(struct ctf_writer *writer);
 void ctf_writer_flush_streams(struct ctf_writer *writer, uint64_t time);
 /*
  * Reports the losses of blocks that the sink has dropped, from any trace, in a stream of this trace
- * that is called `name`. It does not add them to the totals, which have them already.
+ * that is called `name`. It does not add the losses to the totals, which have them already.
  */
 void ctf_writer_report_unwritten(struct ctf_writer *writer, const char *name,
 				 const struct sink_losses *losses);
@@ -126,7 +144,8 @@ void ctf_stream_set_cpu_and_ns(struct ctf_stream *stream, uint32_t cpu, uint32_t
 
 /*
  * Notes that a stream's earlier events were overwritten in their ring. Call this before the first
- * event of a file. Its packets are then numbered from 1, by which readers know of the gap.
+ * event of a file. The file's packets are then numbered from 1 instead of 0, which tells readers
+ * that the beginning is missing.
  */
 static inline void ctf_stream_mark_overwritten(struct ctf_stream *stream)
 {

@@ -23,8 +23,8 @@ enum ctf_scope {
 };
 
 /*
- * What a field means to a decoder. A role counts for a number that is a direct member of its scope.
- * In an event header it counts at any depth.
+ * What a field means to a decoder. The decoder heeds a role only on a number that is a direct
+ * member of its scope, except in an event header, where the number may be nested at any depth.
  */
 enum field_role {
 	ROLE_NONE,
@@ -43,7 +43,10 @@ enum field_role {
 	/* In an event header. */
 	ROLE_ID,
 	ROLE_TIME,
-	/* In an event's context. CTF lacks these two and ROLE_CPU, so the schema goes by names. */
+	/*
+	 * In an event's context. CTF defines neither these two roles nor ROLE_CPU, so
+	 * ctf/read/schema.c finds the fields by their names: "vpid", "vtid" and "cpu_id".
+	 */
 	ROLE_VPID,
 	ROLE_VTID,
 	ROLE_COUNT
@@ -57,13 +60,16 @@ enum field_class_kind {
 	FIELD_CLASS_ARRAY,
 };
 
-/* ORDER_NATIVE is the byte order of the trace class. */
+/* ORDER_NATIVE stands for the trace's own byte order, which `struct trace_class` has. */
 enum byte_order { ORDER_NATIVE, ORDER_LITTLE, ORDER_BIG };
 
 /* Names the earlier integer field that holds a sequence's length or a variant's tag. */
 struct field_location {
 	const char *path; /* members' keys with dots between them, or NULL for no location */
-	/* Whether `path` starts at the top of `scope`, and not near the field that refers to it. */
+	/*
+	 * If true, `path` starts at the top of `scope`. Otherwise it is relative to the sequence or
+	 * variant, as ctf/read/field_paths.h describes.
+	 */
 	bool is_absolute;
 	enum ctf_scope scope;
 };
@@ -83,34 +89,38 @@ struct field_members {
 
 struct field_class {
 	enum field_class_kind kind;
-	unsigned align; /* in bits; a power of two */
-	unsigned depth; /* how many levels of classes it contains */
+	unsigned align; /* the alignment in bits, which is a power of two */
+	unsigned depth; /* how many levels of classes are nested inside this one */
 
 	/* For a number. */
 	unsigned bits;
-	unsigned exponent_bits; /* 0 unless it is a float */
-	const char *clock;	/* the name of the clock whose value it holds, or NULL */
+	unsigned exponent_bits; /* 0 unless the number is a float */
+	const char *clock;	/* the name of the clock whose value the number holds, or NULL */
 	enum byte_order order;
 	enum number_style style;
 	bool is_signed;
 	bool is_character;	   /* an array of this class is text */
 	bool is_byte;		   /* an array of this class is binary data */
-	struct enum_label *labels; /* of an enumeration */
+	struct enum_label *labels; /* the labels, if the number is an enumeration */
 	size_t label_count;
 
-	/* For a string: it takes the place of a field that the tracer could not read. */
+	/*
+	 * Whether the class is a string that takes the place of a field which the tracer could not
+	 * read.
+	 */
 	bool is_missing;
 
 	/* For a structure or a variant. */
 	struct field_members members;
 
 	/*
-	 * For an array. It has `length` elements, unless it is a sequence and so has a `location`.
+	 * For an array. The array has `length` elements unless it is a sequence, which is an array
+	 * whose length is in the earlier field that `location` names.
 	 */
 	const struct field_class *element;
 	uint64_t length;
 
-	struct field_location location; /* of a sequence's length or a variant's tag */
+	struct field_location location; /* where a sequence's length or a variant's tag is */
 };
 
 /*

@@ -20,8 +20,12 @@ struct environment_entry {
 struct clock_class {
 	const char *name;
 	const char *uuid;
-	uint64_t frequency;    /* in cycles a second; never 0 */
-	uint64_t epoch_offset; /* nanoseconds from 1970 to the clock's zero; it wraps if negative */
+	uint64_t frequency; /* in cycles a second; never 0 */
+	/*
+	 * The nanoseconds from 1970 to the clock's zero. A negative offset is stored in two's
+	 * complement.
+	 */
+	uint64_t epoch_offset;
 };
 
 struct stream_class {
@@ -33,10 +37,10 @@ struct stream_class {
 
 struct event_class {
 	const char *name;
-	uint64_t id; /* within its stream class */
+	uint64_t id; /* the event's id, which is unique within its stream class */
 	uint64_t stream_id;
-	uint64_t level;	 /* its log level, as LTTng numbers them */
-	const char *uri; /* its "model.emf.uri" */
+	uint64_t level;	 /* the log level, as LTTng numbers them */
+	const char *uri; /* the attribute "model.emf.uri", in which Weft says more of the event */
 	const struct field_class *context;
 	const struct field_class *payload;
 };
@@ -44,7 +48,10 @@ struct event_class {
 /* A zeroed trace class is empty. */
 struct trace_class {
 	const char *uuid;
-	/* The order of the numbers that state none. It is little-endian unless it is ORDER_BIG. */
+	/*
+	 * The byte order of numbers whose class states none. Any value but ORDER_BIG means
+	 * little-endian.
+	 */
 	enum byte_order byte_order;
 	const struct field_class *packet_header;
 	struct environment_entry *environment;

@@ -8,17 +8,25 @@ enum token_kind { TOKEN_END, TOKEN_WORD, TOKEN_NUMBER, TOKEN_STRING, TOKEN_SYMBO
 
 /*
  * A position in TSDL text, and the current token. After the first error every token is TOKEN_END,
- * so a parser's loops end without testing for errors. The user frees `text` and takes `err`.
+ * so a parser's loops end without testing for errors. The caller frees `text` and takes ownership
+ * of `err`.
  */
 struct lexer {
-	const char *at; /* in text that ends with a NUL */
+	const char *at; /* the next character to read, in text that ends with a NUL */
 	unsigned line;
-	bool is_in_weft_comment; /* see WEFT_ONLY_COMMENT */
+	/*
+	 * Whether `at` is in a comment that hides metadata from other readers, and that Weft parses
+	 * (see WEFT_ONLY_COMMENT).
+	 */
+	bool is_in_weft_comment;
 	struct error *err;
 
 	enum token_kind kind;
-	struct text text; /* a word has the dots of a path; a string has its escapes undone */
-	uint64_t number;  /* a character constant is a number too */
+	/*
+	 * The token's text. A path such as "a.b" is one word, and a string has its escapes undone.
+	 */
+	struct text text;
+	uint64_t number; /* the value of a TOKEN_NUMBER, which may be a character constant */
 };
 
 /* Sets up a lexer at the first token of `source`, which it borrows. */

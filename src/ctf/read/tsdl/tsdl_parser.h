@@ -11,10 +11,10 @@
 /* One "key = value" or "key := type" in a block. */
 struct tsdl_entry {
 	const char *key;
-	const char *text; /* NULL for a number or a type */
+	const char *text; /* the string or identifier, or NULL for a number or a type */
 	uint64_t number;
-	bool is_negative;		/* the number had a minus sign */
-	const struct field_class *type; /* NULL for a value */
+	bool is_negative;		/* whether the number had a minus sign */
+	const struct field_class *type; /* the type after ":=", or NULL for "key = value" */
 };
 
 struct tsdl_entries {
@@ -33,8 +33,9 @@ struct tsdl_document {
 };
 
 /*
- * Parses TSDL text. The caller frees the document's `blocks`, after a failure too. All that the
- * blocks point to is given to `owner`, which is not changed otherwise.
+ * Parses TSDL text. The caller frees the document's `blocks`, after a failure too. All the memory
+ * that the blocks point to belongs to `owner`, and is freed with it. Nothing else in `owner`
+ * changes.
  */
 struct error *tsdl_parse(const char *text, struct trace_class *owner, struct tsdl_document *ret);
 
