@@ -26,7 +26,7 @@ struct output {
 	struct part_tracker part;
 	struct output_counters counters;
 
-	uint64_t trimmed_events; /* of all the snapshots */
+	uint64_t trimmed_events; /* the events trimmed from all the snapshots */
 	uint64_t next_retry;
 	/* The writers' count of bytes and the sink's count of failures when the open part began. */
 	uint64_t packet_bytes_before;

@@ -1,10 +1,11 @@
 /*
  * The output of a recording, which is all that a recorder writes to: a CTF trace for each user and
  * for the kernel, the sidecar files, and the totals. The output divides the recording into parts,
- * closes each part with its account, and sends everything to a sink (sink/sink.h).
+ * such as chunks or snapshots, closes each part with an account of its totals, and sends everything
+ * to a sink (sink/sink.h).
  *
  * A failure to write stops nothing. The events that could not be written are counted as lost, and
- * output_failure() has the cause. Times are by the trace clock.
+ * output_failure() has the cause. Times are in nanoseconds by the trace clock (trace_clock.h).
  */
 #pragma once
 
@@ -22,23 +23,40 @@ enum output_form {
 	OUTPUT_IN_MEMORY, /* one part, which goes to a reader and to no disk */
 };
 
-/* Lets the caller keep its own record, from which a killed recorder's trace can be found again. */
+/*
+ * Callbacks that tell the caller what it must note down so that the trace can be recovered if the
+ * recorder is killed.
+ */
 struct output_observer {
-	/* A trace begins at `path`. `moved` is where an earlier trace there went, or NULL. */
+	/*
+	 * Reports that a trace begins at `path`. `moved` is where an earlier trace there went, or
+	 * NULL.
+	 */
 	void (*on_new_trace)(const char *path, const char *moved);
-	/* A pause has begun, in which case `end` is 0, or has ended. */
+	/* Reports that a pause has begun, in which case `end` is 0, or that it has ended. */
 	void (*on_pause)(uint64_t begin, uint64_t end);
 };
 
 struct output_options {
 	enum output_form form;
-	const char *path;      /* NULL for a name that is made from the time */
-	uint64_t max_size;     /* the limit for all the chunks or snapshots together, or 0 */
-	struct reader *reader; /* for OUTPUT_IN_MEMORY, and otherwise NULL */
-	/* A background session's name, or NULL. Its snapshots each have their own path. */
+	const char *path; /* the recording's directory, or NULL to name it after the time */
+	/* The most bytes for all the chunks or snapshots together, or 0 for no limit. */
+	uint64_t max_size;
+	struct reader *reader; /* the reader that gets an OUTPUT_IN_MEMORY, and otherwise NULL */
+	/*
+	 * A background session's name, or NULL. With a name, snapshots are not numbered below
+	 * `path`: each goes to the path that output_open_snapshot() is given.
+	 */
 	const char *name;
-	bool is_live; /* the trace is read as it is written, so its streams must appear at once */
-	/* For a recovered trace, the recording that it continues and from when; otherwise 0. */
+	/*
+	 * Whether live readers follow the trace as it is written. They must know of every stream
+	 * before its first event, so each stream's file then starts out with an empty packet.
+	 */
+	bool is_live;
+	/*
+	 * For a recovered trace, `recording_id` is the id of the killed recorder's recording, and
+	 * `continues_at` is the time at which that recording's packets end. Otherwise both are 0.
+	 */
 	uint64_t recording_id;
 	uint64_t continues_at;
 	const struct output_observer *observer; /* may be NULL for a trace in memory */
@@ -57,7 +75,10 @@ struct error *output_create(const struct output_options *options, uid_t uid,
  * account, or in giving its files to the user who called sudo.
  */
 struct error *output_finish(struct output *output, uint64_t time);
-/* Takes the place of output_finish() if there was nothing to record. It leaves nothing behind. */
+/*
+ * Call this instead of output_finish() if there was nothing to record. It removes the files and
+ * directories that the output has made.
+ */
 void output_discard(struct output *output);
 /* Frees an output, which may be NULL. */
 void output_destroy(struct output *output);
@@ -77,13 +98,17 @@ const struct error *output_failure(struct output *output);
 struct ctf_writer *output_writer(struct output *output, uid_t uid);
 /*
  * Reserves a name for a new set of streams in a user's trace, and returns it for the caller to
- * free. The streams are to be called NAME_N. The first set that is `per_cpu` gets the channel's
- * name, and any other gets CHANNEL-1, CHANNEL-2 and so on. `is_split` says that each stream will be
- * split into files of a limited size, whose names must not clash with another set's.
+ * free. The caller names the streams NAME_0, NAME_1 and so on. The first set that is `per_cpu`,
+ * with a stream for each CPU, gets the channel's name. Any other set gets CHANNEL-1, CHANNEL-2 and
+ * so on. `is_split` says that each stream will be split into numbered files of a limited size,
+ * whose names must not clash with another set's.
  */
 char *output_name_streams(struct output *output, uid_t uid, const char *channel, bool per_cpu,
 			  bool is_split);
-/* Records events that were lost between two times, and that belong to the stream of no ring. */
+/*
+ * Records that `count` events were lost between two times. It is for losses that belong to no
+ * ring's stream, and writes them to a separate stream of losses in the user's trace.
+ */
 void output_record_loss(struct output *output, uid_t uid, enum loss cause, uint64_t count,
 			uint64_t since, uint64_t until);
 /* Returns the counts that no stream keeps, such as of truncated events, for the caller to raise. */
@@ -92,7 +117,10 @@ struct output_counters *output_counters(struct output *output);
 void output_add_thread_name(struct output *output, const struct thread_name *name);
 /* Adds the name of a code address to the open part's sidecar file of symbols. */
 void output_add_code_name(struct output *output, const struct code_name *name);
-/* Notes that the whole recording has just paused, or is about to resume. A repeat does nothing. */
+/*
+ * Notes that the whole recording has just paused or, if `pauses` is false, is about to resume. It
+ * does nothing if the recording is in that state already.
+ */
 void output_pause(struct output *output, bool pauses);
 /* Adds one of the killed recorder's pauses to a recovered trace. `end` is 0 if it never ended. */
 void output_restore_pause(struct output *output, uint64_t begin, uint64_t end);
@@ -108,7 +136,7 @@ void output_flush(struct output *output, uint64_t time);
 void output_open_part(struct output *output);
 /*
  * Notes that the next part to be closed ends now, however long its events take to write. Only the
- * first call counts. A part without this mark ends at the time that it is closed with.
+ * first call counts. Without this mark, a part ends at the `time` that is passed when it is closed.
  */
 void output_mark_end(struct output *output);
 /* Notes in the accounts that the traced programs are being killed, or just have been. */
@@ -118,9 +146,13 @@ void output_close_part(struct output *output, uint64_t time);
 
 /* What became of a part that has been closed. */
 struct closed_part {
-	const char *path; /* valid until the next part opens; NULL if it is the output's own path */
-	uint64_t end;	  /* the time at which the part ends */
-	bool has_failed;  /* something could not be written to it */
+	/*
+	 * The part's directory, or NULL if the part is at the output's own path. The string is
+	 * valid until the next part opens.
+	 */
+	const char *path;
+	uint64_t end;	 /* the time at which the part ends */
+	bool has_failed; /* whether something could not be written to the part */
 };
 
 /* Describes the part that was closed last. Call this before another part is opened. */
@@ -134,7 +166,7 @@ void output_retry(struct output *output);
 /*
  * Returns true if the open chunk should be closed for a new one, because it is full or failing. It
  * first tries again what has failed, as output_retry() does. Call this before each packet of a
- * drain. `owed_bytes` is about what closing the chunk would still add to it.
+ * drain. `owed_bytes` estimates how many bytes closing the chunk would still add to it.
  */
 bool output_should_rotate(struct output *output, uint64_t owed_bytes);
 /* Flushes the open chunk. Returns the time of its last event, or 0 if writing is failing. */
@@ -147,19 +179,27 @@ bool output_extend_chunk(struct output *output, uint64_t owed_bytes);
 /* Returns whether the output has a size limit that deletes its oldest chunks. */
 bool output_deletes_chunks(const struct output *output);
 /*
- * Before a full chunk is closed, it takes the records that other rings have from before its last
- * event. Returns how many bytes of such records fit, which is UINT64_MAX without a size limit.
+ * A chunk ends at one time on all CPUs, so before a full chunk is closed, the drain adds the other
+ * rings' records that precede the chunk's last event. Returns how many bytes of such records the
+ * chunk may take, or UINT64_MAX if there is no size limit.
  */
 uint64_t output_catch_up_room(const struct output *output);
-/* Returns how many bytes of the rings the next snapshot can take, or UINT64_MAX without a limit. */
+/*
+ * Returns how many bytes of the rings' contents fit the next snapshot, or UINT64_MAX if there is no
+ * size limit.
+ */
 uint64_t output_snapshot_room(struct output *output);
 
 /*
- * Opens a background session's snapshot at `path`. It must be closed even if it fails. Unless
- * `max_size` is 0, closing it keeps only the newest events that fit that size.
+ * Opens a background session's snapshot at `path`. Call output_close_part() afterwards, even if the
+ * snapshot could not be created. Unless `max_size` is 0, closing the snapshot keeps only the newest
+ * events that fit that many bytes.
  */
 void output_open_snapshot(struct output *output, const char *path, uint64_t max_size);
-/* Forgets the failure and the unwritten events of a session's part that has been closed. */
+/*
+ * Forgets the failure of a session's part that has been closed, and any dropped events that the
+ * part could not report, so that neither shows in the next part.
+ */
 void output_clear_failure(struct output *output);
 /*
  * Marks a background session's open chunk as complete, by writing its account, or as in progress,
@@ -180,7 +220,10 @@ struct error *output_archive_chunk(struct output *output, uint64_t time);
 struct error *output_clear_chunk(struct output *output, uint64_t time);
 /* Returns false if somebody has moved or removed a background session's open chunk. */
 bool output_is_intact(const struct output *output);
-/* Gives up a session's chunk that is not intact, and begins a new trace at the output's path. */
+/*
+ * Gives up a session's chunk that has been moved or removed, and begins a new trace at the output's
+ * path.
+ */
 struct error *output_renew(struct output *output, uint64_t time);
 /* Returns where an earlier trace at a session's path was moved to make way, or NULL if none was. */
 const char *output_moved_aside(const struct output *output);

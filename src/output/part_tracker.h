@@ -8,22 +8,31 @@
 #include "base/text.h"
 #include "output/totals.h"
 
-/* Set the first two members, and zero the rest. */
+/* To set up a tracker, set the first two members and zero the rest. */
 struct part_tracker {
-	bool deletes_whole_parts; /* a limit deletes old parts, rather than files of the open one */
-	uint64_t begin;		  /* when the open part begins */
+	/* Whether a size limit deletes whole old parts, rather than files of the open part. */
+	bool deletes_whole_parts;
+	uint64_t begin; /* when the open part begins */
 
 	struct totals before;	 /* the recording's totals when the open part began */
-	uint64_t trimmed_events; /* that were removed from the part as it was being closed */
-	uint64_t marked_end;	 /* see part_tracker_mark_end(); or 0 */
-	uint64_t killed_at;	 /* see part_tracker_mark_kill(); or 0 */
-	bool ends_for_size;	 /* the part is about to be closed because it is full */
+	uint64_t trimmed_events; /* the events trimmed from the part as it was being closed */
+	uint64_t marked_end;	 /* when part_tracker_mark_end() was called, or 0 */
+	uint64_t killed_at;	 /* when the traced programs were killed, or 0 */
+	/*
+	 * Whether the part is about to be closed because it is full or failing. Such a part ends at
+	 * its last event.
+	 */
+	bool ends_for_size;
 };
 
-/* Has the next part that is closed end now at the latest. Only the first call for a part counts. */
+/*
+ * Notes the current time as the end of the next part to be closed, however long its events take to
+ * write. Only the first call for a part counts.
+ */
 void part_tracker_mark_end(struct part_tracker *part);
 /*
- * Notes that the traced programs are being killed. Calls within KILL_WINDOW_NS count as one kill.
+ * Notes that the traced programs are being killed now. A further call within KILL_WINDOW_NS, which
+ * is a few seconds, counts as the same kill and keeps the earlier time.
  */
 void part_tracker_mark_kill(struct part_tracker *part);
 

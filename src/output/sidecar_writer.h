@@ -8,16 +8,20 @@
 #include "ctf/sidecar/code_names.h"
 #include "sink/sink.h"
 
-/* Set the first two members, and zero the rest. */
+/* To set up a writer, set the first two members and zero the rest. */
 struct sidecar_writer {
 	struct trace_sink *sink;
-	bool repeats_pauses; /* each new part is to list the earlier pauses again */
+	bool repeats_pauses; /* whether each new part lists the recent pauses again */
 
 	bool is_in_part;
-	struct text lines[SIDECAR_COUNT]; /* that the sink has yet to get */
-	struct text recent_pauses[2];	  /* the lines to repeat; the older batch is first */
-	uint64_t paused_at;		  /* when the current pause began, or 0 */
-	uint64_t pause_written;		  /* the current pause has been listed up to this time */
+	struct text lines[SIDECAR_COUNT]; /* each file's lines that the sink has yet to get */
+	/*
+	 * The lines of the pauses to repeat, in two batches. The older batch is first, and is
+	 * dropped when the newer one is full.
+	 */
+	struct text recent_pauses[2];
+	uint64_t paused_at;	/* when the current pause began, or 0 */
+	uint64_t pause_written; /* the current pause has been listed up to this time */
 };
 
 void sidecar_writer_destroy(struct sidecar_writer *writer);

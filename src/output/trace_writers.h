@@ -1,7 +1,7 @@
 /*
- * The CTF writers of one recording: one for each user, and one for KERNEL_UID. Each is created when
- * it is first needed. This module also keeps the names of their streams apart, and records the
- * losses that belong to no ring.
+ * The CTF writers of one recording: one for each user, and one for the kernel, whose `uid` is
+ * KERNEL_UID. Each is created when it is first needed. This module also keeps the names of their
+ * streams apart, and records the losses that belong to no ring.
  */
 #pragma once
 
@@ -12,11 +12,15 @@
 /* The channel whose name a recording's streams have, unless a background session names another. */
 #define CHANNEL_DEFAULT "channel0"
 
-/* Set the first three members, and zero the rest. It must not move once it has a writer. */
+/*
+ * To set this up, set the first three members and zero the rest. The structure must not move once
+ * it has a writer, since the writers point into it.
+ */
 struct trace_writers {
 	struct trace_sink *sink;
 	struct ctf_origin origin;
-	bool rewinds; /* a part's events may be earlier than the previous part's, as in snapshots */
+	/* Whether a part's events may be earlier than the previous part's, as in snapshots. */
+	bool rewinds;
 
 	struct ctf_totals totals;
 	bool is_in_part;
@@ -29,7 +33,10 @@ void trace_writers_destroy(struct trace_writers *writers);
 /* Returns the writer of a user's trace. A new one begins its trace at once if a part is open. */
 struct ctf_writer *trace_writers_get(struct trace_writers *writers, uid_t uid);
 
-/* Begins every trace in the sink's open part, with the losses that were waiting for a part. */
+/*
+ * Begins every trace in the sink's open part, and writes the losses that were recorded while no
+ * part was open.
+ */
 void trace_writers_begin_part(struct trace_writers *writers);
 /* Flushes every trace of the part that is ending. */
 void trace_writers_end_part(struct trace_writers *writers);
@@ -42,7 +49,10 @@ void trace_writers_set_epoch(struct trace_writers *writers, int64_t epoch_offset
 char *trace_writers_name_streams(struct trace_writers *writers, uid_t uid, const char *channel,
 				 bool per_cpu, bool is_split);
 
-/* Records a loss in a user's stream of losses. If no part is open, the loss waits for the next. */
+/*
+ * Records a loss that belongs to no ring, in a stream that the user's trace has for such losses. If
+ * no part is open, the loss waits for the next part.
+ */
 void trace_writers_record_loss(struct trace_writers *writers, uid_t uid, enum loss cause,
 			       uint64_t count, uint64_t since, uint64_t until);
 /* Returns how many lost events of one cause are waiting for the next part. */

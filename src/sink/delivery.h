@@ -10,9 +10,15 @@
 #include "base/error.h"
 #include "event/loss.h"
 
-/* The losses that a trace would not show if some of its packets were dropped. */
+/*
+ * The lost events to report elsewhere if some packets are dropped, since the trace would otherwise
+ * not show them.
+ */
 struct sink_losses {
-	/* The losses that the packets report. Their own events are under LOSS_WRITE_FAILED. */
+	/*
+	 * The number of lost events for each `enum loss`: those that the packets report, and under
+	 * LOSS_WRITE_FAILED the packets' own events.
+	 */
 	uint64_t counts[LOSS_COUNT];
 	uint64_t since; /* `since` and `until` bound the times of the packets */
 	uint64_t until;
@@ -26,22 +32,27 @@ struct sink_block {
 	size_t size;
 	uint64_t packets;
 	uint64_t events;
-	uint64_t discarded; /* the sum of the losses that the packets report */
-	/* These packets report dropped blocks, so they need not wait for earlier sidecar lines. */
+	uint64_t discarded; /* how many lost events the packets report */
+	/*
+	 * Whether the packets report blocks that were dropped. If so, the sink writes them even
+	 * while earlier metadata and sidecar lines are still waiting to be written.
+	 */
 	bool reports_unwritten;
 	struct sink_losses losses;
 };
 
 /* What a sink has delivered, and whether it is failing. */
 struct delivery_status {
-	uint64_t bytes;		   /* that have been stored, even if they were deleted later */
+	uint64_t bytes; /* the bytes that have been stored, even if they were deleted later */
 	uint64_t unwritten_events; /* the events of all the blocks that were dropped */
 	uint64_t failed_writes;
-	struct error *failure; /* the first since delivery_clear_failure(), or NULL; borrowed */
-	bool has_losses;       /* delivery_take_losses() has something to return */
-	bool is_failing;       /* no event has been written since the latest failure */
-	bool is_disk_full;     /* a full disk or quota caused the latest failure */
-	bool is_halted;	       /* the open part is given up, and all writes to it are dropped */
+	/* The first error since delivery_clear_failure(), or NULL. The delivery owns the error. */
+	struct error *failure;
+	bool has_losses;   /* whether delivery_take_losses() has something to return */
+	bool is_failing;   /* whether a write has failed, and no event has been written since */
+	bool is_disk_full; /* whether a full disk or quota caused the latest failure */
+	/* Whether the sink has given up the open part, and drops all writes to it. */
+	bool is_halted;
 };
 
 /* The outcomes of one sink's writes. Use it only through the functions below. */
@@ -57,11 +68,12 @@ void delivery_destroy(struct delivery *delivery);
 /* Counts bytes and events that have been stored. After any event, the sink is no longer failing. */
 void delivery_note_stored(struct delivery *delivery, uint64_t bytes, uint64_t events);
 /*
- * Counts a write that failed, and takes its error, which is NULL if a halt was the cause. With
- * `halts`, the status has `is_halted` until delivery_resume().
+ * Counts a write that failed, and takes ownership of its error. `err` is NULL if the write was
+ * dropped because the sink is halted. If `halts` is true, the sink is halted, and so drops every
+ * write, until delivery_resume().
  */
 void delivery_note_failure(struct delivery *delivery, struct error *err, bool halts);
-/* Counts the events and losses of a block that was dropped. Note the failure first. */
+/* Counts the events and losses of a block that was dropped. Call delivery_note_failure() first. */
 void delivery_note_dropped(struct delivery *delivery, const struct sink_block *block);
 
 /* Returns the status so far, without waiting for writes. It is cheap enough for each packet. */

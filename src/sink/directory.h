@@ -23,8 +23,8 @@ struct subdirectory {
 struct directory {
 	char *path;
 	int fd;
-	bool is_new;			     /* Weft created it, and did not find it there */
-	struct subdirectory *subdirectories; /* each comes after its parent */
+	bool is_new; /* whether Weft created the directory, rather than finding it */
+	struct subdirectory *subdirectories; /* the subdirectories, each after its parent */
 	size_t subdirectory_count;
 };
 

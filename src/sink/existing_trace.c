@@ -10,7 +10,7 @@
 #include "base/dir_listing.h"
 #include "ctf/common/format.h"
 
-/* As deep as archives/CHUNK/ust/uid/UID/64-bit. */
+/* How many levels of directories a trace has at most, as in archives/CHUNK/ust/uid/UID/64-bit. */
 enum { DEPTH_MAX = 6 };
 
 /* What a directory holds. Of its entries' kinds, the one that is latest in this list counts. */

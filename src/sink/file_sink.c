@@ -12,11 +12,11 @@
 #include "sink/trim.h"
 
 /*
- * The empty file of losses holds this much room, which is freed at the end for a full disk's
- * account.
+ * The bytes of disk that the file "losses" reserves while it is still empty. They are freed when
+ * the part ends, so that the account can be written even if the disk is full.
  */
 #define RESERVE_SIZE (32 * KIB)
-/* What the file of losses and the stream of unwritten events take in the end. */
+/* The bytes that the account and the stream which reports unwritten events take in the end. */
 #define ACCOUNT_SIZE (8 * KIB)
 
 struct file_stream {

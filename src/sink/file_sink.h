@@ -1,7 +1,8 @@
 /*
  * The sink that stores a recording as files in a directory, and what only such a sink can do: keep
  * to a size, recover from a full disk, and move a background session's chunks to the archives. The
- * spool does the writing, and the retention deletes old pieces when room is needed.
+ * spool (spool.h) does the writing, and the retention (retention.h) deletes old chunks, snapshots
+ * or trace files when room is needed.
  *
  * If a directory cannot be made, what should go there is dropped and counted, or waits in the
  * spool's backlog. A numbered chunk or a snapshot is then given up, since another part will follow
@@ -13,20 +14,31 @@
 #include "sink/size_limit.h"
 #include "sink/spool.h"
 
-/* The output may use the first group of members, but assigns only to `max_part_size`. */
+/*
+ * The output (output/output.c) may use the members down to `exceeds_limit`, but assigns only to
+ * `max_part_size`.
+ */
 struct file_sink {
 	struct trace_sink base;
-	struct directory top;  /* at the sink's path */
-	struct directory part; /* of the latest part; its path is NULL if the part is in `top` */
-	char *moved_aside;     /* where an earlier trace at the sink's path went, or NULL */
+	struct directory top; /* the directory at the sink's path */
+	/* The latest part's directory. Its path is NULL if the part is directly in `top`. */
+	struct directory part;
+	char *moved_aside; /* where an earlier trace at the sink's path went, or NULL */
 	struct spool *spool;
 	struct retention *retention;
 	struct size_limit *size_limit; /* NULL unless old parts are deleted to keep to a size */
-	uint64_t max_part_size;	       /* to which file_sink_fit_part() trims a part, or 0 */
-	unsigned numbered_parts;       /* how many it has made, with those that were deleted */
-	int account_fd;		       /* the open part's file of losses, or -1 if it has none */
-	bool lacks_reserve;	       /* no room could be set aside for the open part's account */
-	bool exceeds_limit; /* the part that ended last is larger than its limit by itself */
+	/* The size in bytes to which file_sink_fit_part() trims a part, or 0 for no trimming. */
+	uint64_t max_part_size;
+	/* How many numbered chunks or snapshots the sink has made, including deleted ones. */
+	unsigned numbered_parts;
+	/*
+	 * The open part's sidecar file "losses", which takes its account, or -1 if the part has no
+	 * such file.
+	 */
+	int account_fd;
+	bool lacks_reserve; /* whether the disk was too full to set room aside for that account */
+	/* Whether the part that ended last is by itself larger than its limit. */
+	bool exceeds_limit;
 
 	enum part_scheme scheme;
 	void (*on_new_trace)(const char *path, const char *moved);
@@ -34,8 +46,8 @@ struct file_sink {
 	size_t trace_count;
 	struct directory *open; /* `top` or `part` while a part is open, and otherwise NULL */
 	struct spool_file sidecars[SIDECAR_COUNT];
-	int archive_fd;		  /* from file_sink_prepare_archive(), or -1 */
-	struct directory renewed; /* from file_sink_prepare_renewal() */
+	int archive_fd;		  /* the directory that file_sink_prepare_archive() made, or -1 */
+	struct directory renewed; /* the directory that file_sink_prepare_renewal() opened */
 };
 
 /* Returns a sink as a file sink, or NULL if it is of another kind. */
@@ -60,8 +72,9 @@ uint64_t file_sink_fit_part(struct file_sink *sink);
 void file_sink_discard(struct file_sink *sink);
 
 /*
- * A background session's chunk is archived or renewed in two steps. The first step can fail, and is
- * taken while the chunk is still open and could go on. The second follows the chunk's end.
+ * A background session's chunk is archived, or renewed, in two steps. To renew a chunk is to begin
+ * it again after somebody has moved or removed it. The first step can fail, and is taken while the
+ * chunk is still open and could go on. The second step follows the chunk's end.
  */
 
 /* Creates the directory called `name` in the archives, to which the chunk is to move. */

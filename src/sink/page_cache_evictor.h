@@ -1,7 +1,8 @@
 /*
  * Takes a long trace out of the page cache as it reaches the disk, so that it does not push out the
- * files of what is traced. Reusing those pages is also far cheaper than new ones on some virtual
- * machines. The waiting is done in a thread, so the cache still absorbs what a slow disk cannot.
+ * traced programs' own files. On some virtual machines, reusing those pages is also far cheaper
+ * than getting new ones. A separate thread waits for the disk, so the cache still absorbs the
+ * writes that a slow disk cannot keep up with.
  */
 #pragma once
 

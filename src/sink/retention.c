@@ -11,7 +11,7 @@
 #include "base/memory.h"
 #include "base/units.h"
 
-/* As deep as ust/uid/UID/64-bit. */
+/* How many levels of directories a piece has at most, as in CHUNK/ust/uid/UID/64-bit. */
 enum { DEPTH_MAX = 5 };
 
 #define FIRST_TRIAL_PERIOD (10 * NS_PER_S)
@@ -39,7 +39,7 @@ struct retention {
 	uint64_t peak_when_full;  /* the most that the recording has held on a full disk */
 	uint64_t bytes_to_regain; /* the size that shows that the latest deletion was of use */
 	uint64_t deleted_at;
-	uint64_t trial_period; /* between deletions that seem to be of no use */
+	uint64_t trial_period; /* the nanoseconds between deletions that seem to be of no use */
 };
 
 struct retention *retention_create(uint64_t max_size)

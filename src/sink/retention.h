@@ -3,10 +3,12 @@
  * full disk. A piece is a finished chunk, snapshot or trace file that the user has allowed weft to
  * delete.
  *
- *  - The newest piece that has events is deleted only for newer events.
- *  - Another program may take all the room that is freed. So a full disk does not make a recording
- *    delete itself bit by bit: at a quarter of the size that it had when the disk filled, it
- *    deletes more only if it gets the room, or ever more rarely to find out whether it would.
+ *  - The newest piece that has events is deleted only to make room for newer events.
+ *  - Another program may take all the room that is freed, which must not make a recording delete
+ *    itself bit by bit. So once a recording is down to a quarter of the size that it had when the
+ *    disk filled, it deletes a piece only if it could use the room that the previous deletion
+ *    freed. Otherwise it deletes one at ever longer intervals, to see if the other program has
+ *    stopped.
  *  - Every deleted event is counted.
  *
  * The recorder's thread and the spool's thread may both call these functions.
@@ -20,11 +22,15 @@ struct retention;
 
 /* How large a recording is, and what is known of the room on its disk. */
 struct retention_state {
-	uint64_t bytes;	      /* of the pieces and of the open files together */
-	uint64_t open_bytes;  /* of the files that are still being written */
-	uint64_t open_events; /* written since the latest piece was added */
+	uint64_t bytes;	      /* the size of the pieces and the open files together */
+	uint64_t open_bytes;  /* the size of the files that are still being written */
+	uint64_t open_events; /* the events written since the latest piece was added */
 	uint64_t deleted_events;
-	uint64_t bytes_when_full; /* the size that last did not fit the disk, or 0 */
+	/*
+	 * The size in bytes that the recording was trying to reach when the disk was last full, or
+	 * 0 if it has not been full.
+	 */
+	uint64_t bytes_when_full;
 	uint64_t room_when_full; /* the recording's size plus the disk's free space, at that time */
 	uint64_t failures;	 /* how often the disk has been full */
 };
@@ -40,13 +46,15 @@ void retention_note_write(struct retention *retention, int64_t bytes, uint64_t e
 /* Replaces the running count of the open files' bytes with a size that has been measured. */
 void retention_set_open_bytes(struct retention *retention, uint64_t bytes);
 /*
- * Turns an open file or directory into a piece. `dir_fd` must stay open until the piece is deleted
- * or forgotten.
+ * Turns a file or directory that has just been finished into a piece, which may then be deleted.
+ * `bytes` and `events` are what it holds. `dir_fd`, its parent directory, must stay open until the
+ * piece is deleted or forgotten.
  */
 void retention_add(struct retention *retention, int dir_fd, const char *name, uint64_t bytes,
 		   uint64_t events);
 /*
- * Deletes the piece of this name and counts its events. If there is no such piece, it does nothing.
+ * Deletes the piece of this name and counts its events as deleted. If there is no such piece, it
+ * does nothing.
  */
 void retention_delete(struct retention *retention, int dir_fd, const char *name);
 /* Forgets all the pieces, which then stay on the disk. */
@@ -68,7 +76,7 @@ bool retention_free_disk(struct retention *retention, int fd, uint64_t event_byt
 bool retention_needs_piece(struct retention *retention);
 
 /*
- * Removes a file, or a directory with its contents down to the depth of a trace. It follows no
- * link.
+ * Removes a file, or a directory with its contents. It descends only as many levels as a chunk or
+ * snapshot has, and follows no symbolic link.
  */
 void remove_trace_tree(int parent_fd, const char *name);

@@ -1,8 +1,9 @@
 /*
  * A sink is where the bytes of a recording go: to files in a directory, or to a reader in memory.
  *
- * A recording is a series of parts, of which at most one is open. A part has a CTF trace for each
- * user and for the kernel, some sidecar files, and in the end an account. A trace has metadata and
+ * A recording is a series of parts, of which at most one is open. A part is a chunk, a snapshot, or
+ * the whole of an undivided recording. It has a CTF trace for each user and for the kernel, some
+ * sidecar files, and in the end an account, which states its totals. A trace has metadata and
  * streams of packets. The CTF writer builds packets in blocks that it takes from the sink, so a
  * sink is called for each block, never for each event.
  *
@@ -38,12 +39,14 @@ enum part_scheme {
 
 struct sink_options {
 	enum part_scheme scheme;
-	const char *path;      /* NULL for a name that is made from the time */
-	uint64_t max_size;     /* the limit for all the numbered parts together, or 0 */
+	const char *path; /* the recording's directory, or NULL to name it after the time */
+	/* The most bytes for all the numbered parts together, or 0 for no limit. */
+	uint64_t max_size;
 	struct reader *reader; /* if not NULL, the recording goes to this reader and to no disk */
 	/*
-	 * A sink calls this when a recording begins in the local directory `path`, so that it can
-	 * be recovered. `moved` is where an earlier trace at that path went, or NULL.
+	 * A sink calls this when a recording begins in the local directory `path`, so that the
+	 * caller can note where to recover the recording if the recorder is killed. `moved` is
+	 * where an earlier trace at that path went, or NULL.
 	 */
 	void (*on_new_trace)(const char *path, const char *moved);
 };
@@ -55,28 +58,44 @@ struct listed_packet {
 	uint64_t events;
 };
 
-/* One file in a sink. Each kind of sink begins its own structure for a stream with this one. */
+/*
+ * One file of a CTF stream, as `open_stream` returns it. A stream that is split by size has one
+ * such file after another. Each kind of sink has its own structure for a file, and that structure
+ * begins with this one.
+ */
 struct sink_file {
-	off_t size; /* how many bytes have been delivered; the writer reads it after a flush */
-	/* The packets that have events, if they may be trimmed. The writer lists and frees them. */
+	/*
+	 * How many bytes of the file have been stored. The CTF writer reads this only after
+	 * flushing the sink.
+	 */
+	off_t size;
+	/*
+	 * The file's packets that have events. They are listed only if the oldest may be trimmed to
+	 * fit a snapshot's size limit (see trim.h). The CTF writer fills and frees the list.
+	 */
 	struct listed_packet *listed;
 	size_t listed_count;
 };
 
-/* A sink. Each kind begins its own structure with this one. */
+/* What all sinks have in common. Each kind of sink begins its own structure with this one. */
 struct trace_sink {
-	const char *path; /* where the recording goes, for messages; NULL if it has no one path */
-	/* sink_create() sets up these two after the operation `create` has returned. */
+	/* Where the recording goes, for messages; NULL if it has no single path. */
+	const char *path;
+	/* sink_create() sets up the next two members after the operation `create` has returned. */
 	const struct trace_sink_ops *ops;
 	struct delivery delivery;
 };
 
 /*
- * The operations of one kind of sink, all of which are required. A `trace` is the path of a CTF
- * trace within each part, such as "kernel". A trace begins in a part with its first metadata.
+ * The operations of one kind of sink, all of which are required. A parameter called `trace` is the
+ * path of a CTF trace within each part, such as "kernel". A trace begins in a part with its first
+ * metadata.
  */
 struct trace_sink_ops {
-	/* Only Weft's own reader sees the recording, and none of it outlives the process. */
+	/*
+	 * Whether only Weft's own reader sees the recording, and none of it outlives the process.
+	 * If so, what only other readers or recovery need is left out, such as pauses.
+	 */
 	bool is_private;
 
 	/* Returns whether the options ask for this kind of sink. */
@@ -86,15 +105,19 @@ struct trace_sink_ops {
 	/* Frees a sink that has been flushed, and whose streams have been closed. */
 	void (*destroy)(struct trace_sink *sink);
 
-	/* Opens a part. `path` is NULL unless the scheme is PARTS_SESSION_SNAPSHOTS. */
+	/*
+	 * Opens a part. `path` is the snapshot's directory under PARTS_SESSION_SNAPSHOTS, and
+	 * otherwise NULL.
+	 */
 	void (*begin_part)(struct trace_sink *sink, const char *path);
 	/* Ends the open part, which holds `events` events. With `is_last`, no part follows. */
 	struct error *(*end_part)(struct trace_sink *sink, uint64_t events, bool is_last);
 
 	/*
-	 * Opens a stream's file, which appears with its first block. It gets blocks only in the
-	 * part in which it was opened, so none if no part is open. With `is_recycled`, the file is
-	 * one of a fixed number that take turns, and it replaces the earlier file of the same name.
+	 * Opens a stream's file, which is not created until its first block is appended. The file
+	 * gets blocks only in the part in which it was opened, so it gets none if no part is open.
+	 * If `is_recycled` is true, the file is one of a fixed number that take turns, and it
+	 * replaces the earlier file of the same name.
 	 */
 	struct sink_file *(*open_stream)(struct trace_sink *sink, const char *trace,
 					 const char *name, bool is_recycled);

@@ -9,19 +9,19 @@
 #include "sink/directory.h"
 #include "sink/retention.h"
 
-/* For directories that are made or that grow after a part has been measured. */
+/* The bytes to allow for directories that are made or that grow after a part has been measured. */
 #define DIRECTORY_SLACK (24 * KIB)
 /* A recording has about this many chunks once it has reached its size. */
 enum { CHUNKS_WANTED = 8 };
 #define FIRST_CHUNK_SIZE MIB
-/* About what a small part takes. */
+/* About how many inodes a small part takes. */
 enum { INODES_PER_PART = 16 };
 
 struct size_limit {
 	uint64_t max_size;
 	const struct directory *top;
 	struct retention *retention;
-	uint64_t extended_size; /* to which the open chunk's packets may grow, or 0 */
+	uint64_t extended_size; /* the size to which the open chunk's packets may grow, or 0 */
 	bool lacks_inodes; /* the disk has been short of inodes, so smaller chunks would not help */
 	uint64_t disk_room; /* the parts' size plus the free space, when that was last measured */
 	uint64_t failures_seen; /* how often the disk had been full by then */

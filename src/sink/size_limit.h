@@ -1,7 +1,7 @@
 /*
  * Keeps the numbered chunks or snapshots of a recording within `--max-size`. It decides how large a
- * part may grow, and has the retention delete the oldest parts. A disk that has less room than the
- * limit takes the limit's place: the smaller of the two is the recording's capacity.
+ * part may grow, and has the retention (retention.h) delete the oldest parts. The recording's
+ * capacity is the limit, or the room that the disk has for the recording if that is less.
  */
 #pragma once
 
@@ -12,7 +12,10 @@ struct directory;
 struct retention;
 struct size_limit;
 
-/* `top` holds the parts. It and the retention are borrowed. Free the result with free(). */
+/*
+ * Creates a limit of `max_size` bytes for the parts in the directory `top`. `top` and `retention`
+ * are borrowed. Free the result with free().
+ */
 struct size_limit *size_limit_create(uint64_t max_size, const struct directory *top,
 				     struct retention *retention);
 
@@ -24,17 +27,19 @@ void size_limit_begin_part(struct size_limit *limit);
 bool size_limit_fit(struct size_limit *limit, const struct directory *part);
 /* Lets the retention delete a part that has ended, and that holds `events` events. */
 void size_limit_end_part(struct size_limit *limit, const struct directory *part, uint64_t events);
-/* Returns the room that the top directory itself takes, with a margin for directories that grow. */
+/*
+ * Returns the bytes that the top directory itself takes, plus a margin for directories that grow.
+ */
 uint64_t size_limit_overhead(const struct size_limit *limit);
 
 /* Returns the recording's capacity in bytes, without asking the disk again. */
 uint64_t size_limit_capacity(const struct size_limit *limit);
-/* Measures the disk, and returns how many bytes of the rings the next snapshot can take. */
+/* Measures the disk, and returns how many bytes of the rings' contents fit the next snapshot. */
 uint64_t size_limit_snapshot_room(struct size_limit *limit);
 
 /*
  * Returns whether the open chunk should end. `packet_bytes` is the size of its packets so far, and
- * `owed_bytes` is about what closing it would still add.
+ * `owed_bytes` estimates how many bytes closing it would still add.
  */
 bool size_limit_chunk_is_full(const struct size_limit *limit, uint64_t packet_bytes,
 			      uint64_t owed_bytes);

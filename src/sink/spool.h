@@ -3,12 +3,13 @@
  * in the file system does not stall the draining of rings. It has a fixed number of blocks.
  *
  *  - Writes reach the disk in the order given, and a file never ends inside a block.
- *  - On a full disk, the spool has the retention delete old pieces of the recording, and tries
- *    again.
+ *  - On a full disk, the spool has the retention (retention.h) delete old pieces of the recording,
+ *    and tries again.
  *  - A block of packets that cannot be written is dropped, and its events and losses are added up.
  *    Later blocks are still tried, so a trace goes on when the disk has room again.
  *  - Metadata and sidecar lines that cannot be written are kept in a backlog. No packet is written
- *    before the backlog is, so every packet on the disk can be read and named.
+ *    before the backlog is, except one that reports dropped blocks. So every event on the disk has
+ *    its metadata and the names that it needs.
  *  - The backlog has a limited size. Dropping sidecar lines that do not fit counts as a failure.
  *  - A file that has no directory yet waits in the backlog, and holds up no other file.
  */
@@ -26,19 +27,23 @@
  */
 struct spool_file {
 	struct sink_file base;
-	int dir_fd; /* or -1 while its directory is missing */
+	int dir_fd; /* the file's directory, or -1 while that directory is missing */
 	char *name;
-	off_t evicted;	 /* how much of it has been dropped from the page cache */
-	uint64_t events; /* that have been written to it */
+	off_t evicted;	 /* how many leading bytes have been dropped from the page cache */
+	uint64_t events; /* how many events have been written to the file */
 	struct missing_packets missing;
-	bool is_unbounded; /* no limit covers it, so nothing is deleted for its sake */
+	/*
+	 * Whether the file is outside any size limit. If so, nothing is deleted to make room for
+	 * it.
+	 */
+	bool is_unbounded;
 };
 
 struct spool;
 
 /*
  * Creates a spool and starts its thread. The spool notes the outcome of each write in `delivery`,
- * and drops every write while that is halted. Both pointers are borrowed.
+ * and drops every write while the delivery's status has `is_halted`. Both pointers are borrowed.
  */
 struct error *spool_create(struct retention *retention, struct delivery *delivery,
 			   struct spool **ret);
@@ -61,5 +66,8 @@ void spool_replace(struct spool *spool, struct spool_file *file, const struct te
 
 /* Waits until every queued write has been carried out or has failed. */
 void spool_wait(struct spool *spool);
-/* Waits for the queue, and tries the backlog. With `is_last_try`, what still fails is dropped. */
+/*
+ * Waits for the queued writes, and then tries to write the backlog. If `is_last_try` is true, what
+ * still cannot be written is dropped.
+ */
 void spool_write_backlog(struct spool *spool, bool is_last_try);

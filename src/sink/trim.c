@@ -9,11 +9,11 @@
 /* How far one stream's file is to be trimmed. */
 struct trim_point {
 	struct spool_file *file;
-	off_t offset;		  /* of the first packet that stays */
+	off_t offset;		  /* the offset of the first packet that stays */
 	struct ctf_packet packet; /* that packet */
 	bool has_packet;
 	size_t listed;	 /* the number of the stream's listed packets before the offset */
-	uint64_t events; /* before the offset */
+	uint64_t events; /* the number of events before the offset */
 };
 
 static int open_stream_file(const struct spool_file *file)
