@@ -50,5 +50,8 @@ bool size_limit_chunk_is_full(const struct size_limit *limit, uint64_t packet_by
 bool size_limit_extend_chunk(struct size_limit *limit, uint64_t packet_bytes, uint64_t owed_bytes);
 /* Returns whether any event of the open chunk has reached the disk. */
 bool size_limit_chunk_has_events(const struct size_limit *limit);
-/* For a full disk: returns whether ending the open chunk would provide something to delete. */
+/*
+ * Call this when the disk is full. Returns whether ending the open chunk would provide something to
+ * delete.
+ */
 bool size_limit_needs_old_chunk(const struct size_limit *limit);

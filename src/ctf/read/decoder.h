@@ -26,7 +26,7 @@ struct event {
 	const struct event_type *type; /* NULL for a loss */
 	size_t type_index;	       /* the index of `type` in reader_types() */
 	uint64_t time;		       /* nanoseconds by the trace's clock */
-	int64_t wall_time;	       /* the same time in nanoseconds since 1970 */
+	int64_t wall_time;	       /* nanoseconds since 1970 */
 	int64_t cpu;		       /* `cpu`, `pid` and `tid` are -1 if the trace lacks them */
 	int64_t pid;
 	int64_t tid;

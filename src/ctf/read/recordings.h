@@ -46,7 +46,7 @@ struct recordings {
 	struct recording_info *items;
 	size_t count;
 	size_t boot_count;
-	struct map by_schema; /* from a schema's address to its recording's index plus 1 */
+	struct map by_schema; /* maps a schema's address to its recording's index plus 1 */
 	/*
 	 * The set of recovered traces, which hold what a killed recorder left in its rings, keyed
 	 * by their schemas' addresses. A trace is in the set only if the killed recorder's own

@@ -20,7 +20,7 @@ struct environment_entry {
 struct clock_class {
 	const char *name;
 	const char *uuid;
-	uint64_t frequency; /* in cycles a second; never 0 */
+	uint64_t frequency; /* the clock's cycles in a second; never 0 */
 	/*
 	 * The nanoseconds from 1970 to the clock's zero. A negative offset is stored in two's
 	 * complement.
