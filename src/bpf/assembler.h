@@ -66,9 +66,9 @@ label asm_label(struct assembly *code);
 void asm_place(struct assembly *code, label place);
 
 /*
- * These macros work on 64 bits, and take a register or a constant as `from` or `right`. asm_op()
- * computes `into = into op from`, where `op` is BPF_ADD, BPF_MOV and so on. asm_if() jumps to
- * `target` if `left test right` holds, where `test` is BPF_JEQ and so on. asm_store() writes the
+ * The next four macros work on 64 bits, and take a register or a constant as `from` or `right`.
+ * asm_op() computes `into = into op from`, where `op` is BPF_ADD, BPF_MOV and so on. asm_if() jumps
+ * to `target` if `left test right` holds, where `test` is BPF_JEQ and so on. asm_store() writes the
  * low `size` bytes of `from` at `base + offset`.
  */
 #define asm_op(code, op, into, from) asm_op_(code, op, into, ASM_OPERAND(from))
@@ -102,9 +102,9 @@ void asm_goto(struct assembly *code, label target);
 void asm_call(struct assembly *code, enum bpf_func_id helper);
 void asm_return(struct assembly *code, int value);
 
-/* Loads a reference to the map `fd`, as helpers take it. */
+/* Loads a reference to the map `fd`, in the form that kernel helpers take as an argument. */
 void asm_map(struct assembly *code, struct reg into, int fd);
-/* Loads the address at `offset` in the value of `fd`, which is an array map of one element. */
+/* Sets `into` to the address of byte `offset` in the only element of the array map `fd`. */
 void asm_map_value(struct assembly *code, struct reg into, int fd, uint32_t offset);
 /*
  * Loads a pointer to the function that begins at `start`, for a helper to call. Functions must come
@@ -134,7 +134,7 @@ void asm_rewind(struct assembly *code, struct asm_mark to);
 struct machine_code {
 	struct bpf_insn *instructions;
 	size_t count;
-	/* The first instruction of each function, in order, the main program included. */
+	/* The index of each function's first instruction, in order, the main program included. */
 	uint32_t *functions;
 	size_t function_count;
 };

@@ -11,7 +11,8 @@
 struct blocks {
 	struct block *items;
 	size_t count;
-	label *starts; /* the start of each numbered block, at its number minus 1 */
+	/* The label of each numbered block. Block n is at index n - 1. */
+	label *starts;
 	size_t start_count;
 };
 

@@ -1,7 +1,7 @@
 /*
  * Describes the fields of kernel events: how an eBPF program fetches each value, and how the value
- * is stored in a record. Sources fill in these descriptions. The code generators and the recorder
- * both read them, and so agree on the layout of a record.
+ * is stored in a record. Kernel sources fill in these descriptions. The code generators and the
+ * recorder both read them, and so agree on the layout of a record.
  */
 #pragma once
 
@@ -12,27 +12,30 @@
 
 struct generator;
 
-/* The value that a fetch starts from. */
+/*
+ * The value that a fetch starts from. `index` is the member of struct fetch, and the hook is the
+ * place in the kernel where the program runs. generator.h describes the registers and the frame.
+ */
 enum fetch_origin {
 	FROM_CONSTANT, /* the number `index` */
 	FROM_ARGUMENT, /* the hook's argument number `index`, counted from 0 */
 	FROM_BASE,     /* the register BASE, which points to the hook's arguments */
 	FROM_TASK,     /* the register TASK, which points to the event's task_struct */
-	FROM_FRAME,    /* the frame slot `index` */
+	FROM_FRAME,    /* the word in the slot `index` of the program's stack frame */
 	/*
-	 * A probed function's result, at offset `index` from BASE. The fetch fails where the result
-	 * is not yet known.
+	 * A probed function's result, at offset `index` from BASE. The fetch fails at an exit that
+	 * is a jump to other code, where the result is not yet known.
 	 */
 	FROM_RESULT,
 };
 
 /* How a program reads memory. */
 enum access {
-	/* With a plain load, which the verifier must be able to check. NULL leads to 0. */
+	/* A plain load, which the verifier must be able to check. A load through NULL yields 0. */
 	ACCESS_DIRECT,
-	ACCESS_KERNEL, /* with a helper that reads kernel memory, and may fail */
-	ACCESS_USER,   /* with a helper that reads user memory, and may fail */
-	/* As kernel memory if the address has its top bit set, else as user memory. */
+	ACCESS_KERNEL, /* a call of the helper that reads kernel memory, which may fail */
+	ACCESS_USER,   /* a call of the helper that reads user memory, which may fail */
+	/* ACCESS_KERNEL if the address has its top bit set, and otherwise ACCESS_USER. */
 	ACCESS_EITHER,
 };
 
@@ -53,7 +56,7 @@ enum { DEREFS_MAX = 8 };
  */
 struct fetch {
 	enum fetch_origin origin;
-	int64_t index; /* the operand of `origin` */
+	int64_t index; /* a number whose meaning depends on `origin` */
 	struct deref derefs[DEREFS_MAX];
 	unsigned deref_count;
 	int32_t addend;
@@ -64,9 +67,10 @@ struct fetch {
 };
 
 /*
- * How a record stores the value of a fetch. From STORE_SHORT_STRING on, the fetch yields the
- * address of the data. The kinds after STORE_FIXED_BYTES vary in size: the field's slot holds the
- * length, and the bytes follow the record's last slot.
+ * How a record stores the value of a fetch in the field's slot. From STORE_SHORT_STRING on, the
+ * fetch yields the address of the data. The kinds after STORE_FIXED_BYTES vary in size: the slot
+ * holds the length in bytes, and the data follows the record's last slot. `size` is the member of
+ * struct field_fetch. FRAME_DURATION and FRAME_LENGTH are variables in the program's stack frame.
  */
 enum field_storage {
 	STORE_NUMBER, /* one word */
@@ -98,7 +102,10 @@ struct field_fetch {
 	/* The field is read at a call's exit, from a shortened copy that was saved at the entry. */
 	bool may_be_truncated;
 	bool is_code_address; /* the value is an address of code, which the recorder symbolizes */
-	/* Runs in the recorder, and turns the stored bytes into the field's value. May be NULL. */
+	/*
+	 * Runs in the recorder, and appends to `out` the field's value, made from the `size` stored
+	 * bytes. If this is NULL, the stored bytes are the value.
+	 */
 	void (*render)(struct text *out, const char *stored, size_t size);
 };
 
@@ -108,8 +115,8 @@ struct kernel_event {
 	struct field_fetch *field_fetches; /* one for each field of `type` */
 	struct stack_options stacks;	   /* the stacks to record with the event */
 	/*
-	 * This is an entry event, and its exit, which has the next type id, is recorded whenever
-	 * the entry is.
+	 * The event is a pair's entry, and no filter can reject the exit of an entry that was
+	 * recorded. The exit has the next type id.
 	 */
 	bool exit_always_recorded;
 	/* The number of fields at the end that expressions can name but records leave out. */

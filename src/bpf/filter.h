@@ -8,13 +8,17 @@
 #include "rule/rule.h"
 
 /*
- * Makes one program from the filters of all the rules that select `event`, as rules_bind() does.
- * The program is empty if no rule selects the event. `request.names` need not be set.
+ * Compiles into one program the filters of all the rules that select `event`. The program accepts
+ * an event if any of those filters does, and is empty if no rule selects the event. `request.names`
+ * is ignored, because the names are those of `event`.
  */
 struct error *filter_bind(const struct rules *rules, const struct kernel_event *event,
 			  struct bind_request request, struct filter_program *ret);
 
-/* Binds a key, sum or histogram expression to the fields of `event`. The caller destroys `ret`. */
+/*
+ * Compiles a --by, --sum or --hist expression for the fields of `event`, and returns what kind of
+ * value it has. The caller destroys `ret`.
+ */
 struct expr_result formula_bind_for_kernel(const struct formula *formula,
 					   const struct kernel_event *event,
 					   struct filter_program *ret);
@@ -24,8 +28,8 @@ struct expr_result formula_bind_for_kernel(const struct formula *formula,
  * nothing.
  */
 struct pair_filters {
-	struct filter_program
-		entry; /* runs at the entry, and decides whether to record the entry */
+	/* Runs at the entry, and decides whether to record the entry. */
+	struct filter_program entry;
 	/* Runs at the entry, and decides whether to record the exit. */
 	struct filter_program exit_at_entry;
 	/*
@@ -33,11 +37,14 @@ struct pair_filters {
 	 * complete event, which has the fields of both entry and exit.
 	 */
 	struct filter_program exit_at_exit;
-	/* Runs at the entry, and evaluates the parts of `exit_at_exit` that need whole strings. */
+	/*
+	 * Runs at the entry, and evaluates the parts of `exit_at_exit` that need the entry's
+	 * strings whole, since only their beginnings may be saved for the exit.
+	 */
 	struct entry_part carry;
 	/*
-	 * A counting expression needs the entry's fields or time, so every exit is counted as a
-	 * complete event.
+	 * A --by, --sum or --hist expression needs the entry's fields or time, so every exit is
+	 * counted as a complete event.
 	 */
 	bool counts_complete;
 };
@@ -64,15 +71,16 @@ struct error *filter_check_kernel(const struct filter *filter, const struct kern
 
 /*
  * Emits code that falls through if `program` accepts the event, and otherwise jumps to `rejected`.
- * The code sets FRAME_UNREAD if it could not read all of a field that it needed.
+ * The code sets the frame slot FRAME_UNREAD if it could not read all of a field that it needed.
  */
 void emit_filter(struct generator *gen, const struct kernel_event *event,
 		 const struct filter_program *program, label rejected);
 
 /*
  * Emits the code of `filters->carry`, which must run at a call's entry while the strings are still
- * whole. The code stores `filters->carry.carried_count` bytes of results at offset `results_at`
- * from the address in FRAME_STATE, and clears FRAME_UNREAD.
+ * whole. The code stores `filters->carry.carried_count` bytes of results at offset `results_at` in
+ * the call's saved state, whose address is in the frame slot FRAME_STATE. It first clears the slot
+ * FRAME_UNREAD.
  */
 void emit_carry_results(struct generator *gen, const struct kernel_event *entry,
 			const struct pair_filters *filters, int results_at);
@@ -83,11 +91,11 @@ void emit_carry_results(struct generator *gen, const struct kernel_event *entry,
  */
 void emit_pair_filter(struct generator *gen, const struct kernel_event *pair,
 		      const struct pair_filters *filters, int results_at, label rejected);
-/* Returns a size that is enough for the results that emit_carry_results() stores for any call. */
+/* Returns the most bytes of results that emit_carry_results() can store for any call. */
 size_t filter_carried_size_max(const struct rules *rules);
 
 /*
- * Emits code for the path of a rejected event. If FRAME_UNREAD is set, the event might have passed
- * had its fields been readable, so the code counts it as lost.
+ * Emits the code to run after a filter has rejected an event. If the filter could not read a field,
+ * as the frame slot FRAME_UNREAD says, the event might have passed, so the code counts it as lost.
  */
 void emit_count_if_unread(struct generator *gen);

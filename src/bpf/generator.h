@@ -1,7 +1,7 @@
 /*
- * The generator of one eBPF program, and the conventions that all its parts follow. A function
- * named emit_*() appends code to the program, and its comment says what that code does when it runs
- * in the kernel.
+ * The generator of one eBPF program, and the conventions that all its parts follow. The program
+ * runs at a hook, such as a tracepoint or a probe. A function named emit_*() appends code to the
+ * program, and its comment says what that code does when it runs in the kernel.
  *
  * The registers have these roles:
  *
@@ -29,35 +29,48 @@
 
 /*
  * The frame's slots, as offsets from FRAME. Each is one word unless its comment says otherwise.
- * With a filter's registers and the frame of a loop's step function, they fill all 512 bytes.
+ * Together with a filter's registers and the frame of a loop's step function, the slots fill all
+ * 512 bytes that eBPF allows.
  */
 enum frame {
 	FRAME_TYPE = -8,      /* the type id of the next record */
 	FRAME_TIME = -16,     /* the time of the record that was last reserved */
 	FRAME_POSITION = -24, /* the ring position of the record that was last reserved */
-	FRAME_SIZE = -32,     /* the size of the staged record */
-	FRAME_RING = -40,     /* the index of the ring that AREA belongs to */
-	FRAME_COUNTER = -48,  /* the counter of a loop that contains no fetch */
-	FRAME_LENGTH = -56,   /* the length that the fetch of a variable-sized field sets */
-	FRAME_UNREAD = -64,   /* not 0 if a filter has failed to read a field */
+	/* The size in bytes of the staged record, which is built in the scratch buffer. */
+	FRAME_SIZE = -32,
+	FRAME_RING = -40,    /* the index of the ring that AREA belongs to */
+	FRAME_COUNTER = -48, /* the tries that are left to reserve space in the ring */
+	/*
+	 * The length in bytes of a variable-sized field, which the field's fetch sets. For a
+	 * STORE_STRING_LIST field it holds what field_fetch.h says.
+	 */
+	FRAME_LENGTH = -56,
+	FRAME_UNREAD = -64, /* not 0 if a filter has failed to read a field */
 	/*
 	 * The text or pattern that a loop compares with. The loop's step finds this slot from the
 	 * address of FRAME_SCRATCH.
 	 */
 	FRAME_PATTERN = -72,
-	FRAME_SCRATCH = -80, /* the program's struct scratch, or 0 until it is claimed */
-	FRAME_TEMP = -96,    /* two words that a helper reads memory into */
-	FRAME_SPILL = -128,  /* four words in which a fetch keeps values across helper calls */
-	/* Each source decides what these six slots hold. Their names give their usual use. */
-	FRAME_RETURN = -136,
+	/* The address of the program's scratch buffer, or 0 until it has claimed one. */
+	FRAME_SCRATCH = -80,
+	FRAME_TEMP = -96,   /* two words that a helper reads memory into */
+	FRAME_SPILL = -128, /* four words in which a fetch keeps values across helper calls */
+	/*
+	 * Each kernel source decides what the next six slots hold. Their names give their usual
+	 * use.
+	 */
+	FRAME_RETURN = -136,   /* the call's result */
 	FRAME_DURATION = -144, /* the call's duration, which filters read at an exit */
 	FRAME_STATE = -152,    /* the address of what a call saves from its entry to its exit */
-	FRAME_INDEX = -160,
-	FRAME_PT_REGS = -168,
-	FRAME_NUMBER = -176,
+	FRAME_INDEX = -160,    /* a system call's row in the table of calls */
+	FRAME_PT_REGS = -168,  /* the address of a system call's saved registers */
+	FRAME_NUMBER = -176,   /* a system call's number */
 	/* The first of a filter's registers. The others follow downwards. */
 	FRAME_FILTER_REGISTERS = -184,
-	FRAME_PROGRAM_CONTEXT = -480, /* the program's context; set only if stacks are recorded */
+	/*
+	 * The pointer that the kernel passed to the program. It is set only if stacks are recorded.
+	 */
+	FRAME_PROGRAM_CONTEXT = -480,
 };
 
 /* Where this kernel keeps the data that a program needs to capture a stack. */
@@ -65,13 +78,13 @@ struct stack_access {
 	int32_t task_flags, task_tgid; /* offsets in struct task_struct */
 	int32_t sp, fp; /* offsets of the stack pointer and frame pointer in struct pt_regs */
 	/*
-	 * The addresses at which a user stack may end: the first thread's arguments, and the thread
-	 * pointer of any other thread.
+	 * Fetches of the two addresses at which a user stack may end: the program's arguments for a
+	 * process's first thread, and the thread pointer for any other thread.
 	 */
 	struct fetch stack_tops[2];
 	/*
-	 * The head of the task's list of return addresses that uretprobes have replaced. It has no
-	 * derefs if the kernel has no such list.
+	 * A fetch of the head of the task's list of return addresses that uretprobes have replaced.
+	 * The fetch has no derefs if the kernel has no such list.
 	 */
 	struct fetch replaced_returns;
 	/* The offsets in the kernel's struct return_instance, an item of `replaced_returns`. */
@@ -83,20 +96,25 @@ struct stack_access {
 struct program_config {
 	struct kernel_memory *memory;
 	const struct kernel_offsets *offsets; /* the offsets in this kernel's structures */
-	struct fetch writer;		      /* fetches a record's `writer` */
-	/* The set of contexts that have a slot after a record's header. */
+	struct fetch writer; /* fetches a record's process, thread and PID namespace */
+	/* A CONTEXT_BIT() for each context that has a slot after a record's header. */
 	uint64_t recorded_contexts;
-	/* How to fetch each context that is recorded or that an expression names, and procname. */
+	/*
+	 * The fetch of each context. Only the contexts that records hold or that an expression
+	 * names are filled in.
+	 */
 	struct field_fetch contexts[CONTEXT_COUNT];
-	/* The perf counters, which each have a word after the contexts. */
+	/* The fetches of the perf counters. A record has a word for each, after its contexts. */
 	struct fetch counters[CONTEXT_COUNTERS_MAX];
 	unsigned counter_count;
-	unsigned stacks; /* STACK_KERNEL and STACK_USER, if any event records that stack */
+	/* A set of STACK_KERNEL and STACK_USER: the stacks that at least one event records. */
+	unsigned stacks;
 	struct stack_access stack_access;
 	/* The tables to count events in, or NULL to record the events. */
 	const struct count_tables *counts;
 	bool overwrites; /* full rings overwrite their oldest packets, as in a flight recorder */
-	bool wake_per_event; /* an event wakes the recorder if the recorder has set `wants_wake` */
+	/* Each event wakes the recorder, if the recorder has set `wants_wake` in struct globals. */
+	bool wake_per_event;
 };
 
 /* Returns the offset of the first field in a record, after the header, contexts and counters. */
@@ -125,28 +143,34 @@ struct generator {
 	struct error *error; /* the first error, which generator_finish() returns */
 
 	/*
-	 * The rest describes the hook that the program runs on. A source sets these members before
-	 * it emits code that depends on them. `arguments` holds each argument's offset from BASE.
+	 * The remaining members describe the hook that the program runs at. A kernel source sets
+	 * them before it emits code that depends on them. `arguments` holds each argument's offset
+	 * in bytes from BASE.
 	 */
 	int16_t arguments[ARGUMENTS_MAX];
-	uint8_t argument_size;
+	uint8_t argument_size; /* the bytes to load for each argument: 4 or 8 */
 	/*
 	 * The offset from BASE of a word that is set if the arguments could not be read, or 0 if
 	 * there is no such word.
 	 */
 	int16_t arguments_unread_at;
-	int8_t interruptible; /* whether interrupts are enabled at the hook, or FLAG_UNKNOWN */
-	int8_t preemptible;   /* whether preemption is enabled at the hook, or FLAG_UNKNOWN */
-	bool must_not_wake; /* the program may run under the lock that waking the recorder takes */
+	/* 1 if interrupts are enabled at the hook, 0 if not, or FLAG_UNKNOWN. */
+	int8_t interruptible;
+	int8_t preemptible; /* 1 if preemption is enabled at the hook, 0 if not, or FLAG_UNKNOWN */
 	/*
-	 * While this is set, emitted reads of user memory wait for the page. Only a sleepable
-	 * program may do so.
+	 * The program never wakes the recorder, because it may run under a lock that waking takes.
+	 * The recorder must then poll the rings.
+	 */
+	bool must_not_wake;
+	/*
+	 * While this is set, emitted reads of user memory wait for an absent page to be paged in.
+	 * Only a sleepable program may do so.
 	 */
 	bool reads_may_fault;
 	bool is_sleepable; /* some read may fault, so the program must be loaded as sleepable */
 	/*
-	 * The running task may be outside the scope. The program then has 0 in FRAME_STATE, and
-	 * records no stack.
+	 * The event can be in scope while the running task is not. The source must then store 0 in
+	 * FRAME_STATE for such a task, and the event gets no stack.
 	 */
 	bool task_may_be_out_of_scope;
 	/* The probed exit is a jump to other code, so a FROM_RESULT fetch fails. */
@@ -155,15 +179,15 @@ struct generator {
 };
 
 /*
- * Begins a program. BASE points to the program's context, whose words are taken as the hook's
- * arguments until the source changes `arguments`.
+ * Begins a program. BASE gets the pointer that the kernel passes to the program. The words there
+ * are taken as the hook's arguments until the source changes `arguments`.
  */
 void generator_init(struct generator *gen, const struct program_config *config);
 void generator_destroy(struct generator *gen);
 
 /*
- * Places `done`, where the program returns `result`, and assembles the program. Returns the first
- * error that was met while generating it.
+ * Places the label `done`, where the program returns `result`, and assembles the program. Returns
+ * the first error that was met while generating it.
  */
 struct error *generator_finish(struct generator *gen, int result, struct machine_code *ret);
 
@@ -189,7 +213,10 @@ void emit_count_loss(struct generator *gen, enum loss cause);
 void emit_claim_scratch(struct generator *gen);
 /* Stores `text`, of up to 8 characters, as a word at `base + offset`, and a NUL after that word. */
 void emit_short_text(struct assembly *code, struct reg base, int offset, const char *text);
-/* Copies `bytes` to the globals while generating, and emits a load of the copy's address. */
+/*
+ * Copies `bytes` to the constants in struct globals now, and emits code that sets `into` to the
+ * copy's address.
+ */
 void emit_constant(struct generator *gen, struct reg into, const void *bytes, size_t size);
 
 /*
@@ -241,6 +268,6 @@ enum { LOOP_GO_ON, LOOP_STOP };
 void emit_loop(struct generator *gen, enum routine routine,
 	       void (*emit_step)(struct generator *gen), unsigned steps_max);
 
-/* These load and store a word in a slot of enum frame. */
+/* Load or store the word in `place`, which is a slot of enum frame. */
 #define frame_load(code, into, place) asm_load(code, 8, into, FRAME, place)
 #define frame_store(code, place, from) asm_store(code, 8, FRAME, place, from)

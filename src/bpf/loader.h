@@ -7,10 +7,10 @@
 #include "bpf/generator.h"
 
 enum program_kind {
-	PROGRAM_RAW_TRACEPOINT, /* tp_btf, which takes the tracepoint's own arguments */
-	PROGRAM_TRACEPOINT,	/* takes the record that tracefs describes */
-	PROGRAM_ITERATOR,	/* runs for each task when its output is read */
-	PROGRAM_FUNCTION_EXIT,	/* fexit */
+	PROGRAM_RAW_TRACEPOINT, /* a tp_btf program, which takes the tracepoint's own arguments */
+	PROGRAM_TRACEPOINT,	/* takes the tracepoint's record, as tracefs describes it */
+	PROGRAM_ITERATOR,	/* runs once for each task, when program_iterate() is called */
+	PROGRAM_FUNCTION_EXIT,	/* an fexit program, which runs when a kernel function returns */
 	PROGRAM_SAMPLE,		/* runs when a perf event takes a sample */
 	PROGRAM_PROBE,		/* a kprobe or uprobe, with a link for each attach point */
 	PROGRAM_MULTI_PROBE,	/* uprobes, with one link for many attach points in a file */
@@ -23,10 +23,14 @@ struct program_image {
 	bool is_sleepable;
 	/* The BTF id of what the program will be attached to, if its kind needs one. */
 	uint32_t target;
-	int target_btf_fd; /* the BTF of the module that has the target, or 0 */
+	/* A descriptor for the BTF of the kernel module that has `target`, or 0. */
+	int target_btf_fd;
 };
 
-/* Finishes the generator's program. The caller destroys `ret->code` after a failure too. */
+/*
+ * Assembles the generator's program into `ret`. `target` is as in struct program_image. The caller
+ * destroys `ret->code` after a failure too.
+ */
 struct error *program_image_make(struct generator *gen, enum program_kind kind, uint32_t target,
 				 struct program_image *ret);
 /* Loads the program, and sets `ret` to its descriptor. Any thread may call this. */
@@ -41,7 +45,10 @@ struct error *program_iterate(int program_fd, struct text *out);
 /* Returns how often the kernel has skipped the program because a program was already running. */
 uint64_t program_misses(int program_fd);
 
-/* Creates a map in which a program can keep `size` bytes for any task. */
+/*
+ * Creates a map in which a program can keep `size` bytes for each task, and sets `ret` to its
+ * descriptor.
+ */
 struct error *task_storage_create(size_t size, int *ret);
 
 /* Returns 0 if this process may load a program that calls `helper`, and otherwise an errno. */

@@ -11,7 +11,8 @@
  *  - No record crosses into the next packet. A program that skips the end of a packet commits those
  *    bytes too.
  *  - The recorder alone stores `tail`, and programs look at it only to begin a packet. In a ring
- *    that overwrites, they check instead that the packet's last lap is all committed.
+ *    that overwrites, they check instead that everything that was written to the packet on the
+ *    previous lap of the ring is committed.
  */
 #pragma once
 
@@ -22,14 +23,14 @@
 #include "runtime/shm/buffer.h"
 
 enum {
-	STRING_MAX = 4096, /* the longest string or array that is recorded whole */
+	STRING_MAX = 4096, /* the most bytes of a string or array that are recorded */
 	/*
 	 * A string's buffer also holds the NUL, and one more character that shows that the string
 	 * was truncated.
 	 */
 	STRING_BUFFER_SIZE = STRING_MAX + 2,
-	STRINGS_SIZE_MAX = 16384,  /* a list of strings is truncated once it has this size */
-	KERNEL_RECORD_MAX = 40960, /* the largest record, without its stacks */
+	STRINGS_SIZE_MAX = 16384,  /* a list of strings is truncated once it has this many bytes */
+	KERNEL_RECORD_MAX = 40960, /* the most bytes in a record, without its stacks */
 };
 
 /*
@@ -40,8 +41,8 @@ enum {
 struct kernel_record {
 	uint16_t type;	/* the event's type id, which is an index in the `events` of struct hooks */
 	uint16_t words; /* the size of the whole record, in words of 8 bytes */
-	uint32_t
-		unread_bits; /* UNREAD_FIELD_BITS, RECORD_HAS_LATE_FIELDS and RECORD_IS_UNDECIDED */
+	/* The fields that could not be read, and the RECORD_* flags that are defined below. */
+	uint32_t unread_bits;
 	uint64_t time;
 	uint64_t writer; /* the process, thread and PID namespace, as writer_make() packs them */
 	char name[NAME_SIZE]; /* the thread's name */
@@ -64,9 +65,13 @@ enum { KERNEL_TYPE_NONE = 0 };
 #define RECORD_HAS_LATE_FIELDS (UINT32_C(1) << 30)
 #define RECORD_IS_UNDECIDED (UINT32_C(1) << 29)
 #define UNREAD_FIELD_BITS (RECORD_IS_UNDECIDED - 1)
-/* A record's id has the index of its ring from this bit up, and its position in the ring below. */
+/*
+ * A record's id holds the index of its ring in the bits from this one up, and its position in that
+ * ring in the lower bits.
+ */
 enum { RECORD_ID_RING_SHIFT = 52 };
 
+/* The text that stands for a NULL string, and the text that ends a truncated string. */
 #define NULL_TEXT "(null)"
 #define TRUNCATED_TEXT "...(cut)"
 /* Set in the length of a variable-sized field if the data was longer than what is stored. */
@@ -76,7 +81,7 @@ enum { SCRATCH_SLOTS = 8, SCRATCH_SIZE = 48 << 10 };
 
 /*
  * A buffer for what does not fit in a program's frame. Each CPU has SCRATCH_SLOTS of them, because
- * programs nest. If stacks are recorded, each is longer than this struct.
+ * programs nest. If stacks are recorded, `bytes` extends beyond this struct to hold them.
  */
 struct scratch {
 	uint64_t is_taken;
@@ -87,16 +92,19 @@ struct scratch {
 /* The counters of one packet of a ring. */
 struct kernel_packet {
 	_Atomic uint64_t committed; /* the bytes committed in this packet, summed over all laps */
-	uint64_t lost;		    /* the events lost to a full ring before the packet began */
+	/* The CPU's total of events lost to a full ring, at the time when the packet began. */
+	uint64_t lost;
 };
 
 /*
- * The header of one CPU's memory. The ring follows, and then the scratch buffers. They come last
- * because the verifier thinks that a record may overrun the ring.
+ * The header of one CPU's memory. The ring follows, and then the scratch buffers. The buffers come
+ * last because the verifier thinks that a record may overrun the ring, and so requires room after
+ * it.
  */
 struct cpu_area {
 	_Alignas(64) _Atomic uint64_t head;
-	uint64_t zero;			   /* always 0, but the verifier does not know that */
+	/* Always 0. A program adds it to a number to hide that number's value from the verifier. */
+	uint64_t zero;
 	_Atomic uint64_t lost[LOSS_COUNT]; /* the events lost, by cause */
 	_Alignas(64) _Atomic uint64_t tail;
 	_Alignas(64) struct kernel_packet packets[1024];
@@ -104,9 +112,7 @@ struct cpu_area {
 
 enum {
 	TASK_ID_LIMIT = 1 << 22, /* every thread id is below this */
-	/*
-	 * The values in `cpus` of struct globals. A CPU with ring number n has CPU_FIRST_RING + n.
-	 */
+	/* The next three constants are the values in `cpus` of struct globals. */
 	CPU_OFF = 0,
 	CPU_WITHOUT_RING = 1,
 	CPU_FIRST_RING = 2,
@@ -115,39 +121,43 @@ enum {
 
 /* The variables that all of a recorder's programs share. */
 struct globals {
-	/* Whether each CPU is being traced, and with which ring. */
+	/*
+	 * For each CPU: CPU_OFF if it is not being traced, CPU_WITHOUT_RING, or its ring's number
+	 * plus CPU_FIRST_RING.
+	 */
 	_Atomic uint16_t cpus[CPU_LIMIT];
 	/*
-	 * The number of processes that have begun in scope; counted only while uprobes are placed
-	 * for each process.
+	 * The number of new processes that have started in scope. They are counted only if uprobes
+	 * are placed for one process at a time, as with -p.
 	 */
 	_Atomic uint64_t new_processes;
 	/* A notifying recorder sets this to be woken by the next event. */
 	_Atomic uint64_t wants_wake;
-	_Atomic uint64_t unbinned; /* the values left out of histograms because the map was full */
-	/* The thread id of a COMMAND that has yet to enter the scope, or 0. */
+	/* The number of values that histograms lack because the map of bins was full. */
+	_Atomic uint64_t unbinned;
+	/* The thread id of a traced command that has yet to enter the scope, or 0. */
 	_Atomic uint64_t command;
 	_Atomic uint64_t without_ring; /* the events lost on traced CPUs that have no ring */
 	_Atomic uint64_t scope[TASK_ID_LIMIT / 64]; /* a bit for each thread id that is in scope */
 	char constants[CONSTANTS_SIZE]; /* filters' strings, and tables that programs look up */
 	/*
-	 * The initial value of new rows in maps. It is also padding, since the verifier thinks that
-	 * a read of a constant may overrun.
+	 * Zeros, which are the initial value of new rows in maps. They also pad `constants`, since
+	 * the verifier thinks that a read of a constant may overrun.
 	 */
 	char zeros[SCRATCH_SIZE];
 };
 
-/* The recorder's side of the shared memory: the maps, their mappings and their sizes. */
+/* The recorder's side of the shared memory: the maps, their mappings, and their sizes in bytes. */
 struct kernel_memory {
 	int globals_fd;
 	int areas_fd;	/* an array with a struct cpu_area for each ring */
 	int ringbuf_fd; /* a BPF ring buffer, which carries late fields and wakes the recorder */
 	struct globals *globals;
 	char *areas;
-	size_t area_size;
-	size_t scratch_at; /* the offset of the first scratch buffer in an area */
-	size_t scratch_size;
-	size_t record_max; /* the largest record, with its stacks */
+	size_t area_size;    /* the size of one struct cpu_area with its ring and scratch buffers */
+	size_t scratch_at;   /* the offset of the first scratch buffer in an area */
+	size_t scratch_size; /* the size of one scratch buffer */
+	size_t record_max;   /* the size of the largest record, with its stacks */
 	size_t constants_used;
 	uint64_t ring_size;
 	uint32_t packet_size;
@@ -157,8 +167,8 @@ struct kernel_memory {
 };
 
 /*
- * Creates a ring for each traced CPU. `stacks_size` is the most that stacks add to a record. The
- * caller destroys `memory` after a failure too.
+ * Creates a ring for each traced CPU. `stacks_size` is the most bytes that stacks add to a record.
+ * The caller destroys `memory` after a failure too.
  */
 struct error *kernel_memory_init(struct kernel_memory *memory,
 				 const struct buffer_geometry *geometry, size_t stacks_size);
@@ -168,8 +178,9 @@ void kernel_memory_destroy(struct kernel_memory *memory);
 void kernel_memory_set_enabled(struct kernel_memory *memory, const struct buffer_geometry *geometry,
 			       bool on);
 /*
- * Hands one CPU over from the programs that use `old` to those that use `memory`, with two adjacent
- * stores. It does nothing if `memory` has no ring for that CPU.
+ * Hands one CPU over from the programs that use `old` to those that use `memory`, by switching the
+ * old ones off and the new ones on in two consecutive stores. It does nothing if `memory` has no
+ * ring for that CPU.
  */
 void kernel_memory_take_cpu(struct kernel_memory *memory, struct kernel_memory *old, uint32_t cpu);
 

@@ -6,18 +6,22 @@
 #include "bpf/generator.h"
 
 enum {
-	/* The offset in the scratch buffer at which a record is staged. */
+	/*
+	 * The offset in the scratch buffer at which a record is staged, which means built before it
+	 * is copied to the ring.
+	 */
 	STAGED_RECORD_AT = offsetof(struct scratch, bytes),
 	/*
-	 * The offset in a staged record of its size so far. The size borrows the place of the time,
-	 * so that the verifier cannot track its value.
+	 * The offset in a staged record of the word that holds its size so far. The size is kept
+	 * where the time will go, because the verifier does not track values in that memory.
 	 */
 	STAGED_SIZE_AT = offsetof(struct kernel_record, time),
 };
 
 /*
- * Fetches a field and stores it in the slot at offset `at` from RECORD. If the fetch fails, it
- * stores a zero word and sets `unread_bit`, which is 0 for a field that should not fail.
+ * Fetches a field and stores it in the slot at offset `at` in the record that the register RECORD
+ * points to. If the fetch fails, the code stores a zero word, and sets `unread_bit` in the record's
+ * `unread_bits`. Pass an `unread_bit` of 0 for a field that should not fail.
  *
  * For a field of fixed size, RECORD may point to anything that has its `unread_bits` where a record
  * does, and `too_large` may be 0. A field of variable size needs a staged record. Its bytes are
