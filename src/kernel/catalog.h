@@ -21,8 +21,8 @@ void kernel_catalog_types(const struct kernel_catalog *catalog, bool only_select
 			  const struct event_type ***types, size_t *count);
 
 /*
- * Passes each of the catalog's `coverage_warnings` to `warn`. kernel_catalog_finalise() does this
- * itself.
+ * Passes to `warn` each of the catalog's warnings about what its probes leave out or may misread.
+ * kernel_catalog_finalise() does this itself.
  */
 void kernel_catalog_warn_of_gaps(const struct kernel_catalog *catalog,
 				 void (*warn)(struct error *warning));

@@ -5,8 +5,8 @@
 #include "rule/count_sample.h"
 
 /*
- * Visits the totals since tracing began: one sample for each CPU and event type, row or bin that
- * has a count. An event that a rule named without a wildcard also gets an empty sample, so that it
- * is shown even if it never occurred.
+ * Passes the totals since tracing began to `visitor`. Each CPU gives one sample for each event
+ * type, row of --by values or histogram bin that it has counted. An event that a rule named without
+ * a wildcard also gets an empty sample, so that it is shown even if it never occurred.
  */
 void tracer_read_counts(const struct tracer *tracer, struct count_visitor *visitor);

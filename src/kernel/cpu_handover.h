@@ -11,7 +11,7 @@
 #include "kernel/tracer.h"
 
 /*
- * Hands over each of `tracer`'s CPUs that is not yet switched on, and waits about half a second at
- * most. Returns whether all the CPUs are then switched on.
+ * Switches from `old` to `tracer` on each of `tracer`'s CPUs where it is not yet tracing, and waits
+ * about half a second at most. Returns whether `tracer` is then tracing on all its CPUs.
  */
 bool cpu_handover_by_timers(struct tracer *tracer, struct tracer *old);

@@ -9,7 +9,11 @@
 #include "kernel/catalog.h"
 
 struct tracer_options {
-	struct kernel_catalog *catalog; /* borrowed, and already finalised */
+	/*
+	 * The sites to trace. The catalog is borrowed, and must have been through
+	 * kernel_catalog_finalise().
+	 */
+	struct kernel_catalog *catalog;
 	const struct rules *rules;
 	const struct contexts *contexts; /* the contexts to record with each event */
 	struct scope_request scope;
@@ -23,9 +27,13 @@ struct tracer {
 	struct kernel_memory memory;
 	struct hooks hooks;
 	struct count_tables counts;
-	uint64_t misses;   /* the skipped runs that tracer_take_misses() has reported */
-	struct map probed; /* with -p, the ids of the processes that have their uprobes */
-	/* The value of the global `new_processes` when `probed` was last updated. */
+	uint64_t misses; /* the number of skipped runs that tracer_take_misses() has reported */
+	/* With -p, the ids of the processes in which the uprobes have been placed. */
+	struct map probed;
+	/*
+	 * The programs' count of new processes in scope, at the time when `probed` was last
+	 * updated.
+	 */
 	uint64_t new_processes;
 };
 
@@ -50,7 +58,10 @@ struct error *tracer_dump_state(const struct tracer *tracer, struct text *state)
 /* Pauses or resumes tracing. The programs stay attached. */
 void tracer_set_enabled(struct tracer *tracer, bool on);
 
-/* Returns how often the kernel has skipped a program that records events, since the last call. */
+/*
+ * Returns how often, since the last call, the kernel has skipped a program that records events
+ * because another program was running.
+ */
 uint64_t tracer_take_misses(struct tracer *tracer);
 /*
  * Returns whether the kernel has ever skipped the program that passes the scope on to new tasks. If
@@ -65,7 +76,7 @@ bool tracer_missed_tasks(const struct tracer *tracer);
 struct error *tracer_probe_new_processes(struct tracer *tracer);
 
 /*
- * Removes the probed calls of tasks that have ended from the call table. Returns how many of those
- * calls had a return that the kernel missed.
+ * Removes the probed calls of tasks that have ended from the table of calls in progress. Returns
+ * how many of those calls had a return that the kernel missed.
  */
 uint64_t tracer_sweep_calls(struct tracer *tracer);

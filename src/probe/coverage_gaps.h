@@ -9,20 +9,24 @@
 
 enum gap_kind {
 	GAP_NO_DEBUG_INFO,   /* the file has no debug information to find inlined calls by */
-	GAP_KERNEL_INLINING, /* a kernel function is small enough to have been inlined */
+	GAP_KERNEL_INLINING, /* a small kernel function may have been inlined */
 	GAP_SPLIT,	    /* the compiler has inlined the function's beginning into its callers */
 	GAP_INLINED_RETURN, /* a return probe cannot see the inlined calls */
 	GAP_ONE_PLACE, /* a probe definition covers one address, and not the function's copies */
-	GAP_TOO_MANY_COPIES, /* the inlined copies exceed PROBES_MAX */
+	GAP_TOO_MANY_COPIES, /* there are more inlined copies than a selector may probe */
 	GAP_INEXACT_COPIES,  /* inlined copies are probed, but their calls may be miscounted */
-	GAP_CLONE_ARGUMENTS, /* a clone's arguments cannot be located */
+	/*
+	 * The arguments cannot be located in a clone, which is a copy of the function that the
+	 * compiler has specialised.
+	 */
+	GAP_CLONE_ARGUMENTS,
 	GAP_KINDS
 };
 
 /* The names of the functions that have each kind of gap. A zeroed struct is empty. */
 struct probe_gaps {
 	struct strings functions[GAP_KINDS];
-	struct string_map known; /* the names that have been added, tagged with their kinds */
+	struct string_map known; /* each name and kind that was added, to skip repeats */
 };
 
 void probe_gaps_add(struct probe_gaps *gaps, enum gap_kind kind, const char *function);

@@ -1,7 +1,8 @@
 /*
  * Builds the fetches that read values at a probe: arguments, parameters and the probed file's
- * variables. They find the probed thread's registers in a struct pt_regs at BASE and, at a return,
- * the struct saved_call at the address in FRAME_STATE.
+ * variables. The fetches find the probed thread's registers in the struct pt_regs that the register
+ * BASE points to. At a return, they find what the entry saved in the struct saved_call whose
+ * address is in the frame slot FRAME_STATE.
  */
 #pragma once
 
@@ -10,7 +11,7 @@
 
 /* The place at which a fetch will run: a probe's entry or its return. */
 struct fetch_place {
-	/* For the kernel's symbols; needed only to parse a fetch. */
+	/* The catalog, which has the kernel's symbols. Only fetch_parse() needs it. */
 	const struct kernel_catalog *catalog;
 	const struct probe *probe;
 	bool is_return;
@@ -20,7 +21,7 @@ struct fetch_place {
 /* Returns a fetch, for use at a return, of the word at `offset` in the struct saved_call. */
 struct fetch fetch_saved(size_t offset);
 
-/* Returns a fetch of the `nth` word that the caller passes, counted from 0. */
+/* Returns a fetch of the `nth` word of the probed function's arguments, counted from 0. */
 struct fetch fetch_argument(const struct fetch_place *place, unsigned nth);
 /*
  * Sets `ret` to a fetch of a parameter. Returns false if its value is no longer known at `place`,
@@ -28,10 +29,15 @@ struct fetch fetch_argument(const struct fetch_place *place, unsigned nth);
  */
 bool fetch_parameter(const struct fetch_place *place, const struct parameter *parameter,
 		     struct fetch *ret);
-/* Returns a fetch that yields where `address`, an address in the probed file, is in the process. */
+/*
+ * Returns a fetch that converts `address`, an address in the probed file, to the address at which
+ * the probed process has it loaded.
+ */
 struct fetch fetch_in_object(const struct fetch_place *place, uint64_t address);
 
-/* The `finish` of $comm, which puts the address of TASK's name in R0. */
+/*
+ * The last step, or `finish`, of the fetch $comm. It puts the address of the thread's name in R0.
+ */
 void probe_finish_task_name(struct generator *gen, const struct fetch *fetch, label failed);
 
 /*
@@ -48,7 +54,8 @@ struct fetch fetch_unreadable(const struct fetch_place *place);
 /* Returns the parameter that a call passes in its `nth` register, counted from 0, or NULL. */
 const struct parameter *probe_find_parameter(const struct probe *probe, unsigned nth);
 /*
- * The `finish` of a bit field, which extracts the field from R0. `finish_args` holds the number of
- * bits, the position of the lowest, and whether the field is signed.
+ * The last step, or `finish`, of a bit field's fetch. It extracts the field from R0. The fetch's
+ * `finish_args` hold the number of bits, the position of the lowest, and whether the field is
+ * signed.
  */
 void probe_finish_bits(struct generator *gen, const struct fetch *fetch, label failed);

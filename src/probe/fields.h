@@ -8,8 +8,8 @@
 #include "probe/probe_site.h"
 
 /*
- * How to fetch two addresses at a probe's entry. These depend on how the probe is attached, so the
- * source supplies them.
+ * How to fetch two addresses at a probe's entry. The fetches depend on how the probe is attached,
+ * so the kernel source supplies them.
  */
 struct entry_addresses {
 	struct fetch function; /* the address of the probed function */
@@ -25,6 +25,6 @@ struct error *probe_describe_fields(const struct kernel_catalog *catalog, struct
 
 /*
  * Adds a warning to the catalog if an expression uses the site's `ret` and its type is not known.
- * "ret < 0" is never true of a 32-bit result that is read as a whole register.
+ * The reason is that "ret < 0" is never true of a 32-bit result that is read as a whole register.
  */
 void probe_warn_of_untyped_result(struct kernel_catalog *catalog, const struct event_site *site);

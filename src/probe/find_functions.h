@@ -1,7 +1,7 @@
 /*
  * Finds all the code of the functions that a probe spec names: each function of that name, the
  * clones that the compiler made of it, and its inlined copies. Whatever cannot be covered is noted
- * as a gap.
+ * in the finder's `gaps`, and becomes a warning.
  */
 #pragma once
 

@@ -9,7 +9,10 @@
 #include "probe/coverage_gaps.h"
 #include "probe/probe_site.h"
 
-/* The most functions that one selector may name, and the most inlined copies besides. */
+/*
+ * The most functions that one selector may name, and also the most inlined copies that it may
+ * probe.
+ */
 enum { PROBES_MAX = 2048 };
 
 /*
@@ -19,27 +22,34 @@ enum { PROBES_MAX = 2048 };
 struct probe_finder {
 	struct kernel_catalog *catalog;
 	const struct kernel_source *source; /* the source that the new sites belong to */
-	struct string_map known;	    /* each site's index plus 1, by its place and name */
+	/* Maps a probed place and its event's name to the site's index in the catalog, plus 1. */
+	struct string_map known;
 	struct probe_gaps gaps;
 
 	/* The remaining members describe the search for the current spec. */
 	const struct rule *rule;
 	const struct probe_spec *spec;
-	uint32_t pid;	      /* the process whose view of the files is used, or 0 */
-	size_t count;	      /* the functions and markers found that the rule does not exclude */
-	size_t inlined_count; /* the inlined copies found */
+	/* The process whose view of the file system is used to find files, or 0 for weft's own. */
+	uint32_t pid;
+	/* The number of functions and markers found, apart from those that the rule excludes. */
+	size_t count;
+	size_t inlined_count; /* the number of inlined copies found */
 };
 
 /*
  * Adds a site for the probe `found`, whose event is called `name` unless the spec names it. If
- * there already is such a site, the current spec is merged into it. `place` is the SYMBOL by which
- * a selector names the site, and `alias` is NULL or a shorter SYMBOL that readers also accept.
- * `why_untraceable` may be NULL.
+ * there already is such a site, the current spec is merged into it. `place` is the last part of the
+ * selector that names the site, as SYMBOL is in "uprobe:FILE:SYMBOL". `alias` is NULL, or a shorter
+ * SYMBOL that readers also accept. `why_untraceable` is NULL, or the reason why the site cannot be
+ * traced.
  */
 void finder_add_site(struct probe_finder *finder, struct probe found, const char *name,
 		     const char *place, const char *alias, const char *why_untraceable);
 
-/* Returns whether the current rule excludes the function with this event name and SYMBOL. */
+/*
+ * Returns whether the current rule excludes the function whose event is called `name`, and whose
+ * selector has `place` as its SYMBOL.
+ */
 bool finder_excludes(const struct probe_finder *finder, const struct elf_object *object,
 		     const char *name, const char *place);
 

@@ -16,13 +16,16 @@ struct probe {
 	enum probe_form form;
 	struct elf_object *object; /* the probed file, or NULL for the kernel */
 	uint64_t address;	   /* the place's address in the file or in the kernel */
-	/* Where the entry is probed, which may be a little after `address`. */
+	/*
+	 * The address of the instruction that is actually probed, which may be a little after
+	 * `address`.
+	 */
 	uint64_t probe_address;
 	const struct symbol *symbol; /* the function that contains `address`, or NULL */
 	bool is_start;		     /* `address` is the start of a function */
 	/*
-	 * `symbol` is an ifunc resolver, and `address` is the function that it chose, once
-	 * addresses are looked up.
+	 * `symbol` is an IFUNC resolver, which chooses among implementations of a function. In a
+	 * catalog that looks up exact addresses, `address` is in the implementation that it chose.
 	 */
 	bool is_resolver;
 	/*
@@ -31,12 +34,12 @@ struct probe {
 	bool is_copy;
 	/* Other places have the same name, so failing to probe this one is only a warning. */
 	bool is_one_of_several;
-	struct inlined_copy inlined; /* all zeros unless the place is an inlined copy */
+	struct inlined_copy inlined; /* the inlined copy, or all zeros if the place is not one */
 	bool has_namesakes;	     /* another function of the kernel has the same name */
 	bool has_clones; /* the kernel has a clone of this function, or of another with its name */
 	const char *btf_name; /* the name by which the kernel's BTF knows the function, or NULL */
 	uint64_t semaphore;   /* the file offset of a marker's semaphore, or 0 */
-	const char *marker_arguments; /* the operands in a marker's note */
+	const char *marker_arguments; /* a USDT marker's arguments, such as "8@%rdi -4@%esi" */
 	/* The events get the parameters as fields, besides the user's fetches. */
 	bool has_default_fields;
 	/* The probe was given in the kernel's own syntax, and not by a selector. */

@@ -9,16 +9,16 @@
  */
 struct saved_call {
 	uint32_t flags; /* the CALL_* flags of call_table.h */
-	uint32_t
-		unread_bits; /* a bit for each saved field that could not be read, as in a record */
-	uint64_t time;	     /* when the call began */
-	uint64_t function;   /* the address of the probed function */
-	uint64_t caller;     /* the return address */
+	/* A bit for each saved field that could not be read, as in a record. */
+	uint32_t unread_bits;
+	uint64_t time;	   /* when the call began */
+	uint64_t function; /* the address of the probed function */
+	uint64_t caller;   /* the return address */
 	/* The argument registers as they were at the entry. */
 	uint64_t arguments[ARGUMENT_REGISTERS];
 };
 
-/* The space for a saved string: 256 characters, TRUNCATED_TEXT and a NUL. */
+/* The bytes for a saved string: 256 characters, the text that marks a truncation, and a NUL. */
 enum { SAVED_STRING_SIZE = 272 };
 
 /*

@@ -1,6 +1,7 @@
 /*
  * The kernel's hash table of probed calls in progress. A call's entry adds a row, and its exit
- * reads and removes the row. The row's value begins with a struct saved_call.
+ * reads and removes the row. The row's value begins with a struct saved_call, which holds what the
+ * exit needs from the entry.
  */
 #pragma once
 
@@ -8,9 +9,9 @@
 #include "base/map.h"
 
 /*
- * A call is identified by where its return address lies, which tells apart recursion, threads and
- * fibres. A call that never returns leaves its row until the next call at the same position, or
- * until its task ends.
+ * The key of a row. A call is identified by where its return address lies, which tells apart
+ * recursion, threads and fibres. A call that never returns leaves its row until the next call at
+ * the same position, or until its task ends.
  */
 struct call_key {
 	/*
@@ -18,12 +19,12 @@ struct call_key {
 	 * kprobe.
 	 */
 	uint32_t task;
-	uint32_t type; /* the type id of the probe's first event */
+	uint32_t type; /* the type id of the probe's entry event, or of its only event */
 	/* The stack pointer at the entry; for Go, its offset from the stack's top. */
 	uint64_t position;
 	/*
-	 * The goroutine's address for Go, and otherwise 0; all ones in a row that marks a loop's
-	 * jump back to the entry.
+	 * The goroutine's address for Go, and otherwise 0. All bits are set in the key of a row
+	 * that is no call, but marks a loop's jump back to the function's entry.
 	 */
 	uint64_t goroutine;
 };
@@ -31,16 +32,17 @@ struct call_key {
 /* The `flags` of a struct saved_call. */
 enum {
 	CALL_RECORDS_EXIT = 1, /* the entry has decided that the exit is to be recorded */
-	CALL_UNDECIDED = 2,    /* a filter at the exit decides */
+	CALL_UNDECIDED = 2,    /* a filter at the exit will decide whether the call is recorded */
 	/*
-	 * The call is in the kernel, so an abandoned row means that the kernel missed its return.
+	 * The called function is the kernel's, so a row that is left behind means that the kernel
+	 * missed the return.
 	 */
 	CALL_MUST_RETURN = 4,
 };
 
 struct call_table {
-	int fd;		 /* -1 if no probe needs the table */
-	size_t row_size; /* the size of a row's value */
+	int fd;		 /* the hash map, or -1 if no probe needs the table */
+	size_t row_size; /* the size of a row's value, in bytes */
 };
 
 struct error *call_table_create(struct call_table *table, size_t row_size);

@@ -1,7 +1,8 @@
 /*
  * An event site is one thing in the kernel's catalog that a selector can name: a tracepoint, a
- * system call, a probe or a kind of sample. It has either one instant event, or the entry, exit and
- * complete events of a call.
+ * system call, a probe or a kind of sample. It has either one instant event, or three events for a
+ * call: its entry, its exit, and the complete event, which is an exit that also has the entry's
+ * fields.
  */
 #pragma once
 
@@ -11,9 +12,12 @@ enum { PHASES = PHASE_COMPLETE + 1 };
 
 struct event_site {
 	const struct kernel_source *source;
-	struct kernel_event events[PHASES]; /* by phase; the site has those whose type has a name */
-	char *why_untraceable;		    /* why the site cannot be traced, or NULL */
-	bool is_selected; /* a rule selects the site, and its fields have been described */
+	/*
+	 * The site's events, indexed by enum phase. An event that the site lacks has a NULL name.
+	 */
+	struct kernel_event events[PHASES];
+	char *why_untraceable; /* why the site cannot be traced, or NULL */
+	bool is_selected;      /* a rule selects the site, and its fields have been described */
 	/* A rule names the site without a wildcard, so failing to trace it is an error. */
 	bool is_named;
 
@@ -36,7 +40,7 @@ struct event_sites {
 /*
  * Appends a site, and returns a pointer that is valid until the next is appended. With
  * PHASE_INSTANT the site has one event called `name`. With PHASE_ENTRY it has all three events of a
- * call, and `name` is the entry's. `spellings` lists the selectors that name the site, each
+ * call, and `name` is the entry's. `selectors` lists the selectors that name the site, each
  * followed by a newline.
  */
 struct event_site *event_sites_add(struct event_sites *sites, const struct kernel_source *source,

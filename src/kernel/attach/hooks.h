@@ -15,15 +15,15 @@
 struct hook {
 	const char *title; /* what the program traces, for error messages */
 	/*
-	 * Where to store the reason if the kernel will not attach the program. If this is NULL,
-	 * that failure is an error.
+	 * Where to store the reason if the kernel will not attach the program, so that tracing can
+	 * go on without it. If this is NULL, that failure is an error.
 	 */
 	char **why_untraceable;
 	/* The program writes no events, so none is lost if the kernel skips it. */
 	bool records_nothing;
 	struct program_image image;
 	struct perf_event_attr event; /* the tracepoint, or the perf event to sample */
-	/* Where a program for probes is attached; the hook frees this array. */
+	/* The instructions that a program for probes is attached to. The hook owns this array. */
 	struct attach_point *attach_points;
 	size_t attach_point_count;
 	struct error *error; /* why loading failed, until hooks_attach() reports it */
@@ -36,7 +36,11 @@ struct hooks {
 	const struct rules *rules;
 	struct program_config config;
 	struct kernel_scope scope;
-	bool tasks_can_leave; /* a task can leave the scope, by moving to another CPU or cgroup */
+	/*
+	 * Only some CPUs or one cgroup are traced, so a task can stop being traced in the middle of
+	 * a call.
+	 */
+	bool tasks_can_leave;
 
 	struct hook *items;
 	size_t count;
@@ -46,27 +50,30 @@ struct hooks {
 	struct links links;
 	bool has_user_probes;
 	/*
-	 * The first thread of a process given with -p has exited. The kernel confines uprobes to a
-	 * process by that thread, so they cannot be confined.
+	 * The first thread of a process given with -p has exited. The kernel needs that thread to
+	 * confine a uprobe to its process, so the uprobes are placed in all processes instead.
 	 */
 	bool has_exited_leader;
 	bool has_samples;
-	bool records_switches; /* sched_switch is written to a trace */
+	bool records_switches; /* sched_switch is selected, and the recorder writes a trace */
 	struct call_table calls;
 	struct number_list owned_fds;	    /* the descriptors of the sources' own maps */
 	const struct kernel_event **events; /* the events, by type id; the id 0 is unused */
 	size_t event_count;
 	int statedump_fd; /* the iterator program that dumps the state of tasks, or -1 */
-	uint16_t statedump_bounds[2]; /* the type ids that begin and end the state dump, or 0 */
-	uint16_t block_device_type;   /* the type id of the state dump's disks, or 0 */
+	/* The type ids of the events that begin and end the state dump; 0 if not selected. */
+	uint16_t statedump_bounds[2];
+	/* The type id of the state dump's event for each disk; 0 if not selected. */
+	uint16_t block_device_type;
 };
 
 /* Registers an event, and returns the type id for its records. Ids are consecutive from 1. */
 uint16_t hooks_add_event_type(struct hooks *hooks, const struct kernel_event *event);
 
 /*
- * Registers an instant event, and emits the rest of its program after the scope's prologue: the
- * rules' filters, and then the record or the count.
+ * Registers an event that is not part of a pair, and emits the code that filters it and then
+ * records or counts it. The program must already have tested the scope, as scope_emit_prologue()
+ * does.
  */
 void hooks_emit_event(struct hooks *hooks, struct generator *gen, const struct kernel_event *event);
 
@@ -74,8 +81,9 @@ void hooks_emit_event(struct hooks *hooks, struct generator *gen, const struct k
 uint32_t raw_tracepoint_find(const struct running_kernel *kernel, const char *name);
 
 /*
- * Finishes the generator's program, and queues it for the tracepoint `name`, whose own arguments it
- * takes. `hook` needs a `title`, and may have `why_untraceable` and `records_nothing`.
+ * Finishes the generator's program, and queues it for the tracepoint `name`, whose own arguments
+ * the program takes. The caller must set `title` in `hook`, and may set `why_untraceable` and
+ * `records_nothing`.
  */
 struct error *hooks_add_raw_tracepoint(struct hooks *hooks, struct generator *gen, const char *name,
 				       struct hook hook);
@@ -89,14 +97,14 @@ struct error *hooks_add_tracepoint(struct hooks *hooks, struct generator *gen, u
 /* Finishes the generator's program, and queues it for the samples of `hook.event` on each CPU. */
 struct error *hooks_add_sample(struct hooks *hooks, struct generator *gen, struct hook hook);
 /*
- * Finishes the generator's program, and queues it for `hook.attach_points`, which it takes over.
- * They must be all in the kernel or all in files.
+ * Finishes the generator's program, and queues it for `hook.attach_points`. This takes ownership of
+ * that array, whose points must be all in the kernel or all in files.
  */
 struct error *hooks_add_probes(struct hooks *hooks, struct generator *gen, struct hook hook);
 
 /*
- * Returns whether uprobes are placed for one process at a time. That is done with -p, so that no
- * other process takes their traps.
+ * Returns whether uprobes are placed for one process at a time. That is done with -p, so that the
+ * uprobes do not slow down other processes.
  */
 static inline bool hooks_probe_by_process(const struct hooks *hooks)
 {
@@ -112,7 +120,10 @@ struct error *hooks_attach(struct hooks *hooks);
 /* Takes over a map's descriptor, which hooks_detach() closes. */
 void hooks_own_fd(struct hooks *hooks, int fd);
 
-/* Returns the number of links that the kernel is slow to close. */
+/*
+ * Returns how many of the links, which keep the programs attached, are slow to close because the
+ * kernel waits for grace periods.
+ */
 size_t hooks_count_slow_links(const struct hooks *hooks);
 /* Detaches and frees all the programs, and closes the call table and `owned_fds`. */
 void hooks_detach(struct hooks *hooks);

@@ -19,37 +19,48 @@
  */
 enum catalog_depth { DEPTH_NAMES, DEPTH_FIELDS, DEPTH_ADDRESSES };
 
-/* What a catalog is built for. */
+/* The rules that a catalog is built for, and how it looks up what they name. */
 struct catalog_request {
 	const struct rules *rules;
 	enum catalog_depth depth;
 	/* A probe's file is looked up as these processes see it. May be NULL or empty. */
 	const struct number_list *pids;
-	const char *command; /* the COMMAND for which a probe's file is looked up, or NULL */
+	/*
+	 * The traced command, whose own library paths are also searched for a probe's file. May be
+	 * NULL.
+	 */
+	const char *command;
 };
 
 /* The event sites of the sources that a set of rules names. kernel/catalog.h builds it. */
 struct kernel_catalog {
 	struct catalog_request request;
-	struct running_kernel kernel; /* not opened if only probes in files are listed */
-	struct event_sites sites;     /* in the order of KERNEL_SOURCE_TABLE */
+	/* The running kernel, which is not opened if only probes in files are listed. */
+	struct running_kernel kernel;
+	struct event_sites sites; /* the sites, grouped as in KERNEL_SOURCE_TABLE */
 	/* The remaining members serve probes. `objects` holds the probed files. */
 	struct elf_objects objects;
-	struct symbol_table kallsyms; /* read only if a rule has a kernel probe */
-	/* How many symbols share each probed name; filled at first need. */
+	/* The kernel's symbols, which are loaded only if a rule has a kernel probe. */
+	struct symbol_table kallsyms;
+	/*
+	 * For each name of a probed kernel function: how many symbols have that name, and whether
+	 * the compiler cloned any of them. The map is filled when it is first needed.
+	 */
 	struct string_map kallsyms_name_uses;
-	struct map inlined_indexes; /* a struct inlined_index for each struct elf_object */
+	/* Maps each probed file's struct elf_object to the index of its inlined calls. */
+	struct map inlined_indexes;
 	/* Warnings about what the probes leave out or may misread. */
 	struct strings coverage_warnings;
-	bool misses_calls;	 /* some calls that the rules ask for are certain to go unseen */
-	struct map code_readers; /* a struct code_reader for each struct elf_object */
+	bool misses_calls; /* some calls that the rules ask for are certain to go unseen */
+	/* Maps each probed file's struct elf_object to the reader of its machine code. */
+	struct map code_readers;
 };
 
 /* The operations of one source, which are called in this order. */
 struct kernel_source {
 	/*
-	 * The start of the source's selectors, such as "syscall:". The source is listed only if
-	 * some rule has that prefix. If this is NULL, it is always listed.
+	 * The start of the source's selectors, such as "syscall:". `list` is called only if some
+	 * rule has that prefix, or always if the prefix is NULL.
 	 */
 	const char *prefix;
 	/* Adds the source's sites to the catalog, with their events' names but no fields. */
@@ -66,7 +77,10 @@ struct kernel_source {
 };
 
 /* clang-format off */
-/* Every source. Tracepoints must come first, because the state dump is chosen by them. */
+/*
+ * Every source. Tracepoints must come first, because a rule gets the state dump if it selects a
+ * tracepoint, and the catalog looks for those at its start.
+ */
 #define KERNEL_SOURCE_TABLE(ROW) \
 	ROW(tracepoint_source) \
 	ROW(statedump_source) \

@@ -10,16 +10,19 @@
 #include <stdint.h>
 
 /*
- * Returns the pool size for each of `probe_count` kretprobes, or 0 if the kernel's default is at
- * least as large.
+ * Returns how many items to put in the pool of each of `probe_count` kretprobes, or 0 if the
+ * kernel's default is at least as large.
  */
 unsigned kretprobe_pool_size(size_t probe_count);
 
 /*
- * Defines a kretprobe with a pool of `size` items on the kernel function at this address. Returns
- * its perf event, or -1.
+ * Defines a kretprobe with a pool of `size` items on the kernel function at the address `function`.
+ * Returns the descriptor of its perf event, or -1.
  */
 int kretprobe_pool_open(uint64_t function, unsigned size);
 
-/* Removes weft's definitions that are not in use, including those that a killed recorder left. */
+/*
+ * Removes from tracefs weft's kretprobe definitions that are not in use, including those that a
+ * killed recorder left.
+ */
 void kretprobe_pools_remove_unused(void);

@@ -14,7 +14,10 @@ struct attach_point {
 	uint64_t semaphore;		 /* the file offset of a USDT marker's semaphore, or 0 */
 	uint64_t cookie; /* the value that the program gets from bpf_get_attach_cookie() */
 	bool is_return;	 /* the probe is a kretprobe or uretprobe */
-	/* The probe is an event site's first, and is attached after the site's others. */
+	/*
+	 * The probe is at its event site's own address, such as a function's entry. Such a probe is
+	 * attached last, so that no entry is seen without its exit.
+	 */
 	bool is_entry;
 	/*
 	 * Points to the event site's `why_untraceable`, which is set if the kernel refuses the
@@ -38,11 +41,13 @@ struct links {
 	struct link *items;
 	size_t count;
 	size_t kretprobe_count;
-	/* The pool size for the next kretprobe, or 0 for the kernel's default. */
+	/*
+	 * How many calls in progress the next kretprobe can follow, or 0 for the kernel's default.
+	 */
 	unsigned pool_size;
 	/*
-	 * The event sites are in use, so a probe that one process refuses is an error and does not
-	 * disable its site.
+	 * Tracing has begun, so a probe that the kernel refuses in one process is an error, and no
+	 * longer makes its event site untraceable.
 	 */
 	bool tracing_has_begun;
 };
@@ -51,8 +56,8 @@ struct links {
 struct error *probes_check_support(bool of_user);
 
 /*
- * Returns whether the kernel has links that hold many uprobes, and confines them to all the threads
- * of a process.
+ * Returns whether the kernel can attach many uprobes with one link, and can confine such a link to
+ * a whole process and not just to one of its threads.
  */
 bool probes_have_multi_links(void);
 
@@ -67,20 +72,23 @@ int probe_own_code(int type, uint64_t offset);
 
 /*
  * Sorts attach points for links_add(). Exits come before entries, so that no entry is seen without
- * its exit, and those that can share a link are together.
+ * its exit, and points that can share a link are adjacent.
  */
 void attach_points_sort(struct attach_point *attach_points, size_t count);
 
 /*
  * Attaches a program to sorted attach points. `is_multi` says that it was loaded as
- * PROGRAM_MULTI_PROBE. If `pid` is not 0, uprobes trap only in that process. If the kernel refuses
- * an attach point, this stores the reason in its event site and closes the links that serve only
- * that site.
+ * PROGRAM_MULTI_PROBE, so that one link can hold many uprobes. If `pid` is not 0, uprobes trap only
+ * in that process. If the kernel refuses an attach point, this stores the reason in its event site
+ * and closes the links that serve only that site.
  */
 struct error *links_add(struct links *links, int program_fd, bool is_multi,
 			const struct attach_point *attach_points, size_t count, uint32_t pid);
 
-/* Frees the array, and removes unused kretprobe definitions. The caller closes the links first. */
+/*
+ * Frees `items`, and removes weft's unused kretprobe definitions from tracefs. The caller closes
+ * the links first.
+ */
 void links_destroy(struct links *links);
 
 /* Closes, in a background thread, the links whose processes have ended. */

@@ -1,7 +1,8 @@
 /*
  * Where this architecture keeps arguments, results and other registers. Each REGISTER_* constant is
- * a byte offset in struct pt_regs, and REGISTER_SYSCALL_SIZE is the size of the system call's
- * number there.
+ * a byte offset in struct pt_regs, except for REGISTER_SYSCALL_SIZE, which is the size in bytes of
+ * the system call's number there. REGISTER_GOROUTINE is where Go keeps the running goroutine's
+ * address.
  *
  *  - `syscall_registers` has the offsets of a system call's six arguments: first for native calls,
  *    and then for 32-bit ones.
@@ -16,7 +17,10 @@
 
 struct named_register {
 	int16_t offset;
-	const char *names; /* separated by spaces; the kernel's probe definitions use the first */
+	/*
+	 * The register's names, separated by spaces. The kernel's probe definitions use the first.
+	 */
+	const char *names;
 };
 
 #if defined(__x86_64__)
@@ -119,7 +123,10 @@ enum { COMPAT_MEMBER_SIZE = 8, COMPAT_FLAG = 1 << 22 };
 #error "weft traces the kernel on x86-64 and arm64"
 #endif
 
-/* Returns a fetch of the word at `offset` in the struct pt_regs that BASE points to. */
+/*
+ * Returns a fetch of the word at `offset` in the struct pt_regs that the program's register BASE
+ * points to.
+ */
 struct fetch fetch_register(int offset);
 /* Returns the offset in struct pt_regs of the register with this name, or -1. */
 int register_find(struct substring name);

@@ -8,8 +8,8 @@
 #include "bpf/field_fetch.h"
 
 /*
- * The byte offsets of the members of kernel structures that hand-written eBPF reads. The table in
- * running_kernel.c gives each one's name in the kernel.
+ * The byte offsets of the members of kernel structures that weft's eBPF programs read directly. The
+ * table in running_kernel.c gives each one's name in the kernel.
  */
 struct kernel_offsets {
 	int32_t task_pid, task_tgid, task_thread_pid, task_leader, task_parent, task_mm;
@@ -20,8 +20,8 @@ struct kernel_offsets {
 	int32_t mm_arg_start, mm_arg_end, mm_env_end;
 	int32_t upid_size; /* the size of struct upid */
 	/*
-	 * The offsets that lead to the state of uretprobes. They are -1 if the kernel has no
-	 * uprobes.
+	 * The offsets that lead from a task to the return addresses that uretprobes have replaced,
+	 * and to the trampoline that replaces them. They are -1 if the kernel has no uprobes.
 	 */
 	int32_t task_probes, probes_returns, return_original, mm_trampoline_area, area_address;
 };

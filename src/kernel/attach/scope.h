@@ -19,8 +19,10 @@ struct scope_request {
 	 * those of weft's PID namespace.
 	 */
 	const struct number_list *pids;
-	const char *cgroup_path; /* a cgroup that narrows either choice, or NULL */
-	const char *cgroup_line; /* that cgroup's line, in the form of /proc/PID/cgroup */
+	/* The directory of a cgroup that the scope is further limited to, or NULL. */
+	const char *cgroup_path;
+	/* The line that names the cgroup, in the form of /proc/PID/cgroup. */
+	const char *cgroup_line;
 };
 
 /* A thread's bit in the shared memory. Setting `bit` in `*word` puts the thread in scope. */
@@ -32,10 +34,14 @@ struct scope_bit {
 struct kernel_scope {
 	const struct program_config *config;
 	struct scope_request request;
-	int task_list_fd;    /* the iterator program that lists all tasks */
-	uint32_t own_level;  /* the depth of weft's PID namespace; set only with `is_everyone` */
-	uint64_t cgroup_id;  /* the cgroup that narrows the scope, or 0 */
-	struct fetch cgroup; /* leads from a task to its cgroup_subsys_state */
+	int task_list_fd; /* the iterator program that lists all tasks */
+	/*
+	 * How deeply weft's PID namespace is nested; 0 is the initial one. Set only with
+	 * `is_everyone`.
+	 */
+	uint32_t own_level;
+	uint64_t cgroup_id;		 /* the id of the cgroup that limits the scope, or 0 */
+	struct fetch cgroup;		 /* leads from a task to its cgroup_subsys_state */
 	struct fetch cgroup_id_of_state; /* leads from a cgroup_subsys_state to its cgroup's id */
 	struct deref parent_state;	 /* leads from a cgroup_subsys_state to its parent */
 };
@@ -64,42 +70,45 @@ struct error *scope_seed(struct kernel_scope *scope);
 struct error *scope_list(const struct kernel_scope *scope, struct map *threads,
 			 struct map *processes);
 
-/* Finds the bit of `pid`, which is a child of weft that has one thread. */
+/* Finds the scope bit of process `pid`, which must be a child of weft with only one thread. */
 struct error *scope_find_bit(const struct kernel_scope *scope, pid_t pid, struct scope_bit *ret);
 
 /*
- * Tells the programs which thread is the COMMAND. A COMMAND enters the scope while it is already
- * running. Announce it before it is woken for the last time, so that the trace has the context
- * switch that put it on its CPU.
+ * Tells the programs which thread is the traced command. The command enters the scope only when it
+ * is already running, so the context switch that put it on its CPU would be missing from the trace.
+ * Call this before the command is woken for the last time, and that switch is recorded too.
  */
 void scope_announce_command(const struct kernel_scope *scope, struct scope_bit thread_bit);
 /*
- * Withdraws the announcement of the COMMAND if it has entered the scope, since its id could later
- * be another task's.
+ * Undoes scope_announce_command() if the command has entered the scope, since its id could later be
+ * another task's.
  */
 void scope_forget_command(const struct kernel_scope *scope);
-/* Jumps to `is_command` if the task in R0 is the announced COMMAND. */
+/* Jumps to `is_command` if the task in R0 is the one given to scope_announce_command(). */
 void scope_emit_command_test(struct generator *gen, label is_command);
 
 /* Jumps to `inside` if the task in R0 is in scope. */
 void scope_emit_task_test(const struct kernel_scope *scope, struct generator *gen, label inside);
 /*
- * Jumps to `inside` if the thread whose id is in R0 is in scope. An id does not lead to a cgroup,
- * so a scope with a cgroup tests the running task instead.
+ * Jumps to `inside` if the thread whose id is in R0 is in scope. A program cannot find a thread's
+ * cgroup from its id, so if the scope is limited to a cgroup, this tests the running task instead.
  */
 void scope_emit_id_test(const struct kernel_scope *scope, struct generator *gen, label inside);
 
 /*
  * Emits the usual start of a program. It exits unless the running task is in scope and its CPU is
- * being traced, and sets TASK and AREA.
+ * being traced, and points the registers TASK and AREA to that task and to the CPU's memory.
  */
 void scope_emit_prologue(const struct kernel_scope *scope, struct generator *gen);
-/* Sets TASK to the running task, and exits unless that task is in scope. */
+/* Points the register TASK to the running task, and exits unless that task is in scope. */
 void scope_emit_current_test(const struct kernel_scope *scope, struct generator *gen);
 
-/* Emits the start of an iterator over tasks. It sets TASK, or exits at the end of the list. */
+/*
+ * Emits the start of an iterator program, which the kernel runs once for each task. The code points
+ * the register TASK to that task, or exits if there are no more tasks.
+ */
 void emit_iterated_task(struct generator *gen);
-/* Writes the R3 bytes at the address in R2 to the iterator's output. */
+/* Appends to the iterator's output the bytes at the address in R2. R3 holds their number. */
 void emit_iterator_output(struct generator *gen);
 /* Finishes and loads the generator's program as an iterator over tasks. */
 struct error *iterator_load(const struct running_kernel *kernel, struct generator *gen, int *ret);

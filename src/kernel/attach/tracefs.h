@@ -23,13 +23,13 @@ struct format_field {
 	char *name;
 	char *type; /* the C type of the field, or of its elements */
 	enum format_kind kind;
-	uint32_t offset; /* in the tracepoint's record */
-	uint32_t size;
-	uint32_t count; /* the number of an array's elements, or 0 if that is not known */
+	uint32_t offset; /* the field's offset in the tracepoint's record, in bytes */
+	uint32_t size;	 /* the bytes that the field takes at `offset` */
+	uint32_t count;	 /* the number of an array's elements, or 0 if that is not known */
 	bool is_signed;
 };
 
-/* A tracepoint's record. The common fields that all tracepoints have are left out. */
+/* The layout of a tracepoint's record, without the common fields that all tracepoints have. */
 struct tracepoint_format {
 	uint32_t id; /* the number by which perf opens the tracepoint */
 	struct format_field *fields;
@@ -39,7 +39,10 @@ struct tracepoint_format {
 /* Reads the format of one tracepoint. The caller destroys `ret` after a failure too. */
 struct error *format_read(int tracefs_fd, const char *system, const char *name,
 			  struct tracepoint_format *ret);
-/* Parses a `format` file, and overwrites `text`. The caller destroys `ret` after a failure too. */
+/*
+ * Parses `text`, the contents of a `format` file, and modifies it in doing so. The caller destroys
+ * `ret` after a failure too.
+ */
 struct error *format_parse(char *text, struct tracepoint_format *ret);
 void format_destroy(struct tracepoint_format *format);
 

@@ -17,6 +17,6 @@ bool block_add_request_flags(const struct format_field *format, struct kernel_ev
 void block_describe_device(struct kernel_event *event);
 /*
  * Appends to `records` a record of lttng_statedump_block_device for each disk and partition. `type`
- * is that event's type id, and `fields_at` the offset of a record's fields.
+ * is that event's type id, and `fields_at` is the offset in bytes of the first field in a record.
  */
 void block_dump_devices(uint16_t type, size_t fields_at, struct text *records);

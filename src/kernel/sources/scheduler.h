@@ -12,20 +12,20 @@ struct raw_event {
 	const char *system;
 	const char *name;
 	/*
-	 * A bit for each argument that is a task. The event is in scope if any of those tasks is
-	 * or, with no bits, if the running task is.
+	 * A bit for each argument that is a task. The event is in scope if any of those tasks is in
+	 * scope. If no bit is set, the running task decides.
 	 */
 	uint8_t task_arguments;
-	/* Whether interrupts are enabled at the tracepoint, or FLAG_UNKNOWN. */
+	/* 1 if interrupts are enabled at the tracepoint, 0 if not, or FLAG_UNKNOWN. */
 	int8_t interruptible;
-	int8_t preemptible; /* whether preemption is enabled at the tracepoint */
+	int8_t preemptible; /* 1 if preemption is enabled at the tracepoint, and otherwise 0 */
 	const struct raw_field *fields;
 };
 
 /*
- * If the site is one of these tracepoints, adds its fields, points its `source_data` to the struct
- * raw_event, and returns true. Returns false for any other tracepoint, or if this kernel's version
- * of it lacks what the fields need.
+ * If the site is one of the tracepoints that this module knows, adds its fields, points its
+ * `source_data` to the struct raw_event, and returns true. Returns false for any other tracepoint,
+ * or if this kernel's version of it lacks what the fields need.
  */
 bool raw_event_describe(const struct running_kernel *kernel, struct event_site *site);
 

@@ -10,13 +10,13 @@
 #include "kernel/attach/hooks.h"
 
 /*
- * Adds WAKE_SOURCE_FIELD to a wake-up event whose first argument is the woken task. It must be the
- * event's last field.
+ * Adds the field woken_by to a wake-up event whose first argument is the woken task. No field may
+ * be added after it.
  */
 void wake_source_add_field(struct kernel_event *event);
 
 /*
- * If `event` has WAKE_SOURCE_FIELD, queues the programs that track interrupts for it. Call this
+ * If `event` has the field woken_by, queues the programs that track interrupts for it. Call this
  * before generating the event's own program.
  */
 struct error *wake_source_attach(struct hooks *hooks, struct kernel_event *event);

@@ -5,6 +5,7 @@
 
 /*
  * Emits code that jumps to `target` if the branch at the probe will not be taken. `condition` is
- * that of the branch's struct code_instruction, and BASE points to the registers.
+ * the branch's condition as code_decode() gives it. The register BASE must point to the probed
+ * thread's struct pt_regs.
  */
 void emit_unless_taken(struct assembly *code, uint32_t condition, label target);

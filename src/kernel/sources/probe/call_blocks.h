@@ -3,8 +3,9 @@
  * jumps by which a loop returns to the entry. The entry and the exit communicate through the call's
  * row in the call table.
  *
- * Each block needs TASK and AREA, the probed thread's registers at BASE, the type id of the site's
- * first event in FRAME_TYPE, and the attach point's cookie in FRAME_COOKIE. A block may fall
+ * Each block needs the registers TASK and AREA to be set, and BASE to point to the probed thread's
+ * registers (see bpf/generator.h). The frame slot FRAME_TYPE must hold the type id of the site's
+ * first event, and FRAME_COOKIE the attach point's cookie (see entry_addresses.h). A block may fall
  * through at its end or jump to the generator's `done`.
  */
 #pragma once
@@ -20,18 +21,22 @@ struct probe_block {
 	struct event_site *site;
 	const struct probe *probe;
 	/*
-	 * The rules' filters. A probe with only an instant event uses `entry` alone, or
-	 * `exit_at_exit` alone if it is a return probe.
+	 * The rules' filters. A probe that has only one event uses only the filter `entry`, or only
+	 * `exit_at_exit` if that event is the function's return.
 	 */
 	struct pair_filters filters;
 	/* The exit runs after the function has returned, and not on a return instruction. */
 	bool is_after_return;
 	/*
-	 * The exit is an fexit program. It has no registers and no cookie, and FRAME_STATE starts
-	 * as the entry's stack pointer.
+	 * The exit is an fexit program. It has no registers and no cookie, and finds in FRAME_STATE
+	 * the stack pointer that the function had at its entry.
 	 */
 	bool is_fexit;
-	uint32_t condition; /* the condition of the back edge's branch, or CONDITION_NONE */
+	/*
+	 * For a jump back to the entry, the condition under which it is taken, or
+	 * BRANCH_NO_CONDITION if it always is.
+	 */
+	uint32_t condition;
 };
 
 /* Returns whether any rule can record the call's exit, so that its returns must be probed. */
@@ -51,7 +56,8 @@ void emit_probe_entry(const struct probe_block *block);
  */
 void emit_probe_back_edge(const struct probe_block *block);
 /*
- * Emits the block for a return. It finds the call's row, records the exit or the complete event as
- * the filters decide, and removes the row. A return without a row makes no event.
+ * Emits the block for a return. It finds the call's row, records the exit, with or without the
+ * entry's fields, if the filters accept it, and removes the row. A return without a row makes no
+ * event.
  */
 void emit_probe_exit(const struct probe_block *block);

@@ -1,6 +1,7 @@
 /*
  * Recovers the probed function's address and its caller's at a kprobe or uprobe. One program serves
- * many attach points, so it learns which function it is in from the attach point's cookie.
+ * many attach points, so it learns which function it is in from the cookie: a 64-bit number that
+ * weft gives each attach point, and that the kernel passes to the program.
  */
 #pragma once
 
@@ -17,7 +18,8 @@ enum { COOKIE_BLOCK_SHIFT = 16, COOKIE_FUNCTION_SHIFT = 32 };
 #define FRAME_COOKIE FRAME_RETURN
 
 /*
- * Returns the fetches of the function's address and its return address. They are valid wherever the
- * return address is as at the entry, and may overwrite FRAME_SPILL.
+ * Returns the fetches of the function's address and its return address. The fetches are valid only
+ * where the return address is still in the place that it had at the function's entry. They may
+ * overwrite the frame slot FRAME_SPILL.
  */
 struct entry_addresses probe_entry_addresses(const struct probe *probe);

@@ -28,14 +28,14 @@ static const char *const helper_functions[] = {
 	"memset*", "memcmp",	       "jhash*",     NULL,
 };
 
-/* These never return, so their trampolines could never be freed. */
+/* The functions that never return, so that fexit's trampolines on them could never be freed. */
 static const char *const final_functions[] = {
 	"do_exit",	  "do_group_exit", "do_task_dead",
 	"make_task_dead", "*_sys_exit",	   "*_sys_exit_group",
 	"*kthread_exit",  "*_and_exit",	   NULL,
 };
 
-/* These run while the table of calls has its list of free rows locked. */
+/* The functions that run while the table of calls has its list of free rows locked. */
 static const char *const locking_functions[] = {
 	"_raw_spin_*",	    "do_raw_spin_*",   "*queued_spin_*",
 	"*pcpu_freelist_*", "preempt_count_*", "lock_acquire*",

@@ -13,15 +13,17 @@
 
 /* A kernel function, as an fexit program is attached to it. */
 struct fexit_target {
-	int module_btf_fd; /* the module's BTF, or -1 for a function of the kernel itself */
+	/* A descriptor for the BTF of the function's module, or -1 if it is in no module. */
+	int module_btf_fd;
 	uint32_t btf_id;
 	unsigned argument_count;
 };
 
 /*
- * Returns whether none of these probes may use fexit. The kernel never nests the programs of two
- * kprobes, but it does nest one with an fexit program. If the probes include the functions that
- * lock the call table, the inner program could wait for a lock that the outer one holds.
+ * Returns whether fexit could deadlock with these probes, in which case none of them may use it.
+ * The kernel never nests the programs of two kprobes, but it does nest one with an fexit program.
+ * If the probes include the functions that lock the call table, the inner program could wait for a
+ * lock that the outer one holds.
  */
 bool fexit_could_deadlock(const struct event_site *sites, size_t count);
 
@@ -37,11 +39,14 @@ void fexit_emit_entry_sp(struct generator *gen, const struct fexit_target *targe
 			 uint64_t function);
 
 /*
- * Emits code that stores the function's result in the frame slot `frame_word`. The code then moves
- * BASE so that the result is where a kretprobe's registers would have it. No other register can be
- * read.
+ * Emits code that stores the function's result in the frame slot `frame_word`. The code then sets
+ * BASE as if it pointed to a kretprobe's struct pt_regs with that slot as its result register, so
+ * that the same fetches work for both. No other register can be read there.
  */
 void fexit_emit_result(struct generator *gen, int frame_word);
 
-/* Finishes, loads and attaches the program. Returns the link, or -1 if the kernel refuses. */
+/*
+ * Finishes, loads and attaches the program. Returns the descriptor that keeps it attached, or -1 if
+ * the kernel refuses.
+ */
 int fexit_attach(struct generator *gen, const struct fexit_target *target);

@@ -1,6 +1,6 @@
 /*
- * What a thread keeps from a system call's entry to its exit. The state is in task storage, and a
- * program keeps its address in FRAME_STATE.
+ * What a thread keeps from a system call's entry to its exit. The state is in an eBPF map with a
+ * value for each task, and a program keeps its address in the frame slot FRAME_STATE.
  */
 #pragma once
 
@@ -13,19 +13,26 @@ struct syscall_state {
 	uint64_t row;	    /* the call's syscall_row() plus 1, or 0 between calls */
 	uint64_t flags;	    /* STATE_* flags */
 	uint64_t time;	    /* when the call began, if the exit needs that */
-	uint64_t record_id; /* the id of the entry's record, with STATE_ENTRY_PENDING */
-	/* The size of the caller's buffer for a returned socket address. */
+	uint64_t record_id; /* the id of the entry's record; valid with STATE_ENTRY_PENDING */
+	/* The size in bytes of the caller's buffer for a returned socket address. */
 	uint64_t address_capacity;
 	uint64_t arguments[SYSCALL_ARGUMENTS];
-	/* A multiplexed call's arguments could not be read from the caller's memory. */
+	/*
+	 * Not 0 if the call came through socketcall or ipc, and its arguments could not be read
+	 * from the caller's memory.
+	 */
 	uint64_t arguments_are_unread;
 
 	/*
-	 * The rest is for saved_fields.h, and is allocated only if some call saves fields.
-	 * `saved_unread_bits` has a bit for each field that could not be read at the entry.
+	 * The remaining members hold the copies of the entry's fields that saved_fields.h makes,
+	 * and are allocated only if some call saves fields. `saved_unread_bits` has a bit for each
+	 * field that could not be read at the entry.
 	 */
 	uint64_t saved_unread_bits;
-	/* The address of `saved` or of the overflow row; 0 if the table was full. */
+	/*
+	 * Where the copies are: in `saved` or, if they are too large, in a row of the overflow
+	 * table. 0 if that table was full.
+	 */
 	uint64_t saved_address;
 	uint64_t overflow_key; /* the key of the call's overflow row, or 0 if it has none */
 	char saved[SAVED_INLINE_SIZE];
@@ -34,10 +41,14 @@ struct syscall_state {
 #define STATE(member) offsetof(struct syscall_state, member)
 
 enum {
-	STATE_RECORDS_EXIT = 1,	 /* the entry has decided that the exit is to be recorded */
-	STATE_ENTRY_PENDING = 2, /* the entry awaits its late fields, or has yet to be counted */
-	STATE_EXIT_UNSURE = 4,	 /* the filter `exit_at_entry` met a field that it could not read */
-	STATE_ENTRY_UNSURE = 8,	 /* the filter `entry` met a field that it could not read */
+	STATE_RECORDS_EXIT = 1, /* the entry has decided that the exit is to be recorded */
+	/*
+	 * The entry had an unreadable field, so the exit must read it again, and then send the late
+	 * fields or count the entry.
+	 */
+	STATE_ENTRY_PENDING = 2,
+	STATE_EXIT_UNSURE = 4,	/* the filter `exit_at_entry` met a field that it could not read */
+	STATE_ENTRY_UNSURE = 8, /* the filter `entry` met a field that it could not read */
 	/* An exec gave the new program another path than the caller passed. */
 	STATE_PATH_REPLACED = 16,
 	/* An exec gave the new program other arguments than the caller passed. */

@@ -12,11 +12,14 @@
  * numbered from 1.
  */
 struct compat_argument {
-	/* The argument with the value or its lower half; 0 if the call lacks the value. */
+	/*
+	 * The number of the argument that has the value or its lower half; 0 if the call lacks the
+	 * value.
+	 */
 	uint8_t low;
-	uint8_t high;	   /* the argument with the upper half of a 64-bit value, or 0 */
+	uint8_t high;	   /* the number of the argument with a 64-bit value's upper half, or 0 */
 	bool is_in_pages;  /* the value counts pages of 4096 bytes */
-	bool is_in_memory; /* the value is at `offset` from the address in `low` */
+	bool is_in_memory; /* the value is at `offset` bytes from the address in argument `low` */
 	uint8_t offset;
 };
 
@@ -36,8 +39,8 @@ struct compat_form {
 };
 
 /*
- * Returns the form of the 32-bit call `name`. Returns NULL if the call is like the 64-bit call of
- * the same name, or has no counterpart.
+ * Returns how the 32-bit call `name` differs from its 64-bit counterpart. Returns NULL if the call
+ * is like the 64-bit call of the same name, or has no counterpart.
  */
 const struct compat_form *compat_form_find(const char *name);
 struct fetch compat_argument_fetch(struct compat_argument argument);
@@ -51,13 +54,14 @@ const char *multiplexed_name(uint32_t number);
 const char *multiplexer_of(uint32_t number);
 
 /*
- * If R0 holds a multiplexer's number, replaces it with the number of the operation being called,
- * provided that `operations` has that operation's bit. The bits count from
- * SYSCALL_FIRST_MULTIPLEXED. FRAME_PT_REGS must point to the registers.
+ * If R0 holds the call number of socketcall or ipc, replaces it with weft's number for the
+ * operation being called, provided that `operations` has that operation's bit. Bit n stands for the
+ * number SYSCALL_FIRST_MULTIPLEXED + n. The frame slot FRAME_PT_REGS must point to the call's
+ * registers.
  */
 void emit_demultiplex(struct generator *gen, uint64_t operations);
 /*
- * Decodes the arguments of operation `number` into the state at FRAME_STATE. If they cannot be
- * read, it sets the state's `arguments_are_unread`.
+ * Decodes the arguments of operation `number` into the struct syscall_state whose address is in the
+ * frame slot FRAME_STATE. If they cannot be read, it sets the state's `arguments_are_unread`.
  */
 void emit_multiplexed_arguments(struct generator *gen, uint32_t number);
