@@ -14,14 +14,14 @@
 
 /* The kernel's BTF, with an index by name. */
 struct kernel_types {
-	struct c_types base; /* lets fetch expressions use these types */
+	struct c_types base; /* the operations by which --fetch inspects these types */
 	struct btf *btf;
 	/*
 	 * A hash table of the IDs of named types, by kind and name. It holds no keys, since the BTF
 	 * has them, and so is a small fraction of the size of a string map.
 	 */
 	uint32_t *ids;
-	size_t id_mask; /* the size of `ids`, minus 1 */
+	size_t id_mask; /* the number of slots in `ids`, minus 1 */
 };
 
 /* Reads and indexes the kernel's BTF. The caller must destroy `types` even after a failure. */
@@ -48,7 +48,8 @@ enum { MEMBER_POINTERS_MAX = 7 };
 
 /*
  * How to reach a nested member from the address of a structure. For each of `pointers` in turn,
- * load the pointer at that offset from the current address. The member is then at `offset`.
+ * load the pointer at that offset from the current address. The member is then the `size` bytes at
+ * `offset`. All offsets are in bytes.
  */
 struct member_path {
 	uint32_t pointers[MEMBER_POINTERS_MAX];
@@ -56,8 +57,8 @@ struct member_path {
 	uint32_t offset;
 	uint32_t size;
 	uint32_t type;	    /* the member's BTF ID */
-	uint8_t bit_offset; /* where a bit field begins in the byte at `offset` */
-	uint8_t bit_size;   /* the width of a bit field, or 0 for any other member */
+	uint8_t bit_offset; /* the bit at which a bit field begins in the byte at `offset` */
+	uint8_t bit_size;   /* the number of bits in a bit field, or 0 for any other member */
 };
 
 /*

@@ -1,7 +1,7 @@
 /*
  * Finds the separate files that hold a program's debug information, by build ID and by
- * .gnu_debuglink. A file is accepted only if its build ID or checksum matches. Root also requires
- * that it belong to root or to the program's owner.
+ * .gnu_debuglink. A file is accepted only if its build ID or checksum matches. When weft runs as
+ * root, the file must also belong to root or to the program's owner.
  */
 #pragma once
 

@@ -11,8 +11,9 @@
 struct debug_info;
 
 /*
- * Opens the DWARF in `elf`. `alt_elf` is the dwz file that it refers to, or NULL. Both must outlive
- * the result. This never fails: if there is no usable DWARF, every look-up finds nothing.
+ * Opens the DWARF in `elf`. `alt_elf` is NULL, or the file to which dwz has moved the DWARF that
+ * `elf` shares with other programs. Both must outlive the result. This never fails: if there is no
+ * usable DWARF, every look-up finds nothing.
  */
 struct debug_info *debug_info_create(Elf *elf, Elf *alt_elf);
 

@@ -22,7 +22,8 @@ struct unit_calls {
 	Dwarf_Die unit;
 	struct listed_call *items;
 	size_t count;
-	bool marks_calls; /* its compiler is GCC, which records where each inlined call begins */
+	/* GCC compiled the unit, and so recorded where each inlined call begins. */
+	bool marks_calls;
 	bool are_lines_read;
 };
 

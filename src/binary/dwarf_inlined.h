@@ -11,8 +11,9 @@ struct inlined_copy {
 	uint64_t address; /* where the inlined call begins */
 	Dwarf_Die entry;  /* the call's DW_TAG_inlined_subroutine */
 	/*
-	 * Whether `entry` describes this very copy. If not, it describes a duplicate of the call,
-	 * and its locations for the parameters do not apply.
+	 * Whether `entry` describes this very copy, so that its locations for the parameters apply.
+	 * They do not if the compiler has duplicated the call, as in an unrolled loop, and `entry`
+	 * describes another of the duplicates.
 	 */
 	bool is_described;
 	/*

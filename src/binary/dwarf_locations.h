@@ -5,9 +5,9 @@
 #include "binary/prototype.h"
 
 /*
- * Sets the `form`, `dwarf_register` and `offset` of `parameter` to where its DWARF `entry` says
- * that the value is at `address`. The form is PARAMETER_UNAVAILABLE if the value is optimised out
- * there, or if its expression is too complex.
+ * Finds from a parameter's DWARF `entry` where its value is when the code at `address` runs, and
+ * sets the `form`, `dwarf_register` and `offset` of `parameter` accordingly. The form is
+ * PARAMETER_UNAVAILABLE if the value is optimised out there, or if its expression is too complex.
  */
 void parameter_locate(struct elf_object *object, Dwarf_Die *entry, uint64_t address,
 		      struct parameter *parameter);

@@ -17,8 +17,9 @@ bool dwarf_function_prototype(struct elf_object *object, uint64_t address, struc
 /*
  * Describes the parameters of `copy`, a compiler's clone or inlined copy of a function, at
  * `address`. The result lists each parameter of the source's function that is not a float. Those
- * that cannot be read there are PARAMETER_UNAVAILABLE, as all are unless `is_described`. The caller
- * frees `ret->parameters`.
+ * that cannot be read there are PARAMETER_UNAVAILABLE. If `is_described` is false, the locations in
+ * `copy` do not apply at `address`, so all the parameters are unavailable. The caller frees
+ * `ret->parameters`.
  */
 void dwarf_copy_prototype(struct elf_object *object, Dwarf_Die *copy, uint64_t address,
 			  bool is_described, struct prototype *ret);

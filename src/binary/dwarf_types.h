@@ -8,7 +8,10 @@
 
 #include "binary/prototype.h"
 
-/* Implements `struct c_types` for DWARF. A type's number is the address of its entry in memory. */
+/*
+ * Implements for DWARF the operations of `struct c_types`, by which --fetch inspects types. The
+ * number that stands for a type is the address in memory of the type's DWARF entry.
+ */
 struct dwarf_types {
 	struct c_types base;
 	Dwarf *dwarf;

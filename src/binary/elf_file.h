@@ -30,8 +30,8 @@ struct relocation {
 	uint64_t address;
 	uint32_t type;
 	int64_t addend;
-	const char *name;	 /* the symbol that it refers to, or "" */
-	uint64_t symbol_address; /* 0 if another file defines the symbol */
+	const char *name;	 /* the symbol that the relocation refers to, or "" */
+	uint64_t symbol_address; /* the symbol's address, or 0 if another file defines it */
 };
 
 /* Returns an array of the file's dynamic relocations, which the caller frees. */

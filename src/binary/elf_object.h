@@ -40,14 +40,16 @@ struct elf_object {
 	struct debug_files debug_files;
 	struct symbol_table symbols;
 	Dwarf_CFI *cfi; /* the unwinding tables in .eh_frame, or NULL */
-	/* The Go code, which may lie beside C code; empty if there is none. */
+	/*
+	 * The addresses of the file's Go code, which may lie beside C code; empty if there is none.
+	 */
 	struct address_range go_code;
 	struct debug_info *debug_info; /* NULL until object_debug_info() is called */
 	/* The file's size and modification time when it was opened. */
 	size_t size;
 	struct timespec modified;
 	struct build_id build_id;
-	struct map frame_rules; /* the cache of frame_rule_find() */
+	struct map frame_rules; /* the unwinding rules that frame_rule_find() has cached */
 };
 
 /* A set of opened objects, in which each file is opened only once. A zeroed set is empty. */
@@ -70,8 +72,9 @@ void objects_keep(struct elf_objects *objects, const struct map *wanted);
 void objects_destroy(struct elf_objects *objects);
 
 /*
- * Converts an address to an offset in the file. Returns false unless the address is in the file's
- * part of a loaded segment that has all the PF_ `flags`.
+ * Converts an address to an offset in the file. Returns false unless the address is in a loaded
+ * segment that has all the `flags`, such as PF_X, and in the part of that segment that the file
+ * stores.
  */
 bool object_offset_of(const struct elf_object *object, uint64_t address, uint32_t flags,
 		      uint64_t *ret);

@@ -9,13 +9,14 @@
 
 /* One event type that a program or library declares. A span has two: its entry and its exit. */
 struct declared_event {
-	struct event_type type; /* first, so that a pointer to it can be cast to this struct */
-	char *declaration;	/* the text of the note */
-	char *object;		/* the path of the file that declares it */
+	/* The event's type. It comes first, so that a pointer to it can be cast to this struct. */
+	struct event_type type;
+	char *declaration; /* the event's declaration, as the ELF note has it */
+	char *object;	   /* the path of the file that declares the event */
 };
 
 /*
- * A list of declared events, with each once for every file that declares it. A zeroed list is
+ * A list of declared events. An event appears once for each file that declares it. A zeroed list is
  * empty.
  */
 struct declared_events {

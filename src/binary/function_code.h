@@ -21,7 +21,7 @@ void code_reader_destroy(struct code_reader *reader);
 /*
  * Returns NULL if a probe can safely be placed at `address`, and otherwise the reason, for the
  * user. Set `is_trusted` for a function's entry or a USDT marker, where an instruction is known to
- * begin.
+ * begin; this skips the checks of that.
  */
 const char *code_check_probe_address(struct code_reader *reader, uint64_t address, bool is_trusted);
 
@@ -63,7 +63,11 @@ bool code_is_self_contained(const struct code_reader *reader, const char *name);
 struct back_edges {
 	struct back_edge {
 		uint64_t address;
-		uint32_t condition; /* when the jump is taken, as in `struct code_instruction` */
+		/*
+		 * When the jump is taken, encoded as the `condition` of a `struct
+		 * code_instruction`.
+		 */
+		uint32_t condition;
 	} * items;
 	size_t count;
 };
@@ -78,7 +82,8 @@ void code_find_back_edges(struct code_reader *reader, uint64_t function, uint64_
 /* An instruction by which a function is left. */
 struct exit_point {
 	uint64_t address;
-	bool is_jump; /* it is a tail call to unknown code, so the function's result is unknown */
+	/* The instruction is a tail call to unknown code, so the function's result is unknown. */
+	bool is_jump;
 };
 
 /*

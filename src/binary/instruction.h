@@ -18,7 +18,10 @@
  */
 enum flow { FLOW_NEXT, FLOW_RETURN, FLOW_CALL, FLOW_JUMP, FLOW_BRANCH, FLOW_TABLE };
 
-/* The `condition` of any instruction but a conditional branch whose condition weft can evaluate. */
+/*
+ * The `condition` of an instruction that is not a conditional branch, or whose condition weft
+ * cannot evaluate.
+ */
 enum { BRANCH_NO_CONDITION = 16 };
 
 /* What code_decode() finds out about one instruction. */
@@ -29,12 +32,13 @@ struct code_instruction {
 	uint64_t target;   /* where a direct call or jump leads; otherwise 0 */
 	uint64_t got_slot; /* the fixed address that an indirect target is loaded from, or 0 */
 	/*
-	 * The instruction may use the return address, switch stacks or enter the kernel. This is
-	 * always set on arm64, where the uses of the link register are not followed.
+	 * The instruction may use the return address, switch stacks or enter the kernel, so a
+	 * uretprobe on its function is not safe. This is always set on arm64, where the uses of the
+	 * link register are not followed.
 	 */
 	bool may_disturb_return;
-	bool tests_go_stack; /* it is the comparison with which Go checks for stack space */
-	bool is_vector;	     /* it is a vector instruction that the kernel cannot probe */
+	bool tests_go_stack; /* the instruction is Go's check for enough stack space */
+	bool is_vector;	     /* the instruction is a vector one that the kernel cannot probe */
 	bool is_nop;
 	uint32_t condition; /* for a branch, x86's condition code or the whole arm64 instruction */
 };
@@ -44,8 +48,9 @@ struct code_decoder {
 	const struct elf_object *object;
 	csh handle;
 	cs_insn *instruction;
-	uint64_t next_address;	   /* the end of the last instruction that was decoded */
-	unsigned since_table_load; /* instructions since the last load from a jump table */
+	uint64_t next_address; /* the end of the last instruction that was decoded */
+	/* The number of instructions decoded since the last load from a jump table. */
+	unsigned since_table_load;
 	/* The registers that hold a jump table's address, the offset from it, and their sum. */
 	unsigned table_base, table_offset, table_target;
 };

@@ -11,7 +11,7 @@ struct mapped_file {
 	uint64_t start;
 	uint64_t end;
 	uint64_t offset; /* the position in the file that is mapped at `start` */
-	uint64_t inode;	 /* 0 if no file backs the mapping */
+	uint64_t inode;	 /* the file's inode number, or 0 if no file backs the mapping */
 	char *path;
 	bool is_deleted; /* the file has been deleted or replaced since it was mapped */
 };

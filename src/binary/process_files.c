@@ -19,8 +19,9 @@ struct lookup {
 	uint32_t pid;
 	const struct mapped_files *files;
 	int root_fd;
-	struct text environment;     /* the environment that the process started with */
-	char *directory;	     /* its current directory, below its root; may be NULL */
+	struct text environment; /* the environment that the process started with */
+	/* The process's current directory, relative to its root; may be NULL. */
+	char *directory;
 	char *exec_path;	     /* the path that was passed to execve(); may be NULL */
 	struct strings exec_entries; /* what `exec_path` may mean, in entry_path()'s form */
 };

@@ -8,9 +8,9 @@
 #include "binary/mapped_files.h"
 
 /*
- * Returns the one of `files` that `name`, a path or a program's name, leads to now or led to when
- * process `pid` loaded it, or NULL. The name is resolved as the process sees it, and then as weft
- * does.
+ * Finds which of `files`, the mappings of process `pid`, is meant by `name`, a path or a program's
+ * name. A file matches if the name leads to it now, or did when the process loaded it. The name is
+ * resolved as the process sees it, and then as weft does. Returns NULL if no file matches.
  */
 const struct mapped_file *process_file_by_name(uint32_t pid, const struct mapped_files *files,
 					       const char *name);

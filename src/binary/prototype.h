@@ -9,9 +9,9 @@
 /* A member of a C structure, and its position there. */
 struct c_member {
 	uint64_t type;
-	uint32_t offset;
-	uint8_t bit_offset; /* where a bit field begins in the byte at `offset` */
-	uint8_t bit_size;   /* the width of a bit field, or 0 for any other member */
+	uint32_t offset;    /* the member's offset in the structure, in bytes */
+	uint8_t bit_offset; /* the bit at which a bit field begins in the byte at `offset` */
+	uint8_t bit_size;   /* the number of bits in a bit field, or 0 for any other member */
 };
 
 /*
@@ -25,22 +25,24 @@ struct c_types {
 			    struct c_member *ret);
 	/*
 	 * Sets the type and labels of `field` to represent `type`, and returns false if no field
-	 * can. `*ret_size` is set to the size of an array, and to 0 for any other type.
+	 * can. `*ret_size` is set to an array's size in bytes, and to 0 for any other type.
 	 */
 	bool (*describe)(const struct c_types *types, uint64_t type, struct field *field,
 			 uint32_t *ret_size);
 };
 
 /*
- * Where a parameter's value is. An ordinary function's parameters are all PARAMETER_PASSED. The
- * other forms occur in a compiler's clones and inlined copies of a function.
+ * Where a parameter's value is, in terms of the members of struct parameter. An ordinary function's
+ * parameters are all PARAMETER_PASSED. The other forms occur in a compiler's clones and inlined
+ * copies of a function.
  */
 enum parameter_form {
-	PARAMETER_PASSED,      /* in `dwarf_register` or, if that is -1, at `stack_offset` */
+	/* The value is in `dwarf_register` or, if that is -1, at `stack_offset`. */
+	PARAMETER_PASSED,
 	PARAMETER_IN_REGISTER, /* the value is the register plus `offset` */
 	PARAMETER_IN_MEMORY,   /* the value is in memory, at the register plus `offset` */
 	PARAMETER_CONSTANT,    /* the value is `offset` itself */
-	PARAMETER_ADDRESS,     /* the value is the file's address `offset`, as it is loaded */
+	PARAMETER_ADDRESS,     /* the value is where the file's address `offset` is loaded */
 	PARAMETER_UNAVAILABLE, /* the value is optimised out, or cannot be read */
 };
 
@@ -49,10 +51,15 @@ struct parameter {
 	const char *name;
 	uint64_t type;
 	int dwarf_register; /* the register's DWARF number, or -1 */
-	int stack_offset;   /* from the stack pointer, if the value is in no register */
+	/* The value's offset in bytes from the stack pointer, if it is in no register. */
+	int stack_offset;
 	enum parameter_form form;
-	int64_t offset;
-	uint8_t argument; /* in a copy, N if a real call would pass it as argN; otherwise 0 */
+	int64_t offset; /* a number whose meaning depends on `form` */
+	/*
+	 * In a clone or an inlined copy, N if a call of the original function would pass the
+	 * parameter as argN; otherwise 0.
+	 */
+	uint8_t argument;
 };
 
 /*
@@ -74,9 +81,9 @@ struct prototype {
 };
 
 /*
- * The calling convention, with registers by their DWARF numbers. FIRST_STACK_ARGUMENT is an offset
- * from the stack pointer at a function's entry. BASE_REGISTERS counts the registers that a
- * parameter's location may be relative to.
+ * The calling convention, with registers by their DWARF numbers. FIRST_STACK_ARGUMENT is the offset
+ * in bytes of the first argument on the stack, from the stack pointer at a function's entry.
+ * BASE_REGISTERS counts the registers that a parameter's location may be relative to.
  */
 #ifdef __x86_64__
 enum { ARGUMENT_REGISTERS = 6, GENERAL_REGISTERS = 16, FIRST_STACK_ARGUMENT = 8 };
@@ -85,7 +92,7 @@ static const int argument_registers[ARGUMENT_REGISTERS] = { 5, 4, 1, 2, 8, 9 };
 static const int go_argument_registers[ARGUMENT_REGISTERS] = { 0, 3, 2, 5, 4, 8 };
 #else
 enum { ARGUMENT_REGISTERS = 8, GENERAL_REGISTERS = 31, FIRST_STACK_ARGUMENT = 0 };
-enum { BASE_REGISTERS = GENERAL_REGISTERS + 1 }; /* with the stack pointer */
+enum { BASE_REGISTERS = GENERAL_REGISTERS + 1 }; /* the stack pointer is the extra one */
 static const int argument_registers[ARGUMENT_REGISTERS] = { 0, 1, 2, 3, 4, 5, 6, 7 };
 #define go_argument_registers argument_registers
 #endif

@@ -27,7 +27,7 @@ bool overloads_have(const struct string_map *overloads, const char *plain_name)
 /* A typed name, and how to compare symbols with it. */
 struct query {
 	struct substring name;
-	const char *version; /* or NULL */
+	const char *version; /* the version that the user typed, or NULL for the default one */
 	bool is_wild;
 	bool demangles;
 };

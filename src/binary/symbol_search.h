@@ -14,9 +14,10 @@ struct symbol_matches {
 };
 
 /*
- * Finds the functions that match `typed`, which may be mangled or not, and may have a parameter
- * list, an @VERSION or, if `is_wild`, wildcards. A plain name also matches the compiler's variants
- * of the function, such as "f.isra.0". Each address is listed once, and there may be no matches.
+ * Finds the functions that match `typed`, the name that the user typed. The name may be mangled or
+ * not, and may have a parameter list, an @VERSION or, if `is_wild`, wildcards. A plain name also
+ * matches the compiler's variants of the function, such as "f.isra.0". Each address is listed once,
+ * and there may be no matches.
  */
 void symbol_table_collect(const struct symbol_table *table, const char *typed, bool is_wild,
 			  struct symbol_matches *ret);

@@ -17,10 +17,10 @@ struct symbol {
 	const char *name;
 	const char *version; /* the symbol's version, or in the kernel its module; may be NULL */
 	uint64_t address;
-	uint64_t size; /* 0 if unknown */
+	uint64_t size; /* the size in bytes, or 0 if unknown */
 	uint8_t kind;  /* an enum symbol_kind */
 	bool is_global;
-	bool is_old_version; /* it is not the default version of its name */
+	bool is_old_version; /* the symbol is not the default version of its name */
 };
 
 struct symbol_table {
@@ -44,8 +44,8 @@ void symbol_table_sort(struct symbol_table *table);
 const struct symbol *symbol_table_at(const struct symbol_table *table, uint64_t address);
 
 /*
- * Returns the first symbol called exactly `name`, ignoring old versions, or NULL. It scans the
- * table.
+ * Returns the first symbol called exactly `name`, ignoring those with `is_old_version`, or NULL.
+ * This is a linear search.
  */
 const struct symbol *symbol_table_find(const struct symbol_table *table, const char *name);
 

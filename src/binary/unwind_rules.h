@@ -23,7 +23,7 @@ enum { COLUMN_FP = 29, COLUMN_SP = 31, COLUMN_RETURN = 30, COLUMN_COUNT = 32, PU
 
 /* What is known about the frame of the code at an address. */
 enum frame_kind {
-	FRAME_IS_UNKNOWN,     /* nothing says how to unwind it */
+	FRAME_IS_UNKNOWN,     /* nothing says how to unwind the frame */
 	FRAME_IS_IMPLAUSIBLE, /* the address cannot be a return address, as no call precedes it */
 	FRAME_IS_OUTERMOST,   /* the stack ends here */
 	FRAME_HAS_POINTER,    /* there is no CFI, but the function sets up a frame pointer */

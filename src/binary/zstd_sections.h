@@ -9,8 +9,9 @@
 #include "base/strings.h"
 
 /*
- * Decompresses the zstd sections of `elf`, which may be NULL, in memory, so that libdw finds them
- * as if they had never been compressed. Their contents are added to `buffers`, which must outlive
- * every use of them. A section stays compressed if it is damaged, or if the system has no libzstd.
+ * Decompresses the zstd sections of `elf` in memory, so that libdw finds them as if they had never
+ * been compressed. `elf` may be NULL. The decompressed contents are added to `buffers`, which must
+ * outlive every use of the sections. A section stays compressed if it is damaged, or if the system
+ * has no libzstd.
  */
 void zstd_sections_expand(Elf *elf, struct strings *buffers);

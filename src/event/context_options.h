@@ -13,13 +13,14 @@ enum domain { DOMAIN_APPLICATIONS, DOMAIN_KERNEL, DOMAIN_COUNT };
 
 /* A perf counter whose value is recorded with each event. */
 struct counter_context {
-	char name[80]; /* as the user typed it, such as "perf:thread:cycles" */
+	char name[80]; /* the name that the user typed, such as "perf:thread:cycles" */
 	struct perf_event_spec event;
 };
 
 /*
- * The contexts of one domain that are not in `context_table`. An event stores them after the
- * table's contexts, in this order: the counters, the kernel stack, the user stack.
+ * The perf counters and stacks that one domain's events carry. An event stores them after the
+ * simple contexts of `context_table`, such as vtid, in this order: the counters, the kernel stack,
+ * the user stack.
  */
 struct extra_contexts {
 	struct counter_context counters[CONTEXT_COUNTERS_MAX];
@@ -29,7 +30,7 @@ struct extra_contexts {
 
 /* All the contexts that a recording's events carry. */
 struct contexts {
-	uint64_t set; /* a CONTEXT_BIT() for each chosen context of `context_table` */
+	uint64_t set; /* a CONTEXT_BIT() for each chosen simple context, such as vtid */
 	struct extra_contexts extra[DOMAIN_COUNT];
 };
 
@@ -40,7 +41,7 @@ struct context_options {
 	bool no_defaults; /* the list included "none", which leaves out the default contexts */
 };
 
-/* The values of --stack, indexed by a set of STACK_USER and STACK_KERNEL. */
+/* The word that --stack takes for each set of STACK_USER and STACK_KERNEL, indexed by that set. */
 extern const char *const stack_kinds_names[STACK_BOTH + 1];
 
 /* Applies the value of --stack. A NULL `value` asks for both the user and the kernel stack. */
@@ -49,19 +50,21 @@ struct error *stack_options_set_kinds(struct stack_options *options, const char 
 /* Applies the value of --unwind, which is "cfi" or "fp". */
 struct error *stack_options_set_unwinding(struct stack_options *options, const char *value);
 
-/* Applies the value of --stack-size, which is how much of the user stack an event may copy. */
+/*
+ * Applies the value of --stack-size, which is how many bytes of the user stack an event may copy.
+ */
 struct error *stack_options_set_size(struct stack_options *options, const char *value);
 
 bool contexts_equal(const struct contexts *a, const struct contexts *b);
 
 /*
- * Looks up a context of `context_table` by name. The error for an unknown name suggests the
- * nearest.
+ * Looks up a simple context, such as "vtid", by name. The error for an unknown name suggests the
+ * most similar one.
  */
 struct error *context_find(const char *name, enum context *ret);
 
 /*
- * Adds the contexts in a comma-separated `list` to `options`. Besides the names in `context_table`,
- * it accepts perf counters, call stacks, and "none", which leaves out the default contexts.
+ * Adds the contexts in a comma-separated `list` to `options`. Besides simple contexts such as
+ * "vtid", it accepts perf counters, call stacks, and "none", which leaves out the default contexts.
  */
 struct error *contexts_parse(const char *list, struct context_options *options);

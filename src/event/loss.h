@@ -1,9 +1,12 @@
-/* The causes by which lost events are counted, and what users are told about each. */
+/* The reasons why events can be lost, and what users are told about each. loss.c has the texts. */
 #pragma once
 
 #include <stdint.h>
 
-/* The name under which readers show a loss among the events. No application event may have it. */
+/*
+ * The name of the pseudo-event that readers show where events were lost. No application event may
+ * have this name.
+ */
 #define LOSS_EVENT "weft:lost"
 
 /* The causes of lost events. Traces store these numbers, so they must never change. */

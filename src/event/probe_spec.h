@@ -9,7 +9,9 @@
 #include "base/error.h"
 #include "base/strings.h"
 
-/* The longest name that an event may have, with any _entry or _exit suffix. It is LTTng's limit. */
+/*
+ * The most bytes in an event's name, including any _entry or _exit suffix. This is LTTng's limit.
+ */
 enum { EVENT_NAME_MAX = 255 };
 
 /* What is probed: the kernel's code, a program's or library's code, or a USDT marker. */
@@ -28,17 +30,18 @@ struct probe_spec {
 	char *text; /* the whole selector or definition, as it was typed */
 	enum probe_target target;
 	enum probe_form form;
-	char *file; /* the program or library; in the kernel, a module or NULL */
+	/* The program or library to probe. For a kernel probe, the module or NULL. */
+	char *file;
 	/* The function, or "PROVIDER:NAME" for a USDT marker; NULL if only `offset` is given. */
 	char *symbol;
 	bool is_literal; /* `symbol` was quoted, so a * in it is not a wildcard */
 	/*
-	 * The offset from `symbol`. Without a symbol, it is a kernel address or an offset in
-	 * `file`.
+	 * The probe's distance in bytes from `symbol`. Without a symbol, this is a kernel address
+	 * or an offset in `file`.
 	 */
 	uint64_t offset;
 	uint64_t semaphore;	/* the offset in `file` of a USDT semaphore, or 0 */
-	bool is_definition;	/* it was written as a definition, and not as a selector */
+	bool is_definition;	/* the probe was written as a definition, not as a selector */
 	char *group;		/* the GROUP of a definition's GROUP/NAME, or NULL */
 	char *name;		/* the name that the user gave the event, or NULL for the default */
 	struct strings fetches; /* the expressions for the fields to record, not yet parsed */
@@ -79,9 +82,9 @@ struct error *probe_parse_definition(const char *line, struct probe_spec *ret);
 size_t probe_definition_length(const char *line);
 
 /*
- * These return a FILE, a SYMBOL or a marker's PROVIDER:NAME as it must be written in a selector: in
- * double quotes with backslash escapes if it would otherwise be misread, and else unchanged.
- * `in_definition` quotes a FILE for a definition instead. The caller frees the result.
+ * The next three functions return a selector's FILE, SYMBOL or USDT PROVIDER:NAME as it must be
+ * written: in double quotes with backslash escapes if it would otherwise be misread, and else
+ * unchanged. `in_definition` quotes a FILE for a definition instead. The caller frees the result.
  */
 char *probe_quote_file(const char *path, bool in_definition);
 char *probe_quote_symbol(const char *symbol);
@@ -101,9 +104,9 @@ char *probe_format_selector(enum probe_target target, enum probe_form form, cons
 			    const char *symbol);
 
 /*
- * Returns whether `spec` selects an event type that has the newline-separated `selectors`. It does
- * if one of them is the spec's own text or, unless `exactly`, if one matches by file name and
- * symbol.
+ * Returns whether `spec` selects an event type, given the newline-separated `selectors` that name
+ * the type. A selector matches if it equals the spec's `text`. Unless `exactly`, it also matches if
+ * its file name and symbol match the spec's.
  */
 bool probe_spec_matches(const struct probe_spec *spec, const char *selectors, bool exactly);
 

@@ -16,7 +16,8 @@
 #define SAMPLE_PREFIX "sample:"
 
 /*
- * The parsed form of selectors or exclusions. In the two text lists, a newline ends each pattern.
+ * The parsed form of selectors or exclusions. In `applications` and `kernel`, a newline ends each
+ * pattern.
  */
 struct patterns {
 	struct text applications; /* patterns for application events, such as "shop:*" */

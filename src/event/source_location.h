@@ -2,7 +2,8 @@
 #pragma once
 
 /*
- * The most locations that are kept for one instruction, which has one for each level of inlining.
+ * The most source locations that are kept for one instruction. An instruction has one location, and
+ * one more for each level of inlining.
  */
 enum { SOURCE_LOCATIONS_MAX = 16 };
 

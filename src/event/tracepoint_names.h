@@ -1,5 +1,6 @@
 /*
  * Translates between the kernel's names for tracepoints and LTTng's, which differ for some systems.
+ * A system is a group of tracepoints, such as "sched".
  */
 #pragma once
 

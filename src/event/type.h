@@ -19,7 +19,7 @@ struct enum_label {
 struct field {
 	char *name;
 	struct field_type type;
-	uint8_t argument; /* N if expressions may also call the field argN; otherwise 0 */
+	uint8_t argument; /* N if expressions may also refer to the field as argN; otherwise 0 */
 	struct enum_label *labels;
 	size_t label_count;
 	uint32_t length; /* the number of elements of a fixed-length array; otherwise 0 */
@@ -27,7 +27,7 @@ struct field {
 
 /* The description that all events of one kind share. It owns its strings and its fields. */
 struct event_type {
-	char *name; /* with the _entry or _exit of a pair */
+	char *name; /* the full name, which for a pair includes its _entry or _exit */
 	enum phase phase;
 	int level;
 	struct field *fields;
@@ -41,15 +41,16 @@ struct event_type {
 	/* The event has further fields that filters can use, but that are not written to traces. */
 	bool has_unwritten;
 	/*
-	 * The event is a probe that this process has looked up. `selectors` then includes the text
-	 * of every probe spec that selected it, so specs are matched by their exact text.
+	 * The type is that of a probe which this process has looked up itself, and has not read
+	 * from a trace. `selectors` then includes the text of every probe spec that selected the
+	 * probe, so a spec must match one of them exactly.
 	 */
 	bool is_resolved;
 };
 
 /*
  * The value of one field in one event. A numeric field is in `number`, where a float is stored as
- * its bits. A string or an array is `count` elements at `data`.
+ * its bits. A string is `count` bytes at `data`, and an array is `count` elements there.
  */
 struct field_value {
 	union {
@@ -85,13 +86,19 @@ void event_type_init(struct event_type *type, const struct declaration *declarat
 		     enum phase phase);
 void event_type_destroy(struct event_type *type);
 
-/* Returns the type's name without the suffix of its phase, as matcher_selects() needs it. */
+/*
+ * Returns the type's phase, and its name without the phase's _entry or _exit suffix. That is the
+ * form in which patterns are matched against an application event.
+ */
 struct event_name event_type_name(const struct event_type *type);
 
 /* Returns whether any of `types` has fields that filters can use but that traces lack. */
 bool event_types_have_unwritten(const struct event_type *const *types, size_t count);
 
-/* Returns the first of `types` that has the name of the exit of `entry`, or NULL. */
+/*
+ * Returns the exit type that goes with `entry`: the first of `types` that has the exit's name.
+ * Returns NULL if there is none.
+ */
 const struct event_type *event_types_find_exit(const struct event_type *const *types, size_t count,
 					       const struct event_type *entry);
 

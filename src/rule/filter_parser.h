@@ -18,8 +18,12 @@ struct filter {
 	size_t node_count;
 	struct text text; /* the source of each expression, followed by a NUL */
 	unsigned depth;	  /* the tree's depth, up to EXPR_DEPTH_MAX */
-	unsigned terms;	  /* the tree's size, up to EXPR_TERMS_MAX */
-	bool is_value;	  /* it is a formula, so messages do not call it a filter */
+	/* The number of terms, up to EXPR_TERMS_MAX. A long string counts as several. */
+	unsigned terms;
+	/*
+	 * The expression is a formula, such as that of --sum, so messages do not call it a filter.
+	 */
+	bool is_value;
 };
 
 /* Parses the expression `source`, and joins it to the filter with a logical AND. */
@@ -35,11 +39,14 @@ struct error *filter_make_strict(struct filter *filter);
 void filter_copy(struct filter *into, const struct filter *from);
 void filter_destroy(struct filter *filter);
 
-/* Returns the filter's syntax tree in the form that the binder takes. It borrows from `filter`. */
+/*
+ * Returns the filter's syntax tree in the form that runtime/filter/bind.h compiles. The result
+ * borrows from `filter`.
+ */
 struct expr filter_expr(const struct filter *filter);
 
 /*
- * Prefixes `err` with the expression and the column that lie at `offset` in the filter's text, and
- * marks it as a usage error. Returns `err`.
+ * Prefixes `err` with the expression that contains byte `offset` of the filter's `text`, and with
+ * that byte's column. Marks the error as a usage error. Returns `err`.
  */
 struct error *filter_error_at(const struct filter *filter, size_t offset, struct error *err);

@@ -12,7 +12,7 @@
 
 /* One expression whose value is wanted, such as the `size / 1k` of --sum. */
 struct formula {
-	char *text; /* as the user typed it */
+	char *text; /* the expression as the user typed it */
 	struct filter parsed;
 };
 
@@ -25,8 +25,8 @@ struct formulas {
 /* What a counting recorder computes from each event, as --by, --sum and --hist ask. */
 struct count_spec {
 	/*
-	 * The keys, then FORMULA_SUM and FORMULA_HIST. A formula that was not given has a NULL
-	 * `text`.
+	 * The --by keys come first, and --sum and --hist are at the indexes FORMULA_SUM and
+	 * FORMULA_HIST. A formula that was not given has a NULL `text`.
 	 */
 	struct formula formulas[COUNT_FORMULAS];
 	unsigned key_count;
@@ -45,9 +45,9 @@ struct error *formulas_add(struct formulas *formulas, const char *text);
 void formulas_destroy(struct formulas *formulas);
 
 /*
- * Compiles the formula into `*ret` for the event type whose fields `names` resolves, and returns
- * what kind of value it has: EXPR_RESULT_NONE if it cannot be compiled. The caller destroys the
- * program.
+ * Compiles the formula into `*ret` for one event type, whose fields it looks up through `names`.
+ * Returns what kind of value the formula has, or the form EXPR_RESULT_NONE if it cannot be
+ * compiled. The caller destroys the program.
  */
 struct expr_result formula_bind(const struct formula *formula, const struct name_resolver *names,
 				struct filter_program *ret);

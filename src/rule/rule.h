@@ -24,22 +24,32 @@ struct rule {
 	int level_min;
 	int level_max;
 	struct stack_options stacks;
-	struct strings fetches; /* only in `rules.common`: the --fetch values for every probe */
 	/*
-	 * When a trace is read, a rule may also name events as `weft view` prints them. These are
-	 * such names to select and to exclude, once rules_resolve_printed() has found them.
+	 * The --fetch values that apply to every probe. Only the `common` rule of struct rules has
+	 * any.
+	 */
+	struct strings fetches;
+	/*
+	 * When a trace is read, a rule may also name events as `weft view` prints them. These lists
+	 * hold the printed names that the rule selects and excludes. rules_resolve_printed() fills
+	 * them in.
 	 */
 	struct strings printed_names;
 	struct strings printed_exclusions;
 	/*
-	 * Why the selector did not parse. It is held back, as the selector may be a printed name.
+	 * Why the selector did not parse, or NULL. The error is not reported until the selector has
+	 * turned out not to be a printed name either.
 	 */
 	struct error *selector_error;
 	/* The exclusions that did not parse, which may also turn out to be printed names. */
 	struct strings unparsed_exclusions;
 	bool selects_everything; /* the rule selects every event of every source */
 	bool is_trigger;	 /* the rule is a trigger's, until rules_take_triggers() moves it */
-	bool is_preset;	      /* the user did not type the rule, so a pattern may match nothing */
+	/*
+	 * Weft chose the rule and the user did not type it, so it is no error if a pattern matches
+	 * nothing.
+	 */
+	bool is_preset;
 	bool omits_statedump; /* selecting a tracepoint does not also select the state dump */
 };
 
@@ -86,8 +96,8 @@ void rules_take_triggers(struct rules *rules, struct rules *triggers);
 struct error *rules_read_probes(struct rules *rules, const char *path);
 
 /*
- * These apply an option to the latest rule or, if there is none yet, to every rule to come. They
- * stand for --exclude, --filter and --fetch.
+ * The next three functions apply --exclude, --filter and --fetch to the latest rule or, if there is
+ * none yet, to every rule to come.
  */
 struct error *rules_add_exclusions(struct rules *rules, const char *patterns);
 struct error *rules_add_filter(struct rules *rules, const char *expression);
@@ -168,21 +178,23 @@ bool rules_select_phase(const struct rules *rules, const struct event_type *type
 bool rules_select_type(const struct rules *rules, const struct event_type *type);
 
 /*
- * Chooses among the filters on a pair by when they can run. A filter that names something that only
- * the exit has, such as `ret`, runs at the exit. Any other filter runs at the entry.
+ * Chooses which of the filters on a pair to compile: those that can run at the entry, those that
+ * must wait for the exit, or all. A filter must wait if it names something that only the exit has,
+ * such as `ret`.
  */
 enum filter_phases { ENTRY_FILTERS = 1, EXIT_FILTERS = 2, ALL_FILTERS = 3 };
 
 /* Says which event rules_bind() is to compile filters for. */
 struct bind_request {
 	/*
-	 * The type that rules are matched against. For a pair, it is the entry's if that is known.
+	 * The type that rules are matched against. For a pair, this is the entry's type if that is
+	 * known.
 	 */
 	const struct event_type *type;
 	const struct event_type *exit; /* the type of the pair's exit, or NULL */
 	enum phase phase;	       /* the phase that a rule must select */
 	enum filter_phases filters;
-	const struct name_resolver *names; /* resolves the names in the filters */
+	const struct name_resolver *names; /* looks up the fields and contexts that filters name */
 };
 
 /*
@@ -194,18 +206,20 @@ bool rules_bind(const struct rules *rules, const struct bind_request *request,
 		struct filter_program *ret);
 
 /*
- * The part of an exit's filters that has to run at the pair's entry, where strings are still whole.
- * runtime/filter/bind.h explains the split.
+ * The part of an exit's filters that has to run at the pair's entry, because the pair saves only
+ * the beginnings of the entry's long strings for its exit. runtime/filter/bind.h explains the
+ * split.
  */
 struct entry_part {
-	struct filter_program program; /* empty if nothing has to run at the entry */
-	uint32_t carried_count;	       /* the number of results that the pair carries to its exit */
+	/* The code to run at the entry; empty if nothing has to run there. */
+	struct filter_program program;
+	uint32_t carried_count; /* the number of results that the pair carries to its exit */
 };
 
 /*
  * Compiles the filters for a pair's exit into two programs: `*ret_entry` runs at the entry, on the
- * fields that `entry_names` resolves, and `*ret` runs at the exit. Returns false if the filters are
- * too long together. The caller destroys both programs in either case.
+ * fields that it looks up through `entry_names`, and `*ret` runs at the exit. Returns false if the
+ * filters are too long together. The caller destroys both programs in either case.
  */
 bool rules_bind_split(const struct rules *rules, const struct bind_request *request,
 		      const struct name_resolver *entry_names, struct entry_part *ret_entry,

@@ -8,8 +8,8 @@
 
 /*
  * Checks a rule's filter against those of `types` that the rule selects. Returns an error if the
- * filter needs an exit that the rule leaves out, if its operands' types clash or, with
- * `check_names`, if it names a field that none of those types has.
+ * filter needs the exit of a pair whose exit the rule does not select, if its operands' types clash
+ * or, with `check_names`, if it names a field that none of those types has.
  */
 struct error *rule_check_filter(const struct rule *rule, const struct event_type *const *types,
 				size_t count, bool check_names);

@@ -9,9 +9,10 @@
 #include "runtime/filter/bind.h"
 
 /*
- * Resolves the names in an expression to the fields and contexts of one event type. Field i is read
- * from words 2i and 2i + 1 of BANK_FIELDS, which typed_load_words() fills in. Strings are presented
- * as text with a length, so that they need no NUL.
+ * Looks up the names in an expression among the fields and contexts of one event type, and tells
+ * the expression's compiler where their values will be. The compiled program reads field i from
+ * words 2i and 2i + 1 of the array that typed_load_words() fills in. Strings are presented as text
+ * with a length, so that they need no NUL.
  */
 struct typed_resolver {
 	struct name_resolver names;
@@ -19,7 +20,11 @@ struct typed_resolver {
 	uint64_t contexts; /* a CONTEXT_BIT() for each context that expressions may name */
 };
 
-/* Returns a resolver for `type`. A NULL `type` has no fields, and every context. */
+/*
+ * Returns a resolver that looks up names among the fields of `type`, and among the contexts that
+ * such an event can have. To check an expression before any event type is known, pass NULL: the
+ * resolver then knows no fields, but every context.
+ */
 struct typed_resolver typed_resolver(const struct event_type *type);
 
 /*
@@ -32,7 +37,8 @@ void typed_load_words(const struct event_type *type, const struct field_value *v
 
 /*
  * Returns the index of the field of `type` that `name` refers to, or -1. The name may be an alias
- * such as arg1. A `scope` of NAME_ENTRY or NAME_EXIT searches only that phase's fields.
+ * such as arg1. If `scope` is NAME_ENTRY or NAME_EXIT, only the fields of a pair's entry or of its
+ * exit are searched.
  */
 ptrdiff_t typed_find_field(const struct event_type *type, enum expr_scope scope,
 			   struct substring name);
