@@ -13,7 +13,7 @@ struct draft {
 	struct translation *translation;
 	struct weft_field fields[DECLARED_FIELDS_MAX];
 	char types[DECLARED_FIELDS_MAX][TYPE_SIZE];
-	struct weft_range *labels; /* in a scratch buffer */
+	struct weft_range *labels; /* the enums' labels, in a scratch buffer */
 	size_t label_count;
 };
 

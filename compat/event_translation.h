@@ -10,20 +10,26 @@
 
 /*
  * The kind of value that a probe hands over. FORM_FLOAT is a 32-bit float, and a double is a
- * FORM_NUMBER. The forms from FORM_STRING on are pointers, and those after it also have a count.
+ * FORM_NUMBER. FORM_STRING is a pointer, and each later form is a pointer with a count.
  */
 enum field_form { FORM_NUMBER, FORM_FLOAT, FORM_STRING, FORM_ARRAY, FORM_TEXT, FORM_FIXED_TEXT };
 
 /* How a probe hands over one field. */
 struct field_format {
 	uint8_t form; /* an enum field_form */
-	uint8_t size; /* in bytes, of a number or of an array's element */
-	/* The index of its first word, both in a probe's words and in weft's values. */
+	uint8_t size; /* the size in bytes of a number, or of an array's element */
+	/*
+	 * The index of the field's first 64-bit word, both among the words that a probe passes and
+	 * among the `values` of the weft event.
+	 */
 	uint8_t value;
 	bool is_signed : 1;
-	/* The probe writes the field in the other byte order, but does not pass a word so. */
+	/*
+	 * When the probe writes the field, the bytes are in the opposite order to this machine's.
+	 * When it passes the field as a word, they are in the machine's order.
+	 */
 	bool is_swapped : 1;
-	bool is_unwritten : 1; /* only for filters, so the probe does not write it */
+	bool is_unwritten : 1; /* the field is only for filters, so the probe does not write it */
 	bool has_length : 1;   /* the probe writes the field's length before the field */
 };
 
@@ -33,7 +39,7 @@ struct translation {
 	bool has_floats;
 	bool has_pointers;
 	bool has_unwritten;
-	uint8_t count; /* of fields */
+	uint8_t count; /* the number of fields */
 	/* The format of each field, and after the last an entry that is all zeros. */
 	struct field_format fields[DECLARED_FIELDS_MAX + 1];
 };

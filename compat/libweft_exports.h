@@ -6,8 +6,8 @@
 #pragma once
 
 /*
- * The program may have its own libweft loaded too, so the code in weft.h must bind our events
- * through this copy instead.
+ * The program may have its own libweft loaded too. So weft_bind_ is renamed, to make the code in
+ * weft.h bind our events through libweft-compat.so.
  */
 #ifndef INSIDE_LIBWEFT_COMPAT
 #define weft_bind_ weft_compat_bind
@@ -33,8 +33,8 @@ exported struct weft_event_ *weft_compat_refuse(const char *provider, const char
 exported void weft_compat_unlist(struct weft_event_ *event);
 
 /*
- * Emits an event that is on, after writing the state dump if one is due. struct caller describes
- * `ip`, `sp`, `fp` and `site`.
+ * Emits an event that is on, after writing the state dump if one is due. `ip`, `sp`, `fp` and
+ * `site` identify the emitting code, as in struct caller (thread.h).
  */
 exported void weft_compat_emit(struct weft_event_ *event, const uint64_t *values, CALLER_PARAMETERS,
 			       const void *site);
@@ -48,15 +48,18 @@ exported void weft_compat_lose(struct weft_event_ *event);
  */
 exported void weft_compat_emit_about(struct weft_event_ *event, const uint64_t *values,
 				     CALLER_PARAMETERS);
-/* Reports to the recorders all libraries that have been loaded or unloaded since the last scan. */
+/*
+ * Reports to the recorders all libraries that have been loaded or unloaded since the process's
+ * mappings were last read.
+ */
 exported void weft_compat_survey(void);
 
 /* Returns false in a process that can never be traced, as when WEFT_DISABLE is set. */
 exported bool weft_compat_is_traceable(void);
 /*
  * The body of the watcher thread (watcher_thread.h). It calls `update_flags` whenever the rules may
- * have changed, and that callback returns whether any tracepoint is enabled. It sets and wakes the
- * futex `has_begun` as soon as recorders know to wait for this thread.
+ * have changed, and that callback returns whether any tracepoint is enabled. The thread sets and
+ * wakes the futex `has_begun` as soon as recorders know to wait for this thread.
  */
 exported _Noreturn void weft_compat_follow(bool (*update_flags)(void), _Atomic uint32_t *has_begun);
 

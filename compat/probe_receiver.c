@@ -18,7 +18,7 @@ struct pending_event {
 	const struct field_format *next;
 	bool has_passed_length;
 	bool is_lost;
-	bool is_cached; /* it goes back to its thread's cache slot, and not to the pool */
+	bool is_cached; /* the buffer goes back to its thread's cache slot, and not to the pool */
 	void *site;
 	char *room;
 	unsigned spill_count;

@@ -10,11 +10,11 @@
 #include "compat/event_translation.h"
 
 struct receiver {
-	union { /* first, so that a pointer to either can be cast to the receiver */
+	union { /* comes first, so that a pointer to either member is one to the receiver */
 		struct ust_notifier notifier;
 		struct ust_recorder recorder;
 	};
-	struct ust_target target; /* what the probe gets as its data */
+	struct ust_target target; /* the probe's first argument points here */
 	struct translation translation;
 };
 

@@ -1,8 +1,8 @@
 /*
  * The RCU (read-copy-update) of liblttng-ust-common. A thread is a reader while it is inside a
  * tracepoint's probes, so that a provider can wait for all readers before it is unloaded. Programs
- * built with _LGPL_SOURCE have the readers' side compiled in, which fixes the words below and their
- * meaning.
+ * built with _LGPL_SOURCE have the readers' side compiled in, so neither the layout nor the meaning
+ * of the words below can change.
  */
 #pragma once
 

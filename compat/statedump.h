@@ -11,7 +11,10 @@
 /* Writes the state dump, unless this process's recorders already have it, or none selects it. */
 void statedump_write_if_needed(void);
 
-/* Reports to the recorders the files that have been loaded or unloaded since the last scan. */
+/*
+ * Reports to the recorders the files that have been loaded or unloaded since the process's mappings
+ * were last read.
+ */
 void statedump_rescan(void);
 
 struct code_range {

@@ -13,7 +13,10 @@ struct hook {
 	const char *provider;
 	const char *name;
 	const char *signature;
-	/* The probe, and an end of the list whose data points to this hook. */
+	/*
+	 * A list of one probe. In the second element, which ends the list, `data` points back to
+	 * this hook.
+	 */
 	struct ust_probe probes[2];
 	bool is_on; /* whether the hook's tracepoints must be enabled */
 	/* Set for a provider's hook, and clear for a probe that the program registered itself. */
@@ -23,7 +26,7 @@ struct hook {
 	 * hook: the one whose address is nearest to the tracepoint's own module.
 	 */
 	const void *module_address;
-	struct hook *next; /* in the same hash bucket */
+	struct hook *next; /* the next hook in the same hash bucket */
 };
 
 /* Takes the lock that every function below needs. The lock is also held across fork(). */

@@ -16,8 +16,8 @@
 enum { UST_MAJOR_OLDEST = 3, UST_MAJOR_NEWEST = 4 };
 
 /*
- * A function that a tracepoint calls, with its first argument. A list of probes ends with one that
- * has no function.
+ * A function that a tracepoint calls, and the `data` to pass as its first argument. A list of
+ * probes ends with one that has no function.
  */
 struct ust_probe {
 	void (*function)(void);
@@ -60,7 +60,9 @@ struct ust_label {
 	uint32_t size;
 	struct ust_enum_bound low, high;
 	const char *name;
-	/* The label has the value after the previous label's instead. */
+	/*
+	 * `low` and `high` do not apply: the label's value is one more than the previous label's.
+	 */
 	unsigned follows_previous : 1;
 };
 
@@ -114,7 +116,10 @@ struct ust_field {
 	const char *name;
 	const struct ust_type *type;
 	unsigned is_unwritten : 1; /* the field is only for filters */
-	/* The field is the length of the sequence after it, and is not among a probe's words. */
+	/*
+	 * The field is the length of the sequence after it. It has no word of its own among those
+	 * that a probe passes (struct ust_target).
+	 */
 	unsigned is_length : 1;
 };
 
@@ -132,7 +137,8 @@ struct ust_event {
 	const char *name;
 	const void *unused;
 	const struct ust_class *class;
-	const int *const *level; /* either pointer may be NULL */
+	/* Points to a pointer to the log level; either pointer may be NULL. */
+	const int *const *level;
 };
 
 struct ust_provider {
@@ -173,7 +179,10 @@ struct ust_target {
 		       struct ust_call *call, void *more);
 };
 
-/* A consumer that gets all of an event's fields in one call, if `captures` is set. */
+/*
+ * A consumer that gets all of an event's fields in one call of `send`. The probe passes the fields
+ * only if `captures` is set.
+ */
 struct ust_notifier {
 	uint32_t size;
 	struct ust_target *target;

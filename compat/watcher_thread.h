@@ -13,11 +13,15 @@
  */
 void watcher_start(void);
 
-/* Returns whether the flag of the tracepoints for `event` must be set. Hold weft_sites_lock(). */
+/*
+ * Returns whether the tracepoints for `event` must have their flags set, so that they call their
+ * probes. The caller must hold weft_sites_lock().
+ */
 bool watcher_flag_is_needed(struct weft_event_ *event);
 /*
- * These set the flags of the providers' tracepoints, and of the tracef and tracelog tracepoints.
- * Each returns whether any of its flags is set. Hold weft_sites_lock().
+ * Two functions that update tracepoints' flags to match the rules: the first for providers'
+ * tracepoints, and the second for those of tracef and tracelog. Each returns whether any of its
+ * flags is set. The caller must hold weft_sites_lock().
  */
 bool providers_update_flags(void);
 bool tracef_update_flags(void);

@@ -146,9 +146,10 @@
 		? (weft_enter_##provider##_weft_##name)(0, ##__VA_ARGS__) : weft_no_span_())
 
 /*
- * These emit a message that is formatted as by printf(), and need no declaration. weft_tracef()
- * emits weft:tracef at the level WEFT_DEBUG. weft_tracelog() emits weft:tracelog at `level`, with
- * the file, line and function. Unlike the other macros, they are not safe in signal handlers.
+ * The next two macros emit a message that is formatted as by printf(), and need no declaration.
+ * weft_tracef() emits weft:tracef at the level WEFT_DEBUG. weft_tracelog() emits weft:tracelog at
+ * `level`, with the file, line and function. Unlike the other macros, they are not safe in signal
+ * handlers.
  */
 #define weft_tracef(...) \
 	WEFT_PRINTF_("tracef", "14.weft.tracef.string.msg", -1, WEFT_NULL_, 0, WEFT_NULL_, \
@@ -187,8 +188,12 @@ struct weft_field {
 	const char *name;
 	const char *type;	/* such as "u64", "string" or "f32[]" */
 	uint32_t flags;		/* 0 or WEFT_UNWRITTEN */
-	uint32_t length;	/* the fixed length of an array, text or bytes, or else 0 */
-	const struct weft_range *labels; /* only for an enum */
+	/*
+	 * The field's length if that is fixed, or else 0. It is in elements for an array, and in
+	 * bytes for text or bytes.
+	 */
+	uint32_t length;
+	const struct weft_range *labels; /* an enum's labels; unused for other types */
 	size_t label_count;
 };
 
@@ -212,7 +217,8 @@ struct weft_value {
 		double real;	/* for both f64 and f32 */
 		const void *pointer;
 	} as;
-	size_t count;		/* an array's number of elements, or the length of text or bytes */
+	/* The value's length: in elements for an array, and in bytes for text or bytes. */
+	size_t count;
 };
 
 /* An event that weft_define() has created. Its contents are private. */
@@ -236,7 +242,7 @@ struct weft_defined;
 #define WEFT_CAST_(type, value)	((type)(value))
 #define WEFT_ADDRESS_(pointer)	((uintptr_t)(pointer))
 #define WEFT_EXTERN_		extern
-/* These are not static in C, since a program's inline function may not call a static one. */
+/* In C the helpers are not static, since a program's inline function may not call a static one. */
 #define WEFT_INLINE_ \
 	extern __inline__ __attribute__((gnu_inline, __always_inline__, no_instrument_function))
 #endif
@@ -263,10 +269,14 @@ struct weft_label_ {
  */
 struct weft_event_ {
 	const uint64_t *generation;	/* points to the current generation */
-	uint64_t off_at;		/* the last generation at which no rule selected it */
-	const uint64_t *binding;	/* where the event goes; begins with its own generation */
+	uint64_t off_at;		/* the last generation that left the event off */
+	/*
+	 * Points to libweft's binding, which lists the recorders to which the event goes. The
+	 * binding's first word is the generation for which it is valid.
+	 */
+	const uint64_t *binding;
 	const char *declaration;
-	const struct weft_label_ *const *labels; /* a list for each WEFT_ENUM field */
+	const struct weft_label_ *const *labels; /* a list of labels for each WEFT_ENUM field */
 	uint64_t reserved;
 };
 
@@ -286,7 +296,7 @@ WEFT_API_ void weft_emit_(struct weft_event_ *event, const uint64_t *values);
 WEFT_API_ void weft_begin_(struct weft_event_ *event, const uint64_t *values,
 			   struct weft_span *span);
 WEFT_API_ void weft_end_(struct weft_span *span, int64_t ret);
-/* These two serve weft_tracelog() and, with a `level` of -1, weft_tracef(). */
+/* The next two functions serve weft_tracelog() and, with a `level` of -1, weft_tracef(). */
 WEFT_API_ int weft_log_on_(int level);
 WEFT_API_ __attribute__((format(printf, 5, 6))) void
 weft_log_(int level, const char *file, int line, const char *func, const char *format, ...);

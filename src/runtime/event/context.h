@@ -1,6 +1,7 @@
 /*
- * Contexts are the facts about its thread that any event can carry besides its own fields, such as
- * the process id. This is their one table, for libweft, the kernel tracer and the readers.
+ * A context is a fact that any event can carry besides its own fields, such as the id of the
+ * process that emitted it. libweft, the kernel tracer and the readers share this one table of
+ * contexts.
  */
 #pragma once
 
@@ -60,12 +61,12 @@ struct context_info {
 extern const struct context_info context_table[CONTEXT_COUNT];
 
 /*
- * The most perf counters that a recorder adds to application events as contexts. Kernel events may
- * have as many again.
+ * The most perf counters that a recorder adds to application events as contexts. Kernel events have
+ * a separate limit of the same number.
  */
 enum { CONTEXT_COUNTERS_MAX = 4 };
 
-/* A set of contexts has one bit for each. Records hold contexts in the order of the table. */
+/* A set of contexts has one bit for each. Records hold contexts in the order of enum context. */
 #define CONTEXT_BIT(context) (UINT64_C(1) << (context))
 #define CONTEXTS_DEFAULT (CONTEXT_BIT(CONTEXT_VPID) | CONTEXT_BIT(CONTEXT_VTID))
 #define CONTEXTS_OF_APPLICATIONS (CONTEXT_BIT(APPLICATION_CONTEXTS) - 1)

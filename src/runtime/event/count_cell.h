@@ -1,6 +1,6 @@
 /*
- * The counts, sums and histogram bins of a recorder that counts events, as `weft stat` does. They
- * are the same in applications and in the kernel.
+ * The counts, sums and histogram bins of a recorder that counts events, as `weft stat` does.
+ * Applications and the kernel use the same cells and the same bins.
  */
 #pragma once
 
@@ -20,19 +20,25 @@ enum {
  */
 enum { FORMULA_SUM = COUNT_KEYS_MAX, FORMULA_HIST, COUNT_FORMULAS };
 
-/* The totals of one row on one CPU. If nothing is summed, a cell consists of `count` alone. */
+/*
+ * The totals on one CPU for one row, which is the events of one type that have equal keys. If
+ * nothing is summed, a cell consists of `count` alone.
+ */
 struct count_cell {
 	uint64_t count;
 	uint64_t sum; /* the sum of integers, which may wrap */
-	/* The sum of each value >> 32, rounded. It tells how often `sum` has wrapped. */
+	/*
+	 * The sum of the integers in units of 2^32, each rounded to the nearest unit. A reader uses
+	 * this estimate to tell how often `sum` has wrapped.
+	 */
 	uint64_t sum_high;
 	double real_sum; /* the sum of floats */
 };
 
 /*
  * A histogram of integers has a bin for each number below 16, and then eight bins for each power of
- * two. A histogram of floats has eight bins for each power of two from 2^-64 to 2^63. The bins of
- * negative numbers mirror the others, from BIN_NEGATIVE on.
+ * two. A histogram of floats has eight bins for each power of two from 2^-64 to 2^63. Negative
+ * numbers have a mirror image of those bins, numbered from BIN_NEGATIVE.
  */
 enum { BIN_BITS = 11, BIN_NEGATIVE = 1024, INTEGER_BINS = 496, BIN_REAL_FIRST = (1023 - 64) * 8 };
 

@@ -17,7 +17,7 @@
 
 #include "runtime/event/field_type.h"
 
-/* A field of a fixed length has at most FIXED_BYTES_MAX, so that it is never truncated. */
+/* A field of a fixed length takes at most FIXED_BYTES_MAX bytes, so that it is never truncated. */
 enum { DECLARED_FIELDS_MAX = 32, FIXED_BYTES_MAX = 1024 };
 
 /*
@@ -54,7 +54,7 @@ struct declaration {
 	struct substring name;
 	unsigned field_count;
 	struct field_type types[DECLARED_FIELDS_MAX];
-	/* Each field's length if it is fixed, or else 0. */
+	/* Each field's number of elements (bytes, for text) if that is fixed, or else 0. */
 	uint16_t lengths[DECLARED_FIELDS_MAX];
 	uint32_t unwritten; /* a bit for each field that is unwritten */
 	/* The text of the fields, for declaration_next_field(). For a refused event, the reason. */
@@ -65,5 +65,5 @@ struct declaration {
 bool declaration_parse(const char *text, struct declaration *ret);
 /* Returns the name of the field at `*fields`, and advances `*fields` to the next field. */
 struct substring declaration_next_field(const char **fields);
-/* Returns a declaration's name, such as "u32", for a number's type or an array's element type. */
+/* Returns how a declaration spells a number's type or an array's element type, such as "u32". */
 const char *declaration_number_name(struct field_type type);

@@ -4,7 +4,7 @@
  * libweft keeps their declarations in listings, which are blocks of LISTING_SIZE bytes. Just before
  * each listing it maps LISTING_MARKER_SIZE bytes of an empty memfd called LISTING_NAME, which shows
  * in /proc/PID/maps. In a listing, each declaration begins with LISTING_SHOWN or LISTING_HIDDEN,
- * and ends with a NUL.
+ * which says whether `weft events` shows the event, and ends with a NUL.
  */
 #pragma once
 

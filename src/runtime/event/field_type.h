@@ -11,7 +11,7 @@ enum field_shape {
 	SHAPE_TEXT,    /* counted characters */
 	SHAPE_BYTES,   /* counted bytes */
 	SHAPE_ARRAY,   /* counted numbers */
-	SHAPE_STRINGS, /* counted strings; the value is all their bytes, with the NULs */
+	SHAPE_STRINGS, /* a list of strings, as counted bytes that include each NUL */
 	SHAPE_MISSING, /* a string that takes the place of a value that could not be read */
 };
 
@@ -28,7 +28,7 @@ enum number_style {
 struct field_type {
 	uint8_t shape; /* an enum field_shape */
 	uint8_t style; /* an enum number_style */
-	uint8_t size;  /* in bytes, of the number or of one element */
+	uint8_t size;  /* the size in bytes of the number, or of one element */
 	bool is_signed;
 };
 

@@ -42,6 +42,7 @@ static inline bool pattern_matches_name(struct substring pattern, struct substri
 
 /*
  * Returns whether the event has a level in the matcher's range, and matches one of its names and
- * none of its exclusions. A pair's name without a suffix matches both its entry and its exit.
+ * none of its exclusions. A pattern that names a pair without _entry or _exit matches both its
+ * entry and its exit.
  */
 bool matcher_selects(const struct matcher *matcher, const struct event_name *name, int level);

@@ -32,8 +32,9 @@ static inline uint32_t stack_copy_size(struct stack_options options)
 }
 
 /*
- * Combines the options of two rules that select one event. For each option, the more thorough
- * choice wins.
+ * Combines the options of two rules that select one event. The result has the stacks of both rules
+ * and the larger copy size. It follows frame pointers only if every rule that wants the user stack
+ * does.
  */
 static inline void stack_options_merge(struct stack_options *into, struct stack_options other)
 {

@@ -20,10 +20,11 @@
 struct operand {
 	struct field_type type;
 	enum bank bank;
-	unsigned word;	       /* the index of the value's first word in its bank */
-	const void *labels;    /* an enum's labels, for `label_at`; NULL if they are not known */
+	unsigned word; /* the index of the value's first word in its bank */
+	/* An enum's labels, for the resolver's `label_at`; NULL if they are not known. */
+	const void *labels;
 	bool may_fail;	       /* reading the value can fail, which happens only in the kernel */
-	bool is_of_entry;      /* at a pair's exit: the field was saved at the entry */
+	bool is_of_entry;      /* the field was saved at a pair's entry, and is read at its exit */
 	bool may_be_truncated; /* the saved copy may be shorter than the field */
 	const char *refusal;   /* why no expression can use the field, or NULL */
 };
@@ -51,20 +52,26 @@ struct binder {
 	struct filter_program program;
 	uint32_t capacity; /* how many instructions `program.code` has room for */
 
-	/* To split the filter of a pair's exit, set this to a binder with the entry's names. */
+	/*
+	 * To split the filter of a pair's exit, set this to a second binder, which resolves the
+	 * entry's names and receives the entry's program.
+	 */
 	struct binder *at_entry;
 	/* How many results the entry's program computes for the exit's program. */
 	uint32_t carried_count;
 	uint32_t carried_bits; /* how many bits those results take when packed */
 
 	const char *type_error;	    /* a message about the first type error, or NULL */
-	unsigned type_error_offset; /* where that error is in the expression's text */
+	unsigned type_error_offset; /* the byte offset of that error in the expression's text */
 	bool failed; /* the program is unusable: it is too long, or the tree is malformed */
 
 	const struct expr *expr;
 	unsigned budget; /* how many more nodes may be visited, which bounds a malformed tree */
 	unsigned absent_count; /* how many values were missing or of the wrong type */
-	/* Inside EXPR_STRICT, where to jump when a value is unavailable; otherwise NULL. */
+	/*
+	 * Where to jump when a value is unavailable, while compiling the operand of EXPR_STRICT,
+	 * which any such value makes false. Otherwise it is NULL.
+	 */
 	struct jump_label *escape;
 };
 
@@ -78,7 +85,8 @@ enum result_form {
 	EXPR_RESULT_NONE, /* the expression has no value for this event type */
 	/* The program computes a number, or rejects the event if there is none. */
 	EXPR_RESULT_NUMBER,
-	EXPR_RESULT_VARLEN, /* the value is the operand itself, which is text or an array */
+	/* The value is text or an array, which the caller reads from the result's `operand`. */
+	EXPR_RESULT_VARLEN,
 };
 
 struct expr_result {
@@ -97,7 +105,7 @@ bool expr_needs_exit(const struct expr *expr);
 struct substring expr_node_text(const struct expr *expr, struct expr_node node);
 
 /*
- * Returns whether a node is the name true or false. These are constants, unless the event has a
- * field of that name.
+ * Returns whether a node is the name `true` or `false`. Such a name is a constant, unless the event
+ * has a field of that name.
  */
 bool expr_is_boolean_name(const struct expr *expr, struct expr_node node);

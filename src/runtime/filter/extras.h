@@ -12,7 +12,11 @@ enum extra {
 	EXTRA_SPAN_ID,
 	EXTRA_DURATION,
 	EXTRA_RET,
-	EXTRA_CARRIED,	/* the address of a span's carried results (program.h); it has no name */
+	/*
+	 * The address of the results that a span's entry has computed for its exit's filter
+	 * (program.h). No expression can name this extra.
+	 */
+	EXTRA_CARRIED,
 	EXTRA_CONTEXTS, /* add an enum context to get that context's index */
 	/* How many extras an application has. The kernel's contexts come after them. */
 	APPLICATION_EXTRAS = EXTRA_CONTEXTS + APPLICATION_CONTEXTS,

@@ -45,7 +45,8 @@ enum opcode {
 	/*
 	 * Compares the text whose address and length are r[0] and r[1] with the text in r[2] and
 	 * r[3]. Jumps if the outcome is in `constant`, a set of enum ordering. If `detail` is set,
-	 * the second text is a literal: it has escapes and, in a test for equality, wildcards.
+	 * the second text is a literal, so a backslash in it escapes the next character and, in a
+	 * test for equality, * is a wildcard.
 	 */
 	OP_COMPARE_TEXT,
 	/* Sets r[0] to `constant`. */
@@ -64,8 +65,8 @@ enum opcode {
 	 */
 	OP_LOAD_TEXT,
 	/*
-	 * Sets r[0] and r[1] to the address and length of a literal of `constant` bytes. The bytes
-	 * take the place of the next instructions, so it always jumps over them.
+	 * Sets r[0] and r[1] to the address and length of a literal of `constant` bytes. The
+	 * literal is stored in the program after this instruction, which always jumps over it.
 	 */
 	OP_LOAD_LITERAL,
 	/* Converts r[0] from a 32-bit float to a double. */
@@ -86,9 +87,9 @@ enum opcode {
 
 /*
  * A carried result is a part of a filter that is computed at a pair's entry, and used by the rest
- * of the filter at the exit (bind.h). In the two instructions for them, `constant2` numbers the
- * result. libweft packs the results as bits, at the address w: the bit at position `constant` says
- * whether the result is available, and `size` bits of value follow it.
+ * of the filter at the exit (bind.h). In OP_STORE_CARRIED and OP_LOAD_CARRIED, `constant2` is the
+ * result's index. libweft packs the results as bits, at the address w: the bit at position
+ * `constant` says whether the result is available, and `size` bits of value follow it.
  */
 
 enum { JUMP_ACCEPT = UINT16_MAX, REGISTERS = EXPR_DEPTH_MAX + 4 };
@@ -107,10 +108,10 @@ struct filter_instruction {
 
 struct filter_program {
 	struct filter_instruction *code;
-	uint32_t length;
+	uint32_t length; /* the number of instructions in `code` */
 	/*
 	 * Whether the program reads any extra, and whether it reads any field that is not a number.
-	 * These are wider than bool so that the struct has no padding.
+	 * These two flags are wider than bool so that the struct has no padding.
 	 */
 	uint16_t reads_extras;
 	uint16_t reads_varlen;

@@ -12,8 +12,8 @@ enum {
 	EXPR_TEXT_MAX = 4096,
 	EXPR_DEPTH_MAX = 32,
 	/*
-	 * The most names, constants and operators in an expression, with each `in` written out as
-	 * comparisons.
+	 * The most names, constants and operators in an expression. An `in` test counts as the
+	 * comparisons that it expands to.
 	 */
 	EXPR_TERMS_MAX = 512,
 };

@@ -15,23 +15,23 @@
 struct attachment {
 	/* All that an event's fast path reads is in the first cache line. */
 	ptrdiff_t rseq_offset;
-	/* The number of per-CPU rings; 0 with no buffer, or only locked rings. */
+	/* The number of per-CPU rings. It is 0 if there is no buffer, or its rings are locked. */
 	uint32_t rseq_rings;
 	uint16_t clock; /* an enum record_clock */
 	/*
-	 * Events need more than the fast path does: contexts, perf counters, a stack, or a wake-up
-	 * each.
+	 * Events cannot take the fast path, because the recorder wants contexts, perf counters, a
+	 * stack, or a wake-up at each event.
 	 */
 	bool needs_general_path;
-	struct ring_view *ring_views; /* one for each ring of the buffer */
-	struct buffer buffer;	      /* its `header` is NULL if the buffer could not be mapped */
+	struct ring_view *ring_views; /* a view of each ring of the buffer */
+	struct buffer buffer; /* `buffer.header` is NULL if the buffer could not be mapped */
 
 	uint64_t recorder_id;
 	uint64_t replaces;
 	uint64_t lineage;
 	uint64_t block_ns;
-	uint64_t contexts;  /* the set of contexts that records carry besides the writer id */
-	bool uses_identity; /* records or filters use one of CONTEXTS_OF_IDENTITY */
+	uint64_t contexts;  /* the set of contexts that records carry besides their thread's ids */
+	bool uses_identity; /* records or filters use a user id, group id or namespace */
 	enum delivery_mode delivery;
 	unsigned counter_count;
 	struct published_counter counters[CONTEXT_COUNTERS_MAX];
@@ -44,12 +44,13 @@ struct attachment {
 };
 
 /*
- * A recorder description that is being read where it lies, on a control page. The recorder may
- * rewrite it at any time, so call desc_view_is_current() before trusting what was read.
+ * A recorder's description (its rules, scope and buffer sizes) that is being read in place on a
+ * control page. The recorder may rewrite it at any time, so call desc_view_is_current() before
+ * trusting what was read.
  */
 struct desc_view {
 	enum control_page_role role;
-	unsigned index; /* of the slot */
+	unsigned index; /* the index of the slot in its control page */
 	const struct control_page *page;
 	const struct control_slot *slot;
 	const struct recorder_desc *desc;
@@ -75,8 +76,8 @@ enum join_result { JOINED, NOT_JOINED, NO_MEMORY };
 
 /*
  * Joins the recorder in `view`, and stores its attachment in `ret`. The scope is checked and the
- * buffer mapped at most once in a generation. If the buffer cannot be mapped, the result is still
- * JOINED, with an attachment that counts its events as lost.
+ * buffer mapped at most once in each `generation` of the control page. If the buffer cannot be
+ * mapped, the result is still JOINED, with an attachment that counts its events as lost.
  */
 enum join_result attachment_join(const struct desc_view *view, uint64_t generation,
 				 const struct attachment **ret);
@@ -109,7 +110,7 @@ typedef void attachment_visitor(const struct attachment *attachment, const void 
 /* Calls `visit` for each attachment whose buffer is open, and holds that buffer during the call. */
 void attachments_visit(attachment_visitor *visit, const void *argument);
 /*
- * These visitors append their argument to a buffer's log. The argument is a struct name_entry for
- * the first, and a struct mapping_entry for the second.
+ * Two visitors that append their argument to a buffer's log. The argument is a struct name_entry
+ * for the first, and a struct mapping_entry for the second.
  */
 attachment_visitor attachment_log_name, attachment_log_mapping;

@@ -12,20 +12,23 @@
 #include "runtime/libweft/event_filter.h"
 
 /*
- * Values of a target's types that are not ids in the type registry. TYPE_UNSELECTED means that no
- * rule selects the phase. TYPE_UNREGISTERED means that a rule does, but that the type could not be
- * registered, so its events are counted as lost.
+ * The two values of a binding target's type ids that are not ids in the type registry.
+ * TYPE_UNSELECTED means that no rule selects the phase. TYPE_UNREGISTERED means that a rule does,
+ * but that the type could not be registered, so its events are counted as lost.
  */
 enum { TYPE_UNSELECTED = 0, TYPE_UNREGISTERED = 1 };
 
 /* A target is one recorder that selects the event, with the event's type ids in its buffer. */
 struct binding_target {
 	const struct attachment *attachment;
-	uint32_t type;	    /* of a plain event, or of a span's entry */
-	uint32_t exit_type; /* of a span's exit */
-	/* The type of an exit that has its entry's fields. It is wide to leave no padding. */
+	uint32_t type;	    /* the type id of a plain event, or of a span's entry */
+	uint32_t exit_type; /* the type id of a span's exit */
+	/*
+	 * The type id of a span's exit that also carries its entry's fields. It has 64 bits so that
+	 * the struct has no padding.
+	 */
 	uint64_t pair_type;
-	/* The compiled filters and formulas, or NULL if there are none to evaluate. */
+	/* The compiled filters and counting formulas, or NULL if there are none to evaluate. */
 	const struct event_filter *event_filter;
 	struct stack_options stacks;
 };
@@ -54,8 +57,8 @@ enum field_code {
 };
 
 /*
- * The codes of this many fields fit in 64 bits. An event with more fields is never staged, and is
- * always gathered (large_event.h).
+ * The codes of this many fields fit in 64 bits. An event with more fields is never laid out on the
+ * stack, and is always copied to the ring piece by piece (large_event.h).
  */
 enum { FIELD_CODES_MAX = 16 };
 
@@ -64,7 +67,10 @@ enum { FIELD_CODES_MAX = 16 };
  * so that two plans can be compared as bytes.
  */
 struct emit_plan {
-	/* The only target's filter on a fast path; without one, its `code` is NULL. */
+	/*
+	 * On a fast path, the filter of the event's only target. If there is no such filter,
+	 * `filter.code` is NULL.
+	 */
 	struct filter_program filter;
 	uint64_t declaration_hash;
 	/*
@@ -84,9 +90,11 @@ struct emit_plan {
 };
 
 struct binding {
-	/* The latest generation that it is valid for. weft.h expects this to come first. */
+	/*
+	 * The latest generation for which the binding is valid. weft.h expects this to come first.
+	 */
 	_Atomic uint64_t generation;
-	struct binding *next; /* in the same hash bucket */
+	struct binding *next; /* the next binding in the same hash bucket */
 	struct emit_plan plan;
 	struct binding_target targets[];
 };

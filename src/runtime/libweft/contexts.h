@@ -7,8 +7,8 @@
 enum { CONTEXTS_SIZE_MAX = NAME_SIZE + 8 * (APPLICATION_CONTEXTS + CONTEXT_COUNTERS_MAX) };
 
 /*
- * Fills in `words`, indexed by enum context, in the form that filter programs read. The contexts of
- * CONTEXTS_OF_IDENTITY are filled in only if the recorder uses any of them.
+ * Fills in `words`, indexed by enum context, in the form that filter programs read. The user ids,
+ * group ids and namespaces are filled in only if the recorder uses any of them.
  */
 void contexts_read(const struct attachment *attachment, uint64_t words[APPLICATION_CONTEXTS]);
 

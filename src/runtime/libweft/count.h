@@ -9,14 +9,18 @@
 #include "runtime/libweft/rseq.h"
 
 /*
- * Counts one event of `type`, in the row of the key that `formulas` compute. `formulas` may be
- * NULL. `extras` is needed only if the formulas read it.
+ * Counts one event of `type`, in the row of the key that `formulas` compute. `formulas` is NULL if
+ * the recorder has no --by, --sum or --hist. `extras` holds the contexts and a span's own values,
+ * and is needed only if the formulas read it.
  */
 void count_event(struct binding *binding, const struct attachment *attachment, uint32_t type,
 		 const struct bound_formulas *formulas, const uint64_t *fields,
 		 const uint64_t *extras);
 
-/* Counts one event for the only target of a binding whose path is EMIT_PATH_COUNT_FIELDS. */
+/*
+ * Counts one event for the only target of a binding whose formulas name only fields
+ * (EMIT_PATH_COUNT_FIELDS).
+ */
 void count_fields(struct binding *binding, const uint64_t *fields);
 
 /*

@@ -9,10 +9,10 @@
 #include "runtime/event/declaration.h"
 
 struct weft_defined {
-	/* This comes first, so that a pointer to it can be cast to the whole struct. */
+	/* The event comes first, so that a pointer to it can be cast to the whole struct. */
 	struct weft_event_ event;
-	struct weft_defined *next; /* in the same hash bucket */
-	uint64_t hash;		   /* of the declaration and the labels */
+	struct weft_defined *next; /* the next event in the same hash bucket */
+	uint64_t hash;		   /* the hash of the declaration and the labels */
 	struct declaration declaration;
 };
 

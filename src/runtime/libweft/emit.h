@@ -1,7 +1,8 @@
 /*
- * Sends an event to the targets of its binding. These are the parts that plain events, spans and
- * the compatibility libraries share. `values` always holds the event's fields as weft.h passes
- * them: a word for each number or string, and an address and a count for any other field.
+ * Sends an event to the targets of its binding, which are the recorders that select it. This is the
+ * code that plain events, spans and the compatibility libraries share. `values` always holds the
+ * event's fields as weft.h passes them: a word for each number or string, and an address and a
+ * count for any other field.
  */
 #pragma once
 
@@ -20,8 +21,9 @@ typedef uint32_t target_set;
 _Static_assert(CONTROL_PAGE_ROLES *CONTROL_SLOTS <= 32, "every target needs a bit");
 
 /*
- * Returns the targets that have no filter, or whose filter for `stage` accepts the event. For a
- * span, the caller fills in the span's own values in `extras`. This function fills in the contexts.
+ * Returns the targets that have no filter, or whose filter for `stage` accepts the event. `extras`
+ * holds what filters can name besides the fields. The caller fills in a span's own values there,
+ * such as its duration, and this function fills in the contexts.
  */
 target_set emit_filter_targets(const struct binding *binding, enum filter_stage stage,
 			       const uint64_t *values, uint64_t extras[APPLICATION_EXTRAS]);
@@ -66,7 +68,7 @@ void emit_to_targets(struct binding *binding, target_set targets, const uint64_t
 
 /*
  * Emits an event that is on, as weft_emit_() does, but attributes it to the code with the given
- * registers. struct caller describes `ip`, `sp`, `fp` and `site`.
+ * registers. `ip`, `sp`, `fp` and `site` are as in struct caller (thread.h).
  */
 void emit_for_caller(const struct weft_event_ *event, const uint64_t *values, CALLER_PARAMETERS,
 		     const void *site);

@@ -1,6 +1,7 @@
 /*
  * Applies one recorder's published rules to one event: finds which of the event's phases they
- * select, and compiles their filters and formulas for it.
+ * select, and compiles their filters for it. It also compiles a counting recorder's formulas, which
+ * are the expressions of --by, --sum and --hist.
  */
 #pragma once
 
@@ -13,11 +14,11 @@
 
 /* The three decisions that filters make about a span. A plain event has only the first. */
 enum filter_stage {
-	FILTER_ENTRY, /* at the entry: whether to record the entry */
-	FILTER_EXIT,  /* at the entry: whether to record the exit */
+	FILTER_ENTRY, /* decides at the entry whether to record the entry */
+	FILTER_EXIT,  /* decides at the entry whether to record the exit */
 	/*
-	 * At the exit, if FILTER_EXIT was false: whether to record the exit after all, together
-	 * with the entry's fields.
+	 * Decides at the exit, if FILTER_EXIT was false, whether to record the exit after all,
+	 * together with the entry's fields.
 	 */
 	FILTER_PAIR,
 	FILTER_STAGES,
@@ -28,7 +29,7 @@ struct bound_formula {
 	struct filter_program program;
 	enum result_form form;
 	struct field_type type;
-	uint8_t bank; /* with `word`, where the value is if it is text */
+	uint8_t bank; /* if the value is text, `bank` and `word` locate it in a program's input */
 	uint8_t word;
 };
 
@@ -58,11 +59,11 @@ struct event_filter {
 	struct filter_program programs[FILTER_STAGES];
 	struct split_filter split;
 	/*
-	 * NULL if the recorder has no formulas. Otherwise element 0 is for a plain event or a
-	 * span's entry, and element 1 is for a span's exit.
+	 * The compiled formulas, or NULL if the recorder has none. Element 0 is for a plain event
+	 * or a span's entry, and element 1 is for a span's exit.
 	 */
 	const struct bound_formulas *formulas;
-	/* These three are the key by which the filter is cached. */
+	/* The next three members are the key by which the filter is cached. */
 	const struct attachment *attachment;
 	uint64_t event_hash;
 	uint32_t rules_revision;

@@ -1,5 +1,5 @@
 /*
- * Gathers an event that is too large to stage on the stack: lists where its fields are, so that
+ * Gathers an event that is too large to lay out on the stack: lists where its fields are, so that
  * they can be copied straight to the ring.
  */
 #pragma once

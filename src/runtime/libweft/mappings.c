@@ -35,9 +35,10 @@ static _Atomic uint64_t invalidations, reported_invalidations, reported_epoch, r
 /* The state of one reading of the memory map. It lies in a scratch buffer. */
 struct maps_scan {
 	struct mapping_entry entry;
-	uint64_t file_start, file_inode; /* of the latest mapping of a file's beginning */
+	/* The address and inode of the latest mapping of a file's beginning. */
+	uint64_t file_start, file_inode;
 	uint64_t hash;
-	mapping_visitor *visit; /* or NULL, to hash the mappings only */
+	mapping_visitor *visit; /* the visitor, or NULL if the mappings are only to be hashed */
 	void *argument;
 	_Alignas(8) char page[FIRST_PAGE];
 	char lines[LINES_SIZE];

@@ -1,6 +1,5 @@
 /*
- * Adds event types to a buffer's type registry. The hash that this needs serves libweft's other
- * tables too.
+ * Adds event types to a buffer's type registry. libweft's other tables use the same hash function.
  */
 #pragma once
 

@@ -16,9 +16,9 @@ struct attempt {
 	const struct attachment *attachment;
 	const struct payload *payload;
 	uint32_t type;
-	uint32_t size; /* of the record */
+	uint32_t size; /* the record's size in bytes */
 	uint32_t cpu;
-	uint32_t index; /* of the ring */
+	uint32_t index; /* the ring's index in the buffer */
 	uint64_t tail;	/* the ring's tail when the ring was found full */
 	uint64_t time;
 };

@@ -12,14 +12,14 @@ enum { PIECES_MAX = 2 * DECLARED_FIELDS_MAX + 2 };
 /* An event's fields, as a ring stores them. */
 struct payload {
 	const struct piece *pieces; /* the list ends with a piece whose `data` is NULL */
-	uint32_t size;		    /* of all pieces together */
+	uint32_t size;		    /* the bytes in all the pieces together */
 	bool is_truncated;
 };
 
 /*
  * Writes an event of `type`, with the contexts and the stack that the recorder wants. Returns the
  * record's timestamp, or the present time if nothing was written. If the recorder has ended, this
- * expires `binding`.
+ * expires `binding`, so that the event binds again at its next call.
  */
 uint64_t ring_write(struct binding *binding, const struct attachment *attachment, uint32_t type,
 		    const struct payload *payload);
@@ -28,10 +28,10 @@ uint64_t ring_write_bytes(struct binding *binding, const struct attachment *atta
 			  uint32_t type, const void *fields, uint32_t size);
 
 /*
- * Gives a thread's name to a recorder whose buffer the caller holds. The name goes to the buffer's
- * log, unless it would overwrite an entry that the recorder has yet to read, and otherwise to a
- * ring. Returns false if the recorder may never get the name, in which case the thread must try
- * again at its next event.
+ * Gives a thread's name to a recorder. Call attachment_hold() first. The name goes to the buffer's
+ * log or, if it would overwrite an entry there that the recorder has yet to read, to a ring.
+ * Returns false if the recorder may never get the name, in which case the thread must try again at
+ * its next event.
  */
 bool announce_thread_name(const struct attachment *attachment, const struct name_entry *entry);
 
@@ -39,8 +39,8 @@ bool announce_thread_name(const struct attachment *attachment, const struct name
 char *pieces_copy(char *into, const struct piece *pieces);
 
 /*
- * STAGING_SIZE is the most bytes of fields that an event can stage, which is to lay them out on the
- * stack. A staging buffer has 16 bytes more, for copies that overrun.
+ * To stage an event's fields is to lay them out on the stack. STAGING_SIZE is the most bytes of
+ * fields that can be staged. A staging buffer has 16 bytes more, for copies that overrun.
  */
 enum { STAGING_SIZE = 384, PREFETCH_DISTANCE = 2048 };
 

@@ -47,8 +47,9 @@ struct piece {
 
 /*
  * The fields of an event that has one variable-length field. The numbers `before` and `after` that
- * field are staged here, and the field itself is copied from where it is. Staging it too would
- * stall the copy to the ring, which would read it before the processor had finished storing it.
+ * field are laid out here, and the field itself is copied from where it is. Copying it here first
+ * would stall the copy to the ring, which would read it before the processor had finished storing
+ * it.
  */
 struct split_payload {
 	struct piece varlen;
@@ -91,8 +92,9 @@ struct commit {
 	".popsection\n"
 
 /*
- * One probe of a count table (runtime/shm/count_table.h): the `slot` to look at, and the two words
- * `head` and `key` with which its row must begin in order to match.
+ * One look-up in the hash table of a count table (runtime/shm/count_table.h). The row to which
+ * `slot` points matches if its first word, the head of its struct table_row, equals `head`, and its
+ * one value equals `key`.
  */
 struct row_search {
 	const _Atomic uint32_t *slot;
@@ -102,7 +104,7 @@ struct row_search {
 	uint64_t *cells; /* this CPU's cells for the rows */
 };
 
-/* How often to retry a sequence. There is a limit since single-stepping aborts every attempt. */
+/* How many times to try a sequence. There is a limit since single-stepping aborts every attempt. */
 enum { ATTEMPTS_MAX = 2000 };
 
 #define ROW_SEARCH_INPUTS(s)                                                           \

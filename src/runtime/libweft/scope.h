@@ -7,7 +7,7 @@
 enum scope_verdict { OUT_OF_SCOPE, IN_SCOPE, SCOPE_UNKNOWN };
 
 /*
- * Tests this process against the scope in `desc`. If the recorder rewrites `desc` meanwhile, the
- * result is meaningless, but nothing outside `desc` is read.
+ * Tests this process against the scope in a recorder's published description. If the recorder
+ * rewrites `desc` meanwhile, the result is meaningless, but nothing outside `desc` is read.
  */
 enum scope_verdict scope_check_self(const struct recorder_desc *desc);

@@ -16,7 +16,7 @@ struct startup {
 	const char *rundir; /* an absolute path */
 	dev_t rundir_device;
 	ino_t rundir_inode;
-	const char *token;    /* the value of RECORDER_TOKEN_NAME, or NULL */
+	const char *token;    /* the value of WEFT_SESSION (RECORDER_TOKEN_NAME), or NULL */
 	bool allows_blocking; /* LTTNG_UST_ALLOW_BLOCKING is set */
 	uid_t uid;
 	/*
@@ -25,8 +25,8 @@ struct startup {
 	 */
 	uid_t user_dir_uid;
 	/*
-	 * The process that loaded libweft, and when it did. The present process may be a fork of
-	 * it.
+	 * The id of the process that loaded libweft, and the time at which it did so, in
+	 * nanoseconds since boot. The present process may be a fork of that process.
 	 */
 	uint32_t pid;
 	uint64_t boottime;

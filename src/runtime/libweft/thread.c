@@ -15,9 +15,9 @@ static _Atomic uint64_t early_epoch;
 static _Atomic uint64_t epochs;
 static _Atomic bool watching_forks;
 
-/* These outlive a fork, as the best guess for a child that cannot read /proc. */
+/* The next variables outlive a fork, as the best guess for a child that cannot read /proc. */
 static _Atomic uint32_t pid_ns;
-static _Atomic bool is_first_process; /* of that namespace */
+static _Atomic bool is_first_process; /* this process has the id 1 in that namespace */
 static _Atomic int64_t time_offset;
 static clock_function *_Atomic clock_source;
 

@@ -25,8 +25,8 @@ struct caller {
 	const void *sp;
 	const void *fp;
 	/*
-	 * NULL or, if that code is only a go-between such as an LTTng probe, the address from which
-	 * it was called.
+	 * If the calling code is only a go-between, such as an LTTng probe, this is the address
+	 * from which the go-between was called. Otherwise it is NULL.
 	 */
 	const void *site;
 };
@@ -49,23 +49,30 @@ struct thread {
 	 * that the fast path tests.
 	 */
 	uint64_t current_epoch;
-	uint64_t writer;     /* the writer id (runtime/shm/ring.h) */
-	int64_t time_offset; /* how far the time namespace's clock is ahead of the kernel's */
+	uint64_t writer; /* the thread's ids and PID namespace, packed by writer_make() */
+	/* How many nanoseconds the time namespace's clock is ahead of the kernel's. */
+	int64_t time_offset;
 	clock_function *clock;
 	_Atomic uint64_t next_span_id;
 	uint64_t epoch; /* the epoch in which the cache was filled */
-	/* A bit for each control slot whose recorder may lack the name. */
+	/* A bit for each control page slot whose recorder may lack the thread's name. */
 	uint32_t name_pending;
-	/* The last packet of a flight recorder to which the name was written. */
+	/*
+	 * Identifies the packet of a flight recorder to which the thread last wrote its name, or is
+	 * 0. Old packets are overwritten, so the thread writes its name again in each new one.
+	 */
 	uint64_t named_packet;
 	char name[NAME_SIZE];
 	uint64_t name_read_at; /* `name` is at least as recent as this time */
 	uint32_t locked_ring;  /* the locked ring to try first */
 	bool has_identity;     /* whether `identity` has been read in this epoch */
-	/* The values of CONTEXTS_OF_IDENTITY. */
+	/* The thread's user ids, group ids and namespaces, in the order of enum context. */
 	uint32_t identity[APPLICATION_CONTEXTS - CONTEXT_VUID];
 	struct caller caller; /* the code that emitted the event that is being written */
-	/* The thread's stack is readable from here to its top; or 0. */
+	/*
+	 * The lowest address from which the thread's stack is known to be readable up to its top,
+	 * or 0 if that has not been tested.
+	 */
 	uintptr_t stack_readable_from;
 	uintptr_t stack_floor; /* no address from here down is on the thread's stack */
 };
@@ -89,7 +96,7 @@ bool thread_prepare_process(void);
 void thread_new_epoch(void);
 /* Reads the calling thread's ids, name and clock into `this_thread`, as valid for `epoch`. */
 void thread_fill_cache(uint64_t epoch);
-/* Reads the calling thread's name into its cache, and marks it as current at `renamed_at`. */
+/* Reads the calling thread's name into its cache, and sets `name_read_at` to `renamed_at`. */
 void thread_read_name(uint64_t renamed_at);
 /* Returns an id that no other span of this user's processes has. It is never 0. */
 uint64_t thread_new_span_id(void);

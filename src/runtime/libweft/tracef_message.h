@@ -10,8 +10,9 @@ struct message {
 };
 
 /*
- * Formats a message, and preserves errno. It always produces a text: `format` itself if formatting
- * fails, or the start of a long message and "[cut]" if there is no memory for the rest.
+ * Formats a message, and preserves errno. It always sets `message->text`, if need be to `format`
+ * itself if formatting fails, or the start of a long message and "[cut]" if there is no memory for
+ * the rest.
  */
 __attribute__((format(printf, 2, 0))) void message_format(struct message *message,
 							  const char *format, va_list args);

@@ -11,7 +11,8 @@
  *
  * When the recorder ends, it sets every `closed` word, waits for writers that may have missed that,
  * and frees the memory of all but the first section. So an application touches the rings only
- * inside ring.h's protocol, and the sections between only while it is counted in `busy`.
+ * inside ring.h's protocol, and the registry, logs and keys only while it is counted in the
+ * header's `busy`.
  */
 #pragma once
 
@@ -39,11 +40,15 @@ static inline bool cpu_has_ring(enum cpu_role role)
  * create their own buffers.
  */
 struct buffer_geometry {
-	uint64_t ring_size; /* in bytes; a power of two */
+	uint64_t ring_size; /* the bytes in a full-sized ring; a power of two */
 	uint32_t cpu_count;
-	uint16_t has_stacks;  /* whether each record has a struct record_stack */
+	/* Whether each event's record has a call stack (struct record_stack). */
+	uint16_t has_stacks;
 	uint8_t has_mappings; /* whether the buffer has a log of code mappings */
-	/* A small ring has the size `ring_size >> small_ring_shift`. 0 if no ring is small. */
+	/*
+	 * A small ring has `ring_size >> small_ring_shift` bytes. The shift is 0 if no ring is
+	 * small.
+	 */
 	uint8_t small_ring_shift;
 	struct table_shape table;
 	uint8_t cpus[CPU_LIMIT]; /* an enum cpu_role for each CPU */
@@ -61,12 +66,12 @@ enum buffer_mode {
 
 /* The counters in a buffer's header, of events that were lost in whole or in part. */
 enum buffer_counter {
-	COUNTER_NO_RING,       /* lost, because their CPU has no ring */
-	COUNTER_REGISTRY_FULL, /* lost, because their type could not be registered */
-	COUNTER_TOO_LARGE,     /* lost, because they do not fit in a packet */
-	COUNTER_BUSY,	       /* lost, because every attempt to write them failed */
-	COUNTER_TRUNCATED,     /* recorded or filtered with a truncated field */
-	COUNTER_UNBINNED,      /* counted, but left out of the histogram */
+	COUNTER_NO_RING,       /* events lost because their CPU has no ring */
+	COUNTER_REGISTRY_FULL, /* events lost because their type could not be registered */
+	COUNTER_TOO_LARGE,     /* events lost because they do not fit in a packet */
+	COUNTER_BUSY,	       /* events lost because every attempt to write them failed */
+	COUNTER_TRUNCATED,     /* events recorded or filtered with a truncated field */
+	COUNTER_UNBINNED,      /* events counted, but left out of the histogram */
 	BUFFER_COUNTERS,
 };
 
@@ -76,7 +81,10 @@ enum buffer_log { LOG_NAMES, LOG_MAPPINGS, BUFFER_LOGS };
 enum { RENAME_SLOTS = 64 };
 
 struct buffer_header {
-	/* These four repeat the geometry, so that the file can be read without its recorder. */
+	/*
+	 * The next four members repeat what the recorder has published, so that the file can be
+	 * read without its recorder.
+	 */
 	_Atomic uint32_t version;
 	_Atomic uint32_t ring_count;
 	_Atomic uint64_t ring_size;
@@ -85,7 +93,10 @@ struct buffer_header {
 	_Atomic uint32_t closed; /* set by the recorder when it ends */
 	_Atomic uint64_t busy;	 /* how many threads are using the registry or the logs */
 	_Atomic uint64_t logged[BUFFER_LOGS]; /* how many entries each log has ever had */
-	/* With DELIVERY_WAKE_PER_EVENT, the recorder sets this to be woken at the next event. */
+	/*
+	 * A notifying recorder sets this to be woken at the next event. The writer that wakes the
+	 * recorder clears it.
+	 */
 	_Alignas(128) _Atomic uint32_t wants_wake;
 	_Alignas(128) _Atomic uint64_t counters[BUFFER_COUNTERS];
 	/*
@@ -93,7 +104,7 @@ struct buffer_header {
 	 * those losses again.
 	 */
 	_Atomic uint64_t saved_counters[BUFFER_COUNTERS];
-	_Atomic uint64_t saved_at; /* when `saved_counters` was stored */
+	_Atomic uint64_t saved_at; /* when `saved_counters` was stored, by the trace's clock */
 	/* How many entries of the log of thread names the recorder has read. */
 	_Alignas(64) _Atomic uint64_t names_read;
 	/*
@@ -121,12 +132,12 @@ typedef _Atomic uint64_t log_serial;
 struct name_entry {
 	_Alignas(64) log_serial serial;
 	uint64_t writer;
-	uint64_t time; /* CLOCK_MONOTONIC */
+	uint64_t time; /* when the thread had these names, by CLOCK_MONOTONIC */
 	char thread[NAME_SIZE];
 	char process[NAME_SIZE];
 	/*
-	 * Tells apart the programs that one process executes. It is an address on the main thread's
-	 * stack, which an exec moves; or 0.
+	 * A value that changes at an exec, and so tells apart the programs that one process
+	 * executes. It is an address on the main thread's stack, or 0 if that is unknown.
 	 */
 	uint64_t program;
 };
@@ -139,7 +150,10 @@ struct mapping_entry {
 	_Alignas(64) log_serial serial;
 	uint64_t writer;
 	uint64_t time;
-	/* When this program logged its first mapping. The value changes at an exec. */
+	/*
+	 * When the process logged its first mapping since its last exec. A new value therefore
+	 * shows that the process has executed another program.
+	 */
 	uint64_t began;
 	uint64_t start, end, offset, inode;
 	uint32_t build_id_size;
@@ -159,9 +173,9 @@ static inline size_t log_entry_size(enum buffer_log log)
 struct buffer {
 	struct buffer_header *header;
 	char *data;		  /* where the first ring begins */
-	uint64_t ring_size;	  /* of the largest rings */
+	uint64_t ring_size;	  /* the bytes in a full-sized ring, or in one CPU's cells */
 	uint64_t small_ring_size; /* equal to `ring_size` if all rings are alike */
-	uint32_t packet_size;	  /* of the largest rings */
+	uint32_t packet_size;	  /* the bytes in a packet of a full-sized ring */
 	uint32_t ring_count;
 	enum buffer_mode mode;
 	struct type_registry *registry;
@@ -169,20 +183,24 @@ struct buffer {
 	bool has_stacks;
 	bool has_mappings;
 	struct count_table table;
-	size_t table_size; /* of the section of keys, or 0 if the recorder does not count */
+	/* The bytes in the section of keys, or 0 if the recorder does not count. */
+	size_t table_size;
 	size_t header_size;
-	size_t size; /* of the whole file */
+	size_t size; /* the bytes in the whole file */
 };
 
 /* Computes the sizes in `buffer` from `geometry`. Returns false if the geometry is not valid. */
 bool buffer_measure(struct buffer *buffer, const struct buffer_geometry *geometry,
 		    enum buffer_mode mode);
 /*
- * Allocates the pages of a measured buffer's file, and then gives the file its full size. Returns 0
- * or a negative errno.
+ * Call this after buffer_measure(). It allocates the pages of the buffer's file, and then gives the
+ * file its full size. Returns 0 or a negative errno.
  */
 int buffer_allocate(const struct buffer *buffer, const struct buffer_geometry *geometry, int fd);
-/* Maps the file of a measured buffer, and sets its pointers. Returns 0 or a negative errno. */
+/*
+ * Call this after buffer_measure(). It maps the buffer's file, and sets the pointers in `buffer`.
+ * Returns 0 or a negative errno.
+ */
 int buffer_map(struct buffer *buffer, int fd);
 /* Stores the ring count, ring size, clock and version in a mapped buffer's header. */
 void buffer_write_header(const struct buffer *buffer, uint32_t clock);
@@ -190,13 +208,13 @@ void buffer_write_header(const struct buffer *buffer, uint32_t clock);
 /* Where one ring of a mapped buffer is in memory, and the size of its packets. */
 struct ring_view {
 	char *data;
-	uint32_t mask; /* the ring's size less 1 */
+	uint32_t mask; /* the ring's size in bytes, less 1 */
 	uint32_t packet_size;
 };
 
 /*
- * Fills in one element of `ring_views` for each ring of a mapped buffer. `cpus` is the array of
- * roles in the geometry from which the buffer was measured.
+ * Fills in one element of `ring_views` for each ring of a mapped buffer. `cpus` is the member of
+ * that name in the geometry that was passed to buffer_measure().
  */
 void buffer_locate_rings(const struct buffer *buffer, const uint8_t *cpus,
 			 struct ring_view *ring_views);
@@ -218,7 +236,7 @@ static inline log_serial *buffer_log_entry(const struct buffer *buffer, enum buf
 	return (log_serial *)(buffer->logs[log] + index % LOG_LENGTH * log_entry_size(log));
 }
 
-/* Returns whether a ring has memory in the file. `cpus` is the geometry's array of roles. */
+/* Returns whether a ring has memory in the file. `cpus` is the geometry's member of that name. */
 static inline bool buffer_has_ring(const struct buffer *buffer, const uint8_t *cpus, uint32_t ring)
 {
 	return (buffer->mode == BUFFER_LOCKED && !buffer->table_size) || cpu_has_ring(cpus[ring]);

@@ -8,7 +8,8 @@
  *  - Root's control page is readable by all. After publishing, root raises the generation of every
  *    user's control page.
  *  - A slot has two descriptions, and `sequence` picks the current one. A recorder writes the other
- *    and then raises `sequence`. A reader that finds `sequence` changed afterwards reads again.
+ *    and then raises `sequence`. If `sequence` changes while an application reads a description,
+ *    the application reads again.
  */
 #pragma once
 
@@ -21,7 +22,7 @@ enum {
 	RECORDER_DESC_SIZE = 32768,
 	PUBLISHED_PROCESSES_MAX = 256,
 	PUBLISHED_CGROUP_MAX = 1024,
-	PUBLISHED_RULES_MAX = 20480, /* in bytes */
+	PUBLISHED_RULES_MAX = 20480, /* the most bytes that a description's rules take */
 	PUBLISHED_COUNTERS_MAX = 4,
 };
 
@@ -38,8 +39,8 @@ enum control_page_role { CONTROL_PAGE_OWN, CONTROL_PAGE_ROOT, CONTROL_PAGE_ROLES
 struct join_errors {
 	/* Events that were lost for want of a buffer or of memory. */
 	_Atomic uint64_t no_buffer;
-	_Atomic uint64_t
-		unknown_version; /* processes that did not know the description's version */
+	/* Processes that did not know the version of the recorder's description. */
+	_Atomic uint64_t unknown_version;
 	/*
 	 * Processes that could not read the description, or could not tell whether they are in the
 	 * recorder's scope.
@@ -57,8 +58,8 @@ struct rule_watcher {
 	_Atomic uint32_t thread;
 	/*
 	 * The watcher_mark() of the last generation that the watcher has applied. A recorder that
-	 * has waited in vain stores 0, so that nobody waits for this watcher again until it moves
-	 * on.
+	 * has waited in vain stores 0, so that nobody waits for this watcher again until it applies
+	 * another generation.
 	 */
 	_Atomic uint32_t seen;
 };
@@ -74,7 +75,7 @@ static inline uint32_t watcher_mark(uint64_t generation)
 /*
  * What a user's applications write for recorders outside any buffer. It is a separate file from the
  * control page, because a process that could write to any part of root's control page could remap
- * it, and publish rules for all users after dropping its privileges.
+ * it, and publish rules for all users even after dropping its privileges.
  */
 struct status_page {
 	struct join_errors slots[CONTROL_PAGE_ROLES][CONTROL_SLOTS];
@@ -94,7 +95,8 @@ struct control_slot {
 	_Atomic uint64_t claim;
 	/* The recorder's id while it is published: 0 before that, and once tracing ends. */
 	_Atomic uint64_t recorder_id;
-	_Atomic uint32_t sequence; /* rises each time that the recorder publishes */
+	/* A count of publications, whose low bit picks the slot's current description. */
+	_Atomic uint32_t sequence;
 	/*
 	 * The futex by which applications wake the recorder. Its value never changes, so they need
 	 * no write access to the control page.
@@ -114,7 +116,7 @@ enum published_scope {
 	PUBLISHED_TREE, /* the published processes and their descendants */
 	/*
 	 * The published processes, their descendants, and every process that has the recorder's id
-	 * in RECORDER_TOKEN_NAME.
+	 * in the environment variable RECORDER_TOKEN_NAME.
 	 */
 	PUBLISHED_COMMAND,
 	/*
@@ -136,18 +138,18 @@ enum delivery_mode {
 enum record_clock { RECORD_CLOCK_MONOTONIC, RECORD_CLOCK_CYCLES, RECORD_CLOCKS };
 
 /*
- * The environment variable that names the recorders from whose COMMAND this process descends. It is
- * a list with colons. Each item is a recorder's id in hex, then "u", then the id that the COMMAND's
- * user has outside any user namespace that the COMMAND may enter.
+ * The environment variable that names the recorders from whose COMMAND this process descends. Its
+ * items are separated by colons. Each is a recorder's id in hex, then "u", then the user id that
+ * the COMMAND started with, which it no longer sees if it enters a user namespace.
  */
 #define RECORDER_TOKEN_NAME "WEFT_SESSION"
 
 /* A process in a recorder's scope. Its lifetime tells it from others that reuse its id. */
 struct published_process {
-	uint32_t pid;	 /* in the process's own PID namespace */
-	uint32_t pid_ns; /* that namespace's inode */
-	uint64_t start;	 /* in clock ticks since boot, outside any time namespace */
-	uint64_t end;	 /* the tick by which the process was gone and its id free, or 0 */
+	uint32_t pid;	 /* the process's id in its own PID namespace */
+	uint32_t pid_ns; /* the inode of that namespace */
+	uint64_t start;	 /* when it started, in ticks since boot, outside any time namespace */
+	uint64_t end;	 /* the tick by which it was gone and its id free, or 0 while it lives */
 };
 
 /*
@@ -162,8 +164,9 @@ struct published_rule {
 	uint16_t node_count;
 	uint16_t filter_length;
 	/*
-	 * 0 for an ordinary rule. Otherwise the entry is no rule: its nodes are one of a counting
-	 * recorder's formulas (event/count_cell.h), and this is the formula's index plus 1.
+	 * This is 0 for an ordinary rule. Otherwise the entry is no rule but a formula: an
+	 * expression of --by, --sum or --hist (event/count_cell.h). This is then the formula's
+	 * index plus 1.
 	 */
 	uint16_t formula;
 	uint16_t spare[2];
@@ -187,23 +190,26 @@ struct recorder_desc {
 	uint32_t scope; /* an enum published_scope */
 	uint64_t recorder_id;
 	/*
-	 * How long a writer may wait for room in a full ring. Only the processes of a COMMAND wait,
-	 * and those that allow it with LTTNG_UST_ALLOW_BLOCKING.
+	 * How long a writer may wait for room in a full ring. A process waits only if it belongs to
+	 * a COMMAND, or has set LTTNG_UST_ALLOW_BLOCKING.
 	 */
 	uint64_t block_ns;
 	uint32_t clock; /* an enum record_clock */
 	uint32_t process_count;
-	uint32_t rules_size;
-	uint32_t cgroup_ns;	 /* the cgroup namespace in which `cgroup` is a valid path */
-	uint64_t contexts;	 /* the set of contexts that records carry besides the writer id */
+	uint32_t rules_size; /* the bytes in use in `rules`; 0 while the recorder is paused */
+	/* The inode of the cgroup namespace in which `cgroup` is a valid path. */
+	uint32_t cgroup_ns;
+	uint64_t contexts; /* the set of contexts that records carry besides their thread's ids */
 	uint64_t named_contexts; /* the set of contexts that filters name */
 	uint32_t counter_count;
 	uint32_t delivery; /* an enum delivery_mode */
 	struct published_counter counters[PUBLISHED_COUNTERS_MAX];
 	struct buffer_geometry geometry;
 	struct published_process processes[PUBLISHED_PROCESSES_MAX];
-	char cgroup[PUBLISHED_CGROUP_MAX]; /* as in /proc/PID/cgroup: "0::/system.slice" */
-	char rules[PUBLISHED_RULES_MAX];   /* each begins with a struct published_rule */
+	/* The scope's cgroup, as /proc/PID/cgroup shows it: "0::/system.slice". */
+	char cgroup[PUBLISHED_CGROUP_MAX];
+	/* The rules, each of which begins with a struct published_rule. */
+	char rules[PUBLISHED_RULES_MAX];
 	/*
 	 * The id of the recorder that this one takes over from, or 0. While both are published,
 	 * each event goes to only one of them.
@@ -220,7 +226,8 @@ struct control_page {
 		struct {
 			/* A counter that rises whenever applications must read the slots again. */
 			_Atomic uint64_t generation;
-			_Atomic uint32_t version; /* 0 until a recorder has used the page */
+			/* The layout's version, or 0 until a recorder has used the page. */
+			_Atomic uint32_t version;
 			_Alignas(128) struct control_slot slots[CONTROL_SLOTS];
 		};
 		char header_section[SECTION_ALIGN];

@@ -4,13 +4,15 @@
  *
  *  - A row holds one distinct key: an event type, and the values by which its events are grouped.
  *    All CPUs share the rows, in a hash table that only grows. A row is written first, and then
- *    published by a compare-and-swap of a slot. So a key has all its events, or none.
+ *    published by a compare-and-swap of a slot. So either a key's row counts all the key's events,
+ *    or the key has no row.
  *  - A cell holds a count, and perhaps a sum. Each CPU has a cell for each event type, then a cell
- *    for each row, and then a word for each histogram bin. An event with no row goes to its type's
- *    cell.
- *  - A count alone is added in a restartable sequence, which can also look up a key of one number.
- *    Sums and bins are added atomically. Outside a sequence, the writer counts itself in the
- *    `owner` word of its CPU's ring, so that the recorder does not free the memory under it.
+ *    for each row, and then a word for each histogram bin. An event whose key has no row is counted
+ *    in its type's cell.
+ *  - If a cell has only a count, that is raised in a restartable sequence, which can also look up
+ *    the row of a key that is one number. Sums and bins are added atomically. Outside a sequence,
+ *    the writer counts itself in the `owner` word of its CPU's ring, so that the recorder does not
+ *    free the memory under it.
  */
 #pragma once
 
@@ -26,11 +28,14 @@ enum {
 
 /* The dimensions of a count table. If `cell_words` is 0, the buffer has no table. */
 struct table_shape {
-	/* 64-bit words in a cell: 1, or a whole struct count_cell with a sum. */
+	/*
+	 * The number of 64-bit words in a cell: 1 for a count alone, or those of a whole struct
+	 * count_cell if there is a sum.
+	 */
 	uint32_t cell_words;
-	uint32_t max_rows;  /* 0 if events are not grouped by any value */
+	uint32_t max_rows;  /* the most rows, or 0 if events are not grouped by any value */
 	uint32_t key_count; /* how many values make up a key */
-	uint32_t max_bins;  /* in all rows together; 0 without a histogram */
+	uint32_t max_bins;  /* the most bins in all rows together, or 0 without a histogram */
 };
 
 /*
@@ -48,8 +53,8 @@ struct table_row {
 
 /* The start of the part of the table that all CPUs share. */
 struct table_header {
-	_Atomic uint32_t written;   /* rows that writers have taken, published or not */
-	_Atomic uint32_t published; /* rows that are in a slot, or about to be */
+	_Atomic uint32_t written;   /* how many rows writers have taken, published or not */
+	_Atomic uint32_t published; /* how many rows are in a slot, or about to be */
 	/*
 	 * The hash table, whose slots hold a row's index plus 1, or 0. After the slots come the ids
 	 * of the bins, and then the rows.
@@ -60,7 +65,8 @@ struct table_header {
 /* One process's view of a count table, which table_measure() computes from the shape. */
 struct count_table {
 	struct table_shape shape;
-	uint32_t row_count; /* includes spare rows, for writers that lose the race for a slot */
+	/* The number of rows, including spares for writers that lose the race for a slot. */
+	uint32_t row_count;
 	uint32_t row_size;
 	uint32_t slot_count;
 	uint32_t bin_count;
@@ -96,9 +102,9 @@ static inline size_t table_measure(struct count_table *table, struct table_shape
 }
 
 /*
- * Returns the hash table that assigns the bin words to cells. An entry holds a cell's index,
- * shifted left by BIN_BITS, and a bin's number. Its position is that of the bin's word on every
- * CPU.
+ * Returns the hash table that says which histogram bin each of a CPU's bin words counts. Entry N
+ * describes word N on every CPU. It holds the index of a cell, shifted left by BIN_BITS, and the
+ * number of a bin in that cell's histogram.
  */
 static inline _Atomic uint32_t *table_bin_ids(const struct count_table *table)
 {
@@ -111,7 +117,7 @@ static inline struct table_row *table_row(const struct count_table *table, uint3
 				    (size_t)index * table->row_size);
 }
 
-/* Returns where the bins begin after the start of a CPU's cells, in words. */
+/* Returns the offset in 64-bit words from a CPU's first cell to its first bin word. */
 static inline size_t table_bins_offset(const struct count_table *table)
 {
 	return ((size_t)REGISTRY_SLOTS + table->row_count) * table->shape.cell_words;

@@ -1,5 +1,5 @@
 /*
- * What holds for all the files that applications and recorders share as memory.
+ * The rules for all the files that applications and recorders share as memory.
  *
  *  - A file of zeros is valid, so anyone may create a file, and racing creators agree.
  *  - A file reaches its full size only once its pages are allocated. Whoever sees that size can
@@ -20,8 +20,8 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && sizeof(void *) == 8,
 enum {
 	LAYOUT_VERSION = 1,
 	/*
-	 * The version of a recorder description whose rings differ in size. Nothing else that is
-	 * shared ever has this version.
+	 * The version of a recorder's description (control_page.h) if its rings differ in size.
+	 * Nothing else that is shared ever has this version.
 	 */
 	LAYOUT_WITH_SMALL_RINGS = 2,
 	/* The sections of a file begin at multiples of this, which is the largest page size. */

@@ -15,7 +15,7 @@
 struct proc_stat {
 	uint32_t pid;
 	uint32_t parent;
-	uint64_t start; /* in ticks since boot, in the caller's time namespace */
+	uint64_t start; /* when it started, in ticks since boot, in the caller's time namespace */
 	bool ended;	/* the process is a zombie with no thread left */
 	bool is_kernel_thread;
 };

@@ -11,14 +11,14 @@
  *  - The ring is divided into packets. Each begins with a RECORD_PACKET and ends with a RECORD_PAD,
  *    and a writer looks at `tail` only to begin a packet.
  *  - In a ring that overwrites, writers ignore `tail`. A copy of a packet is intact if, after the
- *    copy was made, `head` has yet to reach that packet's place in the next lap.
+ *    copy was made, `head` is less than the packet's position plus the ring's size.
  */
 #pragma once
 
 #include "runtime/shm/layout.h"
 
 #define RING_SIZE_MIN (UINT64_C(4) << 10)
-/* The smallest ring whose packets can hold an event of EVENT_BYTES_MAX. */
+/* The smallest ring whose packets can hold an event with EVENT_BYTES_MAX bytes of fields. */
 #define RING_SIZE_FOR_ANY_EVENT (UINT64_C(512) << 10)
 #define RING_SIZE_MAX (UINT64_C(1) << 30)
 #define PACKET_SIZE_MAX (UINT64_C(256) << 10)
@@ -36,7 +36,10 @@ struct ring {
 
 	/* The low 32 bits of `tail` are also the futex on which writers wait for room. */
 	_Alignas(64) _Atomic uint64_t tail;
-	/* The position before which a recovery may skip all records. The recorder stores it. */
+	/*
+	 * The records before this position are in the trace or were cleared, so a recovery skips
+	 * them. The recorder stores it.
+	 */
 	_Atomic uint64_t saved;
 	/* How many of the `lost` events the trace had reported at the position `saved`. */
 	_Atomic uint64_t saved_lost;
@@ -52,8 +55,9 @@ struct ring {
  *  - the fields: a number as it is, and any other field as a 32-bit length in bytes and the bytes.
  *
  * A span's entry has the span's id before its fields. A span's exit has the id, the time of the
- * entry, and `ret`. An exit of PHASE_COMPLETE has the id, the duration, `ret`, and then the entry's
- * fields. In a locked ring, the last four bytes of an event's record are the CPU.
+ * entry, and `ret`. An exit that stands for the whole span (PHASE_COMPLETE) has the id, the
+ * duration, `ret`, and then the entry's fields. In a locked ring, the last four bytes of an event's
+ * record are the CPU.
  */
 struct __attribute__((packed, may_alias)) record_header {
 	uint32_t tag; /* the record's type, and its size with this header: see record_tag() */
@@ -63,10 +67,10 @@ struct __attribute__((packed, may_alias)) record_header {
 
 /*
  * The body of the record in which a thread writes its names to a ring, when the buffer's log has no
- * room for them. The members are those of struct name_entry.
+ * room for them. The members are those of the log's struct name_entry (buffer.h).
  */
 struct __attribute__((packed, may_alias)) name_record {
-	uint64_t time; /* CLOCK_MONOTONIC */
+	uint64_t time; /* when the thread had these names, by CLOCK_MONOTONIC */
 	uint64_t program;
 	char thread[16];
 	char process[16];
@@ -77,15 +81,17 @@ struct __attribute__((packed, may_alias)) name_record {
  * stack from `sp` upwards, or a struct frame_link for each frame that the frame pointers led to.
  */
 struct __attribute__((packed, may_alias)) record_stack {
-	uint16_t kind;	/* STACK_ABSENT, STACK_COPIED or STACK_LINKED, and a flag */
+	/* STACK_ABSENT, STACK_COPIED or STACK_LINKED, perhaps with STACK_SKIPS_FIRST. */
+	uint16_t kind;
 	uint16_t words; /* how many 8-byte words follow */
 	/* The registers of the code that emitted the event. With STACK_ABSENT they are left out. */
 	uint64_t ip, sp, fp;
 };
 
 /*
- * The kinds of struct record_stack. STACK_SKIPS_FIRST is a flag, which says that the first frame is
- * only an LTTng probe that called a compatibility library, and that the recorder must drop it.
+ * The kinds of struct record_stack: no stack, a copy of the stack, or a list of frame links.
+ * STACK_SKIPS_FIRST is a flag, which says that the first frame is only an LTTng probe that called a
+ * compatibility library, and that the recorder must drop it.
  */
 enum { STACK_ABSENT, STACK_COPIED, STACK_LINKED, STACK_SKIPS_FIRST = 4 };
 
@@ -172,8 +178,8 @@ static inline uint32_t writer_pid_ns(uint64_t writer)
 }
 
 /*
- * Returns after how many bytes of a ring its writers wake the recorder. A wake-up costs
- * microseconds, so the writers of a large ring do it only every few packets.
+ * Returns how many bytes are written to a ring between two wake-ups of the recorder. A wake-up
+ * costs microseconds, so the writers of a large ring do it only every few packets.
  */
 static inline uint64_t ring_wake_stride(uint64_t ring_size, uint64_t packet_size)
 {

@@ -52,12 +52,12 @@ int rundir_open_user_dir(int run_fd, uid_t dir_uid, uid_t owner, bool create);
 int rundir_open_file(int directory_fd, const char *name, int flags, uid_t owner, size_t *ret_size);
 /*
  * Opens the control page in a user directory. With O_CREAT in `flags`, this creates the file or
- * completes it. Without O_CREAT, a file that is not yet of its full size is ENOENT.
+ * completes it. Without O_CREAT, it returns -ENOENT if the file is not yet of full size.
  */
 int rundir_open_control_page(int directory_fd, int flags, uid_t owner);
 /*
  * Opens the status page in a user directory. With O_CREAT in `flags`, this creates the file or
- * completes it. Without O_CREAT, a file that is not yet of its full size is ENOENT.
+ * completes it. Without O_CREAT, it returns -ENOENT if the file is not yet of full size.
  */
 int rundir_open_status_page(int directory_fd, int flags, uid_t owner);
 

@@ -13,9 +13,9 @@ enum {
 };
 
 /*
- * One event type, at a multiple of 8 in the registry's `data`. The body begins with the event's
- * declaration and its NUL. Then, for each enum field, come a 32-bit count and that many labels,
- * each of which is a 64-bit value and a name with its NUL.
+ * One event type, at an offset in the registry's `data` that is a multiple of 8. The body begins
+ * with the event's declaration and its NUL. Then, for each enum field, come a 32-bit count and that
+ * many labels, each of which is a 64-bit value and a name with its NUL.
  */
 struct registry_entry {
 	uint32_t body_size;
@@ -33,7 +33,7 @@ struct type_registry {
 
 /*
  * Returns the entry to which a slot's `value` points. Returns NULL if the slot is empty, or if an
- * entry with a body of `body_size` bytes cannot lie there.
+ * entry with a body of `body_size` bytes would be misaligned there or overrun `data`.
  */
 static inline const struct registry_entry *registry_entry_at(const struct type_registry *registry,
 							     uint32_t value, uint64_t body_size)
