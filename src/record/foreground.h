@@ -11,13 +11,16 @@
 /* What a finished recorder has recorded and lost. */
 struct recorder_outcome {
 	struct totals totals;
-	bool has_gaps; /* the result of recorder_has_gaps() */
+	bool has_gaps; /* events may have gone unrecorded and uncounted */
 	bool write_failed;
 };
 
 /* Set the members up to `argument`, and zero the rest. */
 struct foreground {
-	/* The options of each recorder. The second may be NULL, and has the first one's scope. */
+	/*
+	 * The options of each recorder. The second is NULL if there is only one recorder, and
+	 * otherwise has the same scope as the first.
+	 */
 	const struct recorder_options *options[COMMAND_RECORDERS_MAX];
 	warning_handler *warn;
 	/*
@@ -58,7 +61,8 @@ struct error *foreground_finish_recorder(struct foreground *run, size_t index,
 					 struct recorder_outcome *ret);
 /*
  * After the recorders are finished, ends the command if it is still running, and warns of processes
- * that remain. Returns the command's exit status; or 128 plus the user's signal, if the command
- * outlived that; or 0, if weft itself had to end the command.
+ * that remain. Returns the command's exit status if the command has ended by itself. If the user
+ * has stopped the run with a signal and the command is still running, it leaves the command alone,
+ * and returns 128 plus that signal. Otherwise it sends the command SIGTERM, and returns 0.
  */
 int foreground_end_command(struct foreground *run);

@@ -60,7 +60,10 @@ struct error *recorder_dump_state(struct recorder *recorder);
 
 /* Pauses tracing, so that no event is selected, or resumes it. */
 void recorder_pause(struct recorder *recorder, bool pauses);
-/* Pauses or resumes a recorder that has its output to itself, and notes the pause in the trace. */
+/*
+ * Pauses or resumes a recorder whose output no other recorder shares, and notes the pause in the
+ * trace.
+ */
 void recorder_pause_recording(struct recorder *recorder, bool pauses);
 
 /* Notes in `options` that the recorder created from them will replace `old`, which may be NULL. */
@@ -89,7 +92,8 @@ void recorder_change_rules(struct recorder *recorder, const struct recorder_opti
 
 /*
  * Takes a snapshot in a flight recorder, and otherwise ends the open chunk and begins the next.
- * Returns the finished part's path for the caller to free, or NULL if writing the part failed.
+ * Returns the path of the snapshot or the ended chunk, for the caller to free, or NULL if writing
+ * it failed.
  */
 char *recorder_rotate_or_snapshot(struct recorder *recorder);
 
@@ -101,13 +105,15 @@ char *recorder_rotate_or_snapshot(struct recorder *recorder);
 /* Writes all the events and losses so far to the output. Call this before a rotation. */
 void recorder_flush(struct recorder *recorder);
 /*
- * Call this after a rotation or a clear. Names are then written again, the state dump is dropped,
- * and a flight recorder's rings are emptied.
+ * Call this after a rotation or a clear. The names of threads and code are then written again as
+ * events use them, the state dump is dropped, and a flight recorder's rings are emptied.
  */
 void recorder_clear(struct recorder *recorder);
 /* Begins a snapshot, by copying at most `size` bytes of the newest events from each ring. */
 void recorder_copy_rings(struct recorder *recorder, uint64_t size);
-/* Writes what recorder_copy_rings() copied. The caller must have opened a part of the output. */
+/*
+ * Writes what recorder_copy_rings() copied. The caller must have opened a snapshot in the output.
+ */
 void recorder_write_copies(struct recorder *recorder);
 
 /* Ends tracing. Counts can still be read afterwards. */
@@ -123,5 +129,8 @@ struct error *recorder_finish(struct recorder *recorder, bool processes_remain);
  */
 void recorder_abandon(struct recorder *recorder, bool processes_remain);
 
-/* Returns how many kernel hooks will each hold up recorder_destroy() for some milliseconds. */
+/*
+ * Returns how many of the recorder's attachments to the kernel are slow to detach. Each delays
+ * recorder_destroy() by some milliseconds.
+ */
 size_t recorder_count_slow_hooks(const struct recorder *recorder);

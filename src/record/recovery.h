@@ -15,7 +15,8 @@ struct recovery_result {
 /*
  * Recovers the buffers of one killed process, which left `count` manifests. It removes any partly
  * written packet from that process's trace, and writes the events that the trace lacks to a new
- * trace at `path`, or at a default path if that is NULL. The buffers are removed unless it fails.
+ * trace at `path`, or at a default path if that is NULL. The buffers are removed only if the
+ * recovery succeeds.
  */
 struct error *recover_buffers(const struct manifest *manifests, size_t count, const char *path,
 			      warning_handler *warn, struct recovery_result *ret);

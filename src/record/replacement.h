@@ -14,7 +14,9 @@
 
 /* A recorder that can be replaced, and whether it is paused, running or retired. Zero it first. */
 struct replaceable_recorder {
-	/* NULL if there is nothing to trace. All of the functions below accept that. */
+	/*
+	 * The recorder, or NULL if there is nothing to trace, which all the functions below accept.
+	 */
 	struct recorder *recorder;
 	bool is_running;
 	uint64_t retired_at; /* the CLOCK_MONOTONIC time of its replacement, or 0 */
@@ -39,13 +41,15 @@ void replaceable_take_over(struct replaceable_recorder *instance,
 
 /* Limits how long retired recorders hold on to their buffers and their kernel programs. */
 struct retirement_limits {
-	uint64_t duration; /* in nanoseconds, or UINT64_MAX for no limit */
-	size_t count;	   /* how many retired recorders may exist at once */
+	/* How many nanoseconds a retired recorder is kept, or UINT64_MAX for no limit. */
+	uint64_t duration;
+	size_t count; /* how many retired recorders may exist at once */
 };
 
 /*
- * Returns the CLOCK_MONOTONIC time from which a recorder should be finished, or UINT64_MAX if it
- * has not been retired. `later_retired` is how many of its successors have been retired too.
+ * Returns the CLOCK_MONOTONIC time at which to call replaceable_finish() for a retired recorder, or
+ * UINT64_MAX if it has not been retired. `later_retired` is how many of its successors have been
+ * retired too. If that reaches `limits.count`, the result is 0, which means at once.
  */
 uint64_t replaceable_expiry(const struct replaceable_recorder *instance,
 			    struct retirement_limits limits, size_t later_retired);

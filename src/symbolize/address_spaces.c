@@ -26,16 +26,17 @@ enum { UNSEEN_MAX = 4096 };
 struct address_space {
 	struct region *regions;
 	size_t count;
-	bool has_hidden;       /* a region has been partly covered by a later one */
-	bool is_whole;	       /* every region of its latest program is known */
-	bool is_unseen;	       /* it has no pid, and may be alive where the recorder cannot look */
-	bool is_active;	       /* it has been used since the last sweep */
-	bool is_kept;	       /* the next sweep must keep it */
+	bool has_hidden; /* a region has been partly covered by a later one */
+	bool is_whole;	 /* every region of its latest program is known */
+	/* The process has no pid, and may be alive where the recorder cannot look. */
+	bool is_unseen;
+	bool is_active;	       /* the address space has been used since the last sweep */
+	bool is_kept;	       /* the next sweep must keep the address space */
 	uint64_t began;	       /* when its latest program began */
 	uint64_t program;      /* the `began` that this program puts in its mapping entries */
 	uint64_t ended;	       /* when it was found to be gone, or 0 */
 	uint64_t maps_read_at; /* when /proc was last read for this program, or 0 */
-	uint64_t alias;	       /* its key in `aliases` */
+	uint64_t alias;	       /* the process's key in `aliases` */
 	uint32_t pid;
 	char name[NAME_SIZE]; /* the name of its latest program, or empty */
 };

@@ -1,6 +1,7 @@
 /*
- * Finds the very file that a region was mapped from. A file that has since been changed or replaced
- * is never taken for it. A path that a user reported is opened with only that user's rights.
+ * Finds the very file behind a region, which is one executable mapping of a process. A file that
+ * has since been changed or replaced is never taken for it. A path that a user reported is opened
+ * with only that user's rights.
  */
 #pragma once
 

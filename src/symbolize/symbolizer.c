@@ -28,8 +28,8 @@ enum {
 static const char NAMED, NAMED_IN_FULL, OF_WEFT;
 
 struct deferred_name {
-	struct code_name name;	   /* its strings belong to `object` */
-	struct elf_object *object; /* or NULL for generated code */
+	struct code_name name;	   /* the name's strings belong to `object` */
+	struct elf_object *object; /* the code's file, or NULL for generated code */
 	uint64_t address; /* the address of the instruction in `object`, or in the process */
 	uint32_t pid;
 	uid_t owner; /* the user whose process generated the code */

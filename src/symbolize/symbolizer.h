@@ -1,8 +1,8 @@
 /*
  * Finds a name for each code address in a recording's events while the mapped files are still at
- * hand, and unwinds the stacks that events carry. Each name goes to a receiver once in each part of
- * the recording. Debug information is slow to read, so source lines, inlined functions and the
- * names of generated code are deferred until symbolizer_complete().
+ * hand, and unwinds the stacks that events carry. Each name goes to a receiver once in each chunk
+ * or snapshot. Debug information is slow to read, so source lines, inlined functions and the names
+ * of generated code are deferred until symbolizer_complete().
  */
 #pragma once
 
@@ -14,19 +14,22 @@
 struct code_name_receiver {
 	/* Takes one name, whose strings are valid only during the call. */
 	void (*add)(struct code_name_receiver *receiver, const struct code_name *name);
-	/* Is called after each batch of deferred names, which can be large. */
+	/* Is called after each batch of deferred names, to write out what may be a large batch. */
 	void (*flush)(struct code_name_receiver *receiver);
 };
 
-/* Set `receiver` and the first members of `spaces`, and zero the rest. */
+/* Set `receiver` and the members of `spaces` up to `command_uid`, and zero the rest. */
 struct symbolizer {
 	struct code_name_receiver *receiver;
 	struct address_spaces spaces;
 
-	/* The kernel's symbols. They are read at first need, so as to include weft's programs. */
+	/*
+	 * The kernel's symbols. They are read at first need, so as to include weft's eBPF programs.
+	 */
 	struct symbol_table kallsyms;
 	bool has_kallsyms;
-	struct map kernel_addresses; /* the kernel addresses that the open part has names for */
+	/* The kernel addresses that the open chunk or snapshot has names for. */
+	struct map kernel_addresses;
 	struct deferred_name *deferred;
 	size_t deferred_count;
 	uint64_t completed;		  /* how many deferred names have been looked up */
@@ -36,7 +39,7 @@ struct symbolizer {
 
 void symbolizer_destroy(struct symbolizer *symbolizer);
 
-/* Notes that a new part of the recording has begun, so that each address is named again. */
+/* Notes that a new chunk or snapshot has begun, so that each address is named again. */
 void symbolizer_begin_part(struct symbolizer *symbolizer);
 /* Looks up the deferred names, and passes them to the receiver. */
 void symbolizer_complete(struct symbolizer *symbolizer);
@@ -44,15 +47,16 @@ void symbolizer_complete(struct symbolizer *symbolizer);
 uint64_t symbolizer_owed_bytes(const struct symbolizer *symbolizer);
 
 /*
- * Sweeps the address spaces, and returns the result of address_spaces_sweep(). If many files are
- * open, it also closes those that no region uses any more. Call it only between events.
+ * Drops the mappings that no event after the time `horizon` can need, and returns the result of
+ * address_spaces_sweep(). If many files are open, it also closes those that no region uses any
+ * more. Call it only between events.
  */
 size_t symbolizer_sweep(struct symbolizer *symbolizer, uint64_t horizon);
 
 /*
- * Names one address of the kernel or of the process in `view`. A return address is named by the
- * call before it, since it may lie just past the end of its function. Returns whether the address
- * is in one of the process's regions.
+ * Finds the name of one address of the kernel or of the process in `view`, and passes it to the
+ * receiver. A return address is named by the call before it, since it may lie just past the end of
+ * its function. Returns whether the address is in one of the process's executable mappings.
  */
 bool symbolizer_name(struct symbolizer *symbolizer, struct address_space_view *view,
 		     uint64_t address, bool is_return_address);

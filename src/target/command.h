@@ -20,13 +20,14 @@ struct command {
 	bool changes_user; /* the command runs as another user than weft does */
 	gid_t *groups;
 	int group_count;
-	char **environment; /* ends with NULL */
+	char **environment; /* the command's environment, which ends with NULL */
 	size_t variable_count;
-	char *token;		   /* the value of RECORDER_TOKEN_NAME in `environment` */
+	/* The value of WEFT_SESSION in `environment`, which lists the recorders' ids. */
+	char *token;
 	struct rlimit descriptors; /* the limit on open files that weft was started with */
 
-	pid_t pid;	   /* 0 unless the command is running */
-	int status;	   /* its exit status, or 128 plus the signal that ended it */
+	pid_t pid;	   /* the command's process while it is running, or else 0 */
+	int status;	   /* the command's exit status, or 128 plus the signal that ended it */
 	bool has_children; /* the command, or an orphan that weft has adopted, is still running */
 	bool has_crashed;  /* a signal ended the command */
 };
@@ -50,8 +51,9 @@ void command_add_recorder(struct command *command, uint64_t recorder_id);
 enum { COMMAND_RECORDERS_MAX = 2 };
 
 /*
- * Is called with the command's process before its exec. It may fill in a gate for each recorder,
- * whose bit the process then sets just before the exec. An error kills the process.
+ * Is called with the command's process before its exec. For each recorder, it may fill in `ret`
+ * with a bit in shared memory, which the process sets just before the exec to enter the kernel's
+ * scope. If it returns an error, the process is killed.
  */
 typedef struct error *command_admitter(void *argument, pid_t pid,
 				       struct scope_bit ret[COMMAND_RECORDERS_MAX]);

@@ -13,7 +13,7 @@ enum preload { PRELOAD_MALLOC, PRELOAD_PTHREAD, PRELOAD_FUNCTIONS, PRELOADS };
 
 struct preload_options {
 	unsigned preloads; /* a bit for each enum preload */
-	bool keeps_lttng;  /* LTTng-UST's own libraries are not replaced */
+	bool keeps_lttng;  /* the command keeps LTTng-UST's own libraries, and not weft's */
 };
 
 /* Parses the list that --preload takes, and sets its bits in the unsigned int at `target`. */

@@ -6,15 +6,19 @@
 #include "base/error.h"
 #include "runtime/shm/control_page.h"
 
-/* The ids are those of the recorder's namespaces, except in `published`. */
+/* One process. The ids are those of the recorder's namespaces, except in `published`. */
 struct process {
 	uint32_t pid;
-	uint32_t tgid; /* differs from `pid` if that is the id of a thread, and not of a process */
+	/*
+	 * The process's id, which differs from `pid` if `pid` names another thread than the main
+	 * one.
+	 */
+	uint32_t tgid;
 	uint32_t parent;
 	uint64_t start; /* when the process started, in clock ticks since boot */
 	uid_t uid;	/* the effective user */
 	gid_t gid;
-	uint32_t cgroup_ns;		    /* the inode of its cgroup namespace */
+	uint32_t cgroup_ns;		    /* the inode of the process's cgroup namespace */
 	struct published_process published; /* the identity by which the process knows itself */
 };
 
@@ -38,7 +42,7 @@ int process_open_rundir(const struct process *process);
 
 /*
  * Opens `path` below `root_fd` with O_PATH, using only the rights of `uid` and `gid`. Returns -1
- * unless that user has the access `mode`, such as R_OK, to the name `inside` in that directory, or
- * to `path` itself if `inside` is empty. A `root_fd` of -1 is the recorder's own root.
+ * unless that user has the access `mode`, such as R_OK, to `path`/`inside`, or to `path` itself if
+ * `inside` is empty. A `root_fd` of -1 is the recorder's own root.
  */
 int open_as_user(uid_t uid, gid_t gid, int root_fd, const char *path, const char *inside, int mode);

@@ -25,7 +25,7 @@ struct process_tracker {
 	struct number_list uids; /* every user that a member has run as */
 	struct map members;
 	struct map outsiders;
-	uint64_t last_poll; /* in ticks */
+	uint64_t last_poll; /* the time of the last poll, in ticks since boot */
 	struct published_list published;
 };
 

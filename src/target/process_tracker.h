@@ -14,7 +14,10 @@
 
 struct process_tracker;
 
-/* Starts with the processes or the cgroup of `scope`. Their descendants are found by polling. */
+/*
+ * Creates a tracker whose first members are the processes or the cgroup of `scope`. Their
+ * descendants are found by polling.
+ */
 struct error *process_tracker_create(const struct scope_options *scope,
 				     struct process_tracker **ret);
 /* Does nothing if `tracker` is NULL. */
@@ -47,9 +50,9 @@ struct published_list {
 const struct published_list *process_tracker_list(const struct process_tracker *tracker);
 
 /*
- * Adds to a -p scope a process that claims, in a buffer of the user `uid`, to be a member, as an
- * orphan that no poll has met does. The claim is accepted only if the process runs as `uid` in the
- * recorder's PID namespace, and some member has run as `uid` too.
+ * Adds to a -p scope a process that claims to be a member by writing to a buffer of the user `uid`.
+ * This finds an orphan whose parent died before any poll had met it. The claim is accepted only if
+ * the process runs as `uid` in the recorder's PID namespace, and some member has run as `uid` too.
  */
 void process_tracker_admit(struct process_tracker *tracker, uid_t uid, uint32_t pid,
 			   uint32_t pid_ns);

@@ -11,8 +11,12 @@ struct scope_options {
 	struct number_list pids; /* the processes of -p */
 	const char *cgroup;	 /* the argument of --cgroup, or NULL */
 	struct number_list cpus; /* the CPUs to trace, or empty for all */
-	char **command;	  /* unless `kind` is SCOPE_COMMAND, it only sets how long to trace */
+	/*
+	 * The command to run, or NULL. Unless `kind` is SCOPE_COMMAND, it does not choose the
+	 * processes to trace, and its end only ends the recording.
+	 */
+	char **command;
 	const char *user; /* the user to run `command` as, or NULL */
 	struct preload_options preload;
-	uint64_t duration; /* in nanoseconds, or 0 for no limit */
+	uint64_t duration; /* how many nanoseconds to trace for, or 0 for no limit */
 };

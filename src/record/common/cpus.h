@@ -35,8 +35,9 @@ void cpu_set_add_affinity(struct cpu_set *set, pid_t thread);
 void cpu_set_add_cpuset(struct cpu_set *set);
 
 /*
- * Returns the default size for each of `rings` rings. As far as the smallest sizes allow, together
- * they stay within `total` bytes, and within a quarter of the free space `room`.
+ * Returns the default size for each of `rings` rings. Together the rings stay within `total` bytes,
+ * unless each would then be too small for the largest event. They also stay within a quarter of the
+ * `room` bytes of free space, unless each would then be below the minimum size.
  */
 uint64_t default_ring_size(size_t rings, uint64_t total, uint64_t room);
 /*
@@ -49,12 +50,12 @@ struct error *geometry_plan(struct buffer_geometry *geometry, const struct numbe
 
 /*
  * Returns once every restartable sequence that was in progress on a traced CPU has ended. It runs
- * on each of those CPUs, which aborts any sequence there. If it cannot run on one, it waits
- * instead.
+ * on each of those CPUs, which aborts any sequence there. If it cannot run on one of them, it
+ * sleeps for long enough that any sequence has ended.
  */
 void await_restartable_sequences(const struct buffer_geometry *geometry);
 
-/* A tour is a thread that runs once on each traced CPU, as far as it is allowed to. */
+/* A tour is a thread that runs once on each traced CPU, skipping any that it may not use. */
 struct cpu_tour;
 typedef void cpu_visitor(void *argument, uint32_t cpu);
 

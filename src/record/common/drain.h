@@ -3,8 +3,9 @@
  * lists its rings. The rings are then emptied one after another, which is the fastest order.
  *
  * A size limit deletes whole chunks, so a chunk must hold one stretch of time from all the rings.
- * Before a chunk ends, the other rings therefore catch up with its last event. Rings that hold too
- * much for that are merged by time from the start.
+ * So before a chunk ends, it also takes from every ring the records that are no later than its last
+ * event. If the rings hold so much that this could overfill the chunk, the drain merges them by
+ * time instead of emptying them in turn.
  */
 #pragma once
 
@@ -30,8 +31,8 @@ void drain_destroy(struct drain *drain);
 /* Lists a ring whose `head` has just been loaded, unless no bytes wait in the ring. */
 void drain_add_ring(struct drain *drain, struct ring_cursor *cursor);
 /*
- * Under a size limit, writes the listed rings' records oldest first, if they are many or the drain
- * is thorough. The sources then write whatever is left.
+ * If a size limit deletes chunks, writes the listed rings' records oldest first. It does nothing if
+ * the rings hold few bytes, unless the drain is thorough. The sources then write whatever is left.
  */
 void drain_merge(struct drain *drain);
 /*

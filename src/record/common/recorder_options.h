@@ -11,13 +11,16 @@ struct recorder_options {
 	/* The kernel events that the rules have selected, or NULL if no rule is for the kernel. */
 	struct kernel_catalog *kernel;
 	struct scope_options scope;
-	/* The form OUTPUT_SNAPSHOTS makes a flight recorder, whose rings are not drained. */
+	/*
+	 * Where the trace goes. An output of the form OUTPUT_SNAPSHOTS makes a flight recorder,
+	 * whose rings are not drained.
+	 */
 	struct output_options output;
 	bool discards; /* a flight recorder's full ring drops the new event, and not the oldest */
 	bool starts_paused;
 	struct contexts contexts;
-	uint64_t buffer_size; /* the size of each ring, or 0 for the default */
-	bool fast_clock;      /* applications read the processor's counter instead of the clock */
+	uint64_t buffer_size; /* the bytes in each ring, or 0 for the default */
+	bool fast_clock;      /* applications stamp events with the processor's cycle counter */
 	uint64_t block_ns;    /* how long an application may wait for room in a full ring, or 0 */
 
 	/* The next members are for a channel of a session, and are otherwise zero. */
@@ -25,9 +28,10 @@ struct recorder_options {
 	const char *channel;
 	struct file_limits file_limits;
 
-	/* recorder_options_set_predecessor() sets these two. */
+	/* recorder_options_set_predecessor() sets the next two members. */
 	uint64_t replaces; /* the id of the recorder that this one replaces, or 0 */
-	uint64_t lineage;  /* that recorder's lineage, as in struct recorder_config */
+	/* The id of the first in the chain of recorders that have replaced each other. */
+	uint64_t lineage;
 };
 
 /* Shows the user a warning while the recorder goes on, and frees the warning. */

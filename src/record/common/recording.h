@@ -1,7 +1,7 @@
 /*
- * What a recorder shares with its sources: its settings, its clock, its output and the state that
- * explains its events. Recovery fills in a recording too, in order to read a killed recorder's
- * buffers.
+ * What a recorder shares with its sources: its settings, its clock, its output and its store of
+ * thread names and mappings. Recovery fills in a recording too, in order to read a killed
+ * recorder's buffers.
  */
 #pragma once
 
@@ -13,11 +13,11 @@
 
 /*
  * The settings that a recorder derives from its options and works by. Every recorder has them,
- * whatever it traces. They are separate from struct recorder_desc, which is only what applications
- * read.
+ * whatever it traces. struct recorder_desc is separate, and has only the settings that are
+ * published for applications.
  */
 struct recorder_config {
-	uint64_t id;	  /* random, and never 0 */
+	uint64_t id;	  /* the recorder's id, which is random and never 0 */
 	uint64_t lineage; /* the id of the first of the recorders that have replaced each other */
 	enum scope_kind scope;
 	bool overwrites; /* a full ring drops its oldest packet, and not the new event */
@@ -30,7 +30,10 @@ struct recording {
 	struct contexts contexts;
 	const char *channel; /* the name that the streams' files begin with */
 	struct file_limits file_limits;
-	/* The most bytes that one source's rings may take if a snapshot is to fit, or 0 for any. */
+	/*
+	 * The most bytes that one source's rings may take if a snapshot is to fit, within the size
+	 * limit, or 0 for no limit.
+	 */
 	uint64_t snapshot_share;
 	bool is_snapshot; /* flight-recorder mode: events stay in the rings until a snapshot */
 	bool is_shared;	  /* `output` belongs to a session, whose other recorders use it too */
@@ -45,13 +48,18 @@ struct recording {
 
 	bool is_paused;
 	bool is_stopped;
-	bool is_ending_chunk;  /* a chunk must end now, so no ring may hold a record back */
-	bool wants_wake;       /* a notifying recorder wants to be woken by the next event */
-	bool follows_mappings; /* the kernel's source opens the sideband for all the sources */
+	/* A chunk must end now, so no kernel record may wait any longer for its late fields. */
+	bool is_ending_chunk;
+	bool wants_wake; /* a notifying recorder wants to be woken by the next event */
+	/*
+	 * The kernel's source opens perf's sideband records, which report processes' mappings, so
+	 * the application source need not.
+	 */
+	bool follows_mappings;
 	bool has_gaps; /* events may have gone unrecorded and uncounted; a warning has said why */
 	uint64_t counted_at; /* when the counters of lost events were last all read */
 
-	/* An application's packet is copied here, out of its reach, before it is parsed. */
+	/* A packet is copied here before it is parsed, so that its application cannot change it. */
 	_Alignas(8) char packet[PACKET_SIZE_MAX + 64];
 };
 
@@ -61,7 +69,10 @@ static inline bool recording_drains(const struct recording *recording)
 	return !recording->is_snapshot && recording->rules->mode != RECORDER_COUNTS;
 }
 
-/* Makes recorder_fd() readable whenever `fd` is. A negative `fd` fails with the current errno. */
+/*
+ * Makes recorder_fd() readable whenever `fd` is. If `fd` is negative, it fails with the current
+ * errno, so the caller need not check the call that made `fd`.
+ */
 struct error *recording_watch(const struct recording *recording, int fd);
 
 /*
@@ -77,7 +88,10 @@ struct error *recording_check_rings_fit(const struct recording *recording,
 uint32_t recording_class(const struct recording *recording, uid_t uid);
 /* Returns a name for a new set of streams in the trace of `uid`. The caller frees it. */
 char *recording_name_streams(const struct recording *recording, uid_t uid, bool per_cpu);
-/* Adds the stream SET_NUMBER to the trace of `uid`. `set` comes from recording_name_streams(). */
+/*
+ * Adds a stream to the trace of `uid`. The stream's name is `set`, which comes from
+ * recording_name_streams(), then an underscore and `number`.
+ */
 struct ctf_stream *recording_add_stream(const struct recording *recording, uid_t uid,
 					const char *set, uint32_t number, uint32_t cpu);
 
@@ -91,9 +105,9 @@ void recording_lose(const struct recording *recording, uid_t uid, enum loss caus
  */
 void recording_report_gap(struct recording *recording, bool *has_warned, struct error *warning);
 
-/* Opens the next chunk, in which all names are written again. */
+/* Opens the next chunk. The names of threads and code are written again as its events use them. */
 void recording_open_part(struct recording *recording);
-/* Writes the names that the open chunk or snapshot still lacks, and closes it. */
+/* Writes the names of threads and code that the open chunk or snapshot lacks, and closes it. */
 void recording_close_part(struct recording *recording);
 
 /*

@@ -10,7 +10,10 @@
 #include "ctf/sidecar/pauses.h"
 #include "record/common/recording.h"
 
-/* The buffers of this many killed processes are kept. A new recorder removes any older ones. */
+/*
+ * The buffers of this many killed recording processes are kept. A new recorder removes any older
+ * ones.
+ */
 enum { MANIFESTS_KEPT = 4 };
 
 /* How many of the latest pauses a manifest remembers. */
@@ -36,7 +39,8 @@ struct manifest {
 	int64_t epoch_offset; /* what to add to a trace's time to get nanoseconds since 1970 */
 	uint32_t clock;	      /* an enum record_clock */
 	uint32_t delivery;    /* an enum delivery_mode */
-	struct anchor origin; /* the first anchor of the recorder's timebase */
+	/* The recorder's first reading of the cycle counter together with the trace's clock. */
+	struct anchor origin;
 	struct contexts contexts;
 	struct buffer_geometry geometry;
 	char name[NAME_MAX + 1]; /* the name of the session, or else of the trace's directory */
@@ -63,9 +67,16 @@ void manifest_remove(uint64_t recorder_id);
 /* Returns whether the user's directory at `directory_fd` has a manifest for that recorder. */
 bool manifest_exists(int directory_fd, uint64_t recorder_id);
 
-/* Notes in every manifest of this process that it was alive at `now`, at most every 10 ms. */
+/*
+ * Notes in all this process's manifests that the process was alive at `now`. It does nothing if it
+ * did so less than 10 ms ago.
+ */
 void manifests_note_alive(uint64_t now);
-/* Notes pauses in this process's manifests, and moved traces in those of killed recorders. */
+/*
+ * The callbacks by which an output keeps manifests up to date. One notes each pause in this
+ * process's manifests. The other updates a killed recorder's manifest when a new trace takes the
+ * path of that recorder's trace, and so moves or replaces it.
+ */
 extern const struct output_observer manifest_observer;
 
 /* The manifests of killed recorders, grouped by process, with the latest process first. */

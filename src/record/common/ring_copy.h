@@ -21,7 +21,10 @@ struct live_ring {
 	 * written. It is NULL for a ring in which all records before `head` are complete.
 	 */
 	uint64_t (*find_end)(const struct live_ring *ring, uint64_t start);
-	/* Writers never overwrite the bytes from this position on. UINT64_MAX if they may. */
+	/*
+	 * Writers never overwrite the bytes from this position on. It is UINT64_MAX if they may
+	 * overwrite any.
+	 */
 	uint64_t kept_from;
 };
 
@@ -31,14 +34,14 @@ struct live_ring {
  */
 struct ring_copy {
 	char *memory;	   /* the allocation, for the caller to free */
-	const char *bytes; /* the copied byte of the position `start` */
+	const char *bytes; /* the copy's first byte, which was at the ring's position `start` */
 	uint64_t start;
 	uint64_t end;
 };
 
 /*
- * Copies the newest records of `ring`. It leaves out all before the position `from`, and any packet
- * that begins more than `size` bytes before the copy's end.
+ * Copies the newest records of `ring`. It leaves out all records before the position `from`, and
+ * any packet that begins more than `size` bytes before the copy's end.
  */
 void ring_copy_take(struct ring_copy *copy, const struct live_ring *ring, uint64_t from,
 		    uint64_t size);

@@ -12,20 +12,20 @@
 
 /* The next few records of a ring. */
 struct ring_slice {
-	uint64_t size; /* in bytes; 0 if no record is ready */
+	uint64_t size; /* the bytes in the slice, or 0 if no record is ready */
 	uint64_t time; /* the time of the slice's last record */
 };
 
 /* The first member of each source's own struct for a ring. */
 struct ring_cursor {
 	const struct ring_ops *ops;
-	struct ctf_stream *stream; /* takes the ring's events */
+	struct ctf_stream *stream; /* the stream to which the ring's events are written */
 	uint64_t size;
 	uint64_t packet_size;
 	uint64_t head;		/* the position up to which the current drain may read */
 	uint64_t tail;		/* the position of the next record to read */
 	struct ring_slice next; /* the ring's oldest records, during drain_merge() */
-	struct ring_copy copy;	/* taken for a snapshot, and not yet written */
+	struct ring_copy copy;	/* records copied for a snapshot, and not yet written */
 };
 
 /* A zeroed list is empty. */
@@ -56,18 +56,25 @@ struct ring_ops {
 	 */
 	bool (*take)(struct ring_cursor *cursor, uint64_t size);
 
-	/* Copies the newest `size` bytes or so into `cursor->copy`. This must be quick. */
+	/*
+	 * Copies the newest `size` bytes or so into `cursor->copy`. This must be quick, since
+	 * writers go on overwriting the rings that have yet to be copied.
+	 */
 	void (*copy)(struct ring_cursor *cursor, uint64_t size);
 	/* Writes `size` bytes of records that were copied from one packet, at `position`. */
 	void (*write_copied)(struct ring_cursor *cursor, uint64_t position, const char *records,
 			     uint64_t size);
 	/*
-	 * Passes the writers in a flight recorder's ring to state_store_keep(). Returns the time up
-	 * to which it has seen all records, or UINT64_MAX if it has missed none.
+	 * Finds the threads that have records in a flight recorder's ring, and passes them to
+	 * state_store_keep(), so that their names and mappings are kept. Returns UINT64_MAX if it
+	 * has read every record, and otherwise the time up to which it has.
 	 */
 	uint64_t (*keep_state)(struct ring_cursor *cursor);
 
-	/* Notes that the events so far are not needed again. A flight recorder discards them. */
+	/*
+	 * Is called after a rotation or a clear. A flight recorder's ring discards its events, and
+	 * an application's ring notes that a recovery must skip the records read so far.
+	 */
 	void (*clear)(struct ring_cursor *cursor);
 	/* Adds the ring to `usage`, with ring_usage_add(). */
 	void (*measure)(const struct ring_cursor *cursor, struct ring_usage *usage);
@@ -83,7 +90,7 @@ struct ring_usage {
 	uint64_t discarded; /* how many events have ever found their ring full */
 	uint64_t ring_size; /* the size of a full-sized ring */
 	unsigned ring_count;
-	unsigned busy_count; /* how many rings hold more than one packet */
+	unsigned busy_count; /* how many rings are busy, which is to hold more than one packet */
 	uint64_t quiet_used; /* the bytes in use in the rings that are not busy */
 	bool has_state_dump; /* a snapshot would also contain a kernel state dump */
 };

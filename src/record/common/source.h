@@ -19,7 +19,8 @@
 struct source {
 	const struct source_ops *ops;
 	struct recording *recording;
-	struct source *next, *previous; /* among the recorder's sources; the recorder sets these */
+	/* Links in the recorder's list of sources, which the recorder sets. */
+	struct source *next, *previous;
 };
 
 /* An operation that is marked as optional may be NULL. */
@@ -44,26 +45,30 @@ struct source_ops {
 	/* Begins tracing. In a COMMAND scope, a source may put that off until `admit_command`. */
 	struct error *(*start)(struct source *source);
 	/*
-	 * Prepares to trace the child `command`, which is about to exec. If the source fills in
-	 * `gate`, the child sets that bit just before its exec.
+	 * Prepares to trace the child `command`, which is about to exec. The source may fill in
+	 * `gate` with a bit in shared memory, which the child then sets just before its exec, to
+	 * enter the kernel's scope.
 	 */
 	struct error *(*admit_command)(struct source *source, pid_t command,
 				       struct scope_bit *gate);
 
 	/* Changing what is traced. */
 
-	/* Switches the writers off, or on again. */
+	/* Switches the writers off if `pauses` is true, and otherwise on. */
 	void (*pause)(struct source *source, bool pauses);
 	/*
 	 * Optional. Is called instead of `pause` to switch the writers on, if the source replaces
 	 * `old`, which is of the same kind. Each event must go to exactly one of the two.
 	 */
 	void (*take_over)(struct source *source, struct source *old);
-	/* Optional. The source is paused for good, and frees what other recorders could need. */
+	/*
+	 * Optional. Is called once the source is paused for good. It frees what other recorders
+	 * could need, such as its slot of the control page.
+	 */
 	void (*retire)(struct source *source);
 	/*
 	 * Optional. Returns whether `change_rules` could adopt `rules`. If this operation is NULL,
-	 * `change_rules` may be too, and new rules always need a new recorder.
+	 * new rules always need a new recorder, and `change_rules` may be NULL too.
 	 */
 	bool (*can_change_rules)(const struct source *source, const struct rules *rules);
 	/* Adopts `recording->rules`, which take effect at the next call of `pause`. */
@@ -79,8 +84,9 @@ struct source_ops {
 	 */
 	void (*list_rings)(struct source *source, struct drain *drain);
 	/*
-	 * Writes the listed rings' records to the trace with drain_ring(), and then the names that
-	 * they need. A thorough drain also reads the counters of lost events.
+	 * Writes the listed rings' records to the trace with drain_ring(), and then the names of
+	 * threads and code that they refer to. A thorough drain also reads the counters of lost
+	 * events.
 	 */
 	void (*drain)(struct source *source, struct drain *drain);
 
@@ -108,7 +114,10 @@ struct source_ops {
 
 	/* Rotation and snapshots. */
 
-	/* Before a session rotates, writes what a thorough drain has left, such as new losses. */
+	/*
+	 * Is called before a session rotates, and after a thorough drain. It writes what that drain
+	 * has left unwritten, such as new losses.
+	 */
 	void (*flush)(struct source *source);
 	/* Writes each ring's `copy` to the open snapshot, with ring_cursor_write_copy(). */
 	void (*write_copies)(struct source *source);
@@ -117,14 +126,20 @@ struct source_ops {
 
 	/* Passes the totals of a counting recorder to `visitor`. */
 	void (*read_counts)(struct source *source, struct count_visitor *visitor);
-	/* Optional. Returns how many hooks will each hold up `destroy` for some milliseconds. */
+	/*
+	 * Optional. Returns how many of the source's attachments to the kernel are slow to detach.
+	 * Each delays `destroy` by some milliseconds.
+	 */
 	size_t (*count_slow_hooks)(const struct source *source);
 
-	/* The end, in this order. */
+	/* Ending the recording. The operations are called in this order. */
 
 	/* Switches the writers off for good. It may be called more than once. */
 	void (*stop)(struct source *source);
-	/* Optional. Waits for events that were being written. Is skipped if no process is left. */
+	/*
+	 * Optional. Waits for events that were being written. It is skipped if no traced process is
+	 * left.
+	 */
 	void (*await_writers)(struct source *source);
 	/* Writes the remaining records and losses. */
 	void (*finish)(struct source *source);

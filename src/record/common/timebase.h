@@ -1,8 +1,9 @@
 /*
  * Converts the times in applications' records to the trace's clock, which is CLOCK_MONOTONIC as
  * seen outside any time namespace. With --clock fast, records hold values of the processor's
- * counter. Those are interpolated between anchors, which follows NTP's steering and never reverses
- * the order of two values.
+ * counter. Each such value is converted by interpolating between two anchors, which are
+ * simultaneous readings of the counter and the clock. The result follows NTP's adjustments, and two
+ * values never change order.
  */
 #pragma once
 
@@ -19,18 +20,20 @@ struct anchor {
 
 struct timebase {
 	bool uses_counter;
-	bool must_repeat; /* a value must always convert the same, since snapshots overlap */
-	int64_t offset;	  /* the value of trace_clock_offset() */
-	uint64_t now;	  /* the time of the latest timebase_advance() */
+	/* A counter value must always convert to the same time, since snapshots overlap. */
+	bool must_repeat;
+	int64_t offset; /* how many nanoseconds our CLOCK_MONOTONIC is ahead of the trace's clock */
+	uint64_t now;	/* the time of the latest timebase_advance() */
 
-	/* The interval between two anchors that the last conversion used. */
+	/* The first of the two anchors between which the last conversion interpolated. */
 	struct anchor from;
-	uint64_t span;	/* its length in counts */
-	uint64_t slope; /* nanoseconds for 2^32 counts */
+	uint64_t span;	/* the counter's rise from `from` to the second anchor */
+	uint64_t slope; /* the nanoseconds in 2^32 counts, between those anchors */
 
 	struct anchor origin; /* the first anchor, which is kept for good */
 	uint64_t anchor_count;
-	uint64_t used_count;		    /* how many anchors conversions have relied on */
+	/* How many anchors there are up to the newest that a conversion has used. */
+	uint64_t used_count;
 	struct anchor anchors[ANCHORS_MAX]; /* the latest anchors, as a circular array */
 };
 

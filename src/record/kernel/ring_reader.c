@@ -34,7 +34,8 @@ struct kernel_reader {
 	struct kernel_ring *rings;
 	uint32_t ring_count; /* 0 until kernel_reader_open() */
 	struct ring_buffer *side_ring;
-	struct map late_fields; /* by record_id_of() */
+	/* The late fields that have arrived, by record_id_of() their entry. */
+	struct map late_fields;
 	struct kernel_stream dump_stream;
 	bool is_flushing;
 };

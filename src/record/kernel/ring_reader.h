@@ -3,8 +3,9 @@
  * kernel's trace. bpf/shared_memory.h has the rings' protocol.
  *
  * A system call's entry may lack fields that only its exit can read. These late fields arrive
- * through the side ring, a BPF ring buffer. The entry's ring is held back until they have arrived,
- * for as long as that cannot cause a loss.
+ * through the side ring, a BPF ring buffer. The reader stops at the entry's record until they have
+ * arrived, unless it has waited too long, or so many records are waiting behind it that the ring or
+ * the open chunk could overflow.
  */
 #pragma once
 
@@ -28,16 +29,17 @@ void kernel_reader_read_side_ring(struct kernel_reader *reader);
 /* The first step of a drain: lists the rings that hold records, except in a flight recorder. */
 void kernel_reader_list_rings(struct kernel_reader *reader, struct drain *drain);
 /*
- * The second step of a drain: writes the records that the rings held when they were listed, and
- * their names. If some records are not ready, it lowers the drain's watermark and asks for another
- * drain soon.
+ * The second step of a drain: writes the records that the rings held when they were listed, and the
+ * names of threads and code that they refer to. If some records are not ready, it lowers the
+ * drain's watermark to a time before them, and asks for another drain soon.
  */
 void kernel_reader_drain(struct kernel_reader *reader, struct drain *drain);
 /* Writes all that the rings hold, and their latest losses, without waiting for late fields. */
 void kernel_reader_flush(struct kernel_reader *reader);
 /*
  * Reads the rings' counters of lost events, and counts any rise in the trace. Events that found a
- * ring full are counted here only in a flight recorder, since a drain counts those in their place.
+ * ring full are counted here only in a flight recorder, since a ring that is drained reports them
+ * in its packets.
  */
 void kernel_reader_read_counters(struct kernel_reader *reader);
 

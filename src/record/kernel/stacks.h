@@ -5,9 +5,10 @@
 #include "record/state/state_store.h"
 
 /*
- * Writes at `at` the kernel stack and then the user stack of `record`, each only if it is among the
- * trace's stack `kinds`. The user stack is unwound, and all frames are named. If `record` is NULL,
- * the stacks are empty. Returns the end of what it wrote.
+ * Writes at `at` the kernel stack and then the user stack of `record`, each only if it is in
+ * `kinds`, the set of STACK_KERNEL and STACK_USER that the trace's events have. The user stack is
+ * unwound, and all frames are named. If `record` is NULL, the stacks are empty. Returns the end of
+ * what it wrote.
  */
 char *kernel_stacks_put(char *at, struct state_store *state, unsigned kinds,
 			const struct kernel_record *record);

@@ -13,7 +13,7 @@ struct kernel_transcoder {
 	struct state_store *state;
 	uint32_t class; /* the CTF stream class of the streams and types */
 
-	struct kernel_type *types; /* indexed by a record's `type` */
+	struct kernel_type *types; /* the event types, indexed by a record's `type` */
 	struct map marked_types;   /* the variants of types for events with unreadable fields */
 
 	struct text rendered; /* scratch space for a field that is formatted as text */
@@ -24,7 +24,8 @@ struct kernel_stream {
 	struct ctf_stream *stream;
 	uint32_t cpu;
 	/*
-	 * The part, thread and name of the latest record. While they stay the same, no name is due.
+	 * The number of the chunk or snapshot, the thread's ids and the thread's name, as of the
+	 * latest record. The name is passed to the state store again only when one of them changes.
 	 */
 	unsigned part;
 	uint64_t writer;

@@ -25,14 +25,17 @@ enum {
 
 struct app_thread {
 	struct thread_ids ids;
-	struct thread_name *names; /* in order of time; an end counts as one */
+	struct thread_name *names; /* the names in order of time; the thread's end counts as one */
 	size_t name_count;
 	uint64_t kept_from, kept_until; /* both are 0 unless a ring refers to the thread */
 	uint64_t announced_at, program; /* the time and program of its latest announcement */
 	bool is_in_part;		/* the open part has its names */
 	bool was_searched_for;
-	bool is_active;	  /* it has had an event or a name since the last sweep */
-	bool is_nameless; /* it has events in the open part, but no name, and is not counted */
+	bool is_active; /* the thread has had an event or a name since the last sweep */
+	/*
+	 * The thread has events in the open part but no name, and has yet to be counted as unnamed.
+	 */
+	bool is_nameless;
 };
 
 static void thread_destroy(void *thread)

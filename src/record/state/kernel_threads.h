@@ -1,7 +1,7 @@
 /*
- * The thread names that the open part of a recording has been given for its kernel events. Every
- * kernel record carries its thread's name, so this table only avoids writing a name twice, and
- * starts empty in each part.
+ * The thread names that have been written to the open chunk or snapshot for its kernel events.
+ * Every kernel record carries its thread's name, so this table only avoids writing a name twice,
+ * and starts empty in each chunk or snapshot.
  */
 #pragma once
 
@@ -14,7 +14,8 @@ struct kernel_threads {
 	struct address_spaces *spaces; /* supplies the names of processes */
 
 	struct map by_writer;
-	size_t kept_count; /* how many threads were left when silent ones were last dropped */
+	/* How many threads were left when kernel_threads_sweep() last dropped any. */
+	size_t kept_count;
 };
 
 /* Empties the table and frees its memory. The table can still be used afterwards. */
@@ -22,13 +23,14 @@ void kernel_threads_clear(struct kernel_threads *threads);
 
 /*
  * Notes that the thread `writer` had the name `comm` in an event at `time`. The name is written to
- * the open part unless the part already has it.
+ * the open chunk or snapshot, unless it is there already.
  */
 void kernel_threads_use(struct kernel_threads *threads, uint64_t writer, const char comm[NAME_SIZE],
 			uint64_t time);
 
 /*
- * If the table has grown large, drops the threads that had been silent for so long at `horizon`
- * that their next event must write their names again in any case.
+ * If the table has grown large, drops the threads that have had no event in the NAME_EXPIRY_PERIOD
+ * before the time `horizon`. A reader forgets a name after that long a silence, so such a thread's
+ * next event must write its name again in any case.
  */
 void kernel_threads_sweep(struct kernel_threads *threads, uint64_t horizon);

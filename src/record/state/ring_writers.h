@@ -17,13 +17,13 @@
 struct ring_writer {
 	uint64_t writer;      /* the thread's ids, as writer_make() packs them */
 	uint64_t first, last; /* the times of the thread's oldest and newest records */
-	uint32_t machine_pid; /* its process id in the initial PID namespace, or 0 if unknown */
+	uint32_t machine_pid; /* the process's id in the initial PID namespace, or 0 if unknown */
 };
 
 /* A zeroed set is empty. */
 struct ring_writers {
 	struct map by_writer;
-	struct ring_writer *latest; /* the entry added to last, which saves most look-ups */
+	struct ring_writer *latest; /* the most recently used entry, which saves most look-ups */
 };
 
 static inline void ring_writers_destroy(struct ring_writers *writers)

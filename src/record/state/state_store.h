@@ -30,19 +30,24 @@ struct state_dump {
 /* The progress of the current sweep, and when the next is due. Times are by the trace's clock. */
 struct state_sweep {
 	uint64_t due;
-	uint64_t scan_due;  /* when a flight recorder scans its rings, even if little has ended */
+	/* From this time on, a flight recorder scans its rings even if little has ended. */
+	uint64_t scan_due;
 	uint64_t horizon;   /* when state_store_find_ended() finished */
-	uint64_t find_cost; /* the CPU time that state_store_find_ended() took */
+	uint64_t find_cost; /* the nanoseconds of CPU time that state_store_find_ended() took */
 	uint64_t cpu_start; /* the thread's CPU time at state_store_should_sweep() */
-	size_t ended;	    /* how many entries no later event can need */
-	size_t kept;	    /* how many such entries the previous sweep had to keep */
+	size_t ended; /* how many threads, names, processes and mappings no later event can need */
+	size_t kept;  /* how many such entries the previous sweep had to keep */
 };
 
 struct state_store {
 	struct code_name_receiver receiver; /* passes the symbolizer's names to `output` */
 	struct output *output;
 	bool is_snapshot; /* the recorder is a flight recorder */
-	unsigned part;	  /* rises with each new part, which makes caches of names stale */
+	/*
+	 * The number of the open chunk or snapshot. When it rises, caches of the names that have
+	 * been written are stale.
+	 */
+	unsigned part;
 	struct symbolizer symbolizer;
 	struct app_threads **app_threads; /* a table for each application buffer */
 	size_t app_threads_count;
@@ -52,8 +57,8 @@ struct state_store {
 };
 
 /*
- * Sets up a store that writes names to `output`. `clock_offset` is trace_clock_offset(). The
- * store must not be moved afterwards.
+ * Sets up a store that writes names to `output`. `clock_offset` is how many nanoseconds our
+ * CLOCK_MONOTONIC is ahead of the trace's clock. The store must not be moved afterwards.
  */
 void state_store_init(struct state_store *store, struct output *output, int64_t clock_offset,
 		      bool is_snapshot);
@@ -85,8 +90,8 @@ void state_store_record_ends(struct state_store *store);
 /* Begins a sweep, by noting which threads and processes have ended. */
 void state_store_find_ended(struct state_store *store);
 /*
- * Schedules the next sweep, and returns whether the current one is worth finishing. It is not in a
- * flight recorder in which too little has ended to justify a scan of the rings.
+ * Schedules the next sweep, and returns whether the current one is worth finishing. The result is
+ * false only in a flight recorder, when too little has ended to justify a scan of the rings.
  */
 bool state_store_should_sweep(struct state_store *store);
 /*

@@ -15,7 +15,7 @@ struct thread_ids {
 struct thread_ids thread_ids_of(uint64_t writer);
 
 /*
- * Searches /proc for the threads in `sought`, which maps writers to their struct thread_ids. It
- * fills in `pid` and `tid` for each thread that it finds.
+ * Searches /proc for the threads in `sought`, which maps each thread's `writer` to its struct
+ * thread_ids. It fills in `pid` and `tid` for each thread that it finds.
  */
 void threads_search(const struct map *sought);

@@ -10,17 +10,21 @@
 #include "record/user/transcode.h"
 
 struct app_ring {
-	struct ring_cursor cursor; /* its `stream` is NULL if the ring has no memory */
+	struct ring_cursor cursor; /* `cursor.stream` is NULL if the ring has no memory */
 	struct recording *recording;
 	struct ring *shared; /* the ring's control words in the buffer */
 	struct ring_view place;
-	const struct sigbus_guard *guard; /* the guard of the whole buffer */
+	/* Protects the recorder if the buffer's file is truncated. */
+	const struct sigbus_guard *guard;
 	struct app_transcoder *transcoder;
 	struct app_stream stream_state;
 	uint64_t owner; /* the writer that held a locked ring at the last app_ring_reclaim() */
 };
 
-/* Prepares a ring for reading into `stream`. Set the members from `recording` to `transcoder`. */
+/*
+ * Prepares a ring for reading into `stream`. First set the members from `recording` to
+ * `transcoder`.
+ */
 void app_ring_open(struct app_ring *ring, struct ctf_stream *stream, uint32_t cpu);
 
 /* Tells writers that the ring is free up to the position `tail`, and wakes any that wait. */
@@ -33,8 +37,9 @@ void app_ring_list(struct app_ring *ring, struct drain *drain);
 /* Writes to the stream how many events have found the ring full since that was last written. */
 void app_ring_note_losses(struct app_ring *ring);
 /*
- * Copies into `cursor.copy` the records that a killed recorder had not written. `last` is the last
- * packet trailer that it wrote for this ring, or NULL.
+ * Copies into `cursor.copy` the records that a killed recorder had not written. `last` is the
+ * trailer of the last packet that it wrote for this ring, which says at what position it stopped,
+ * or NULL if it wrote none.
  */
 void app_ring_recover(struct app_ring *ring, const struct ctf_trailer *last);
 /*

@@ -9,16 +9,20 @@
 
 /* An event type, with what the transcoder needs at hand for each of its events. */
 struct app_type {
-	struct event_type declared; /* has all the fields, even those that the trace lacks */
-	uint32_t id;		    /* the type's id in the trace */
+	/* The type with all its fields, even those left out of the trace. */
+	struct event_type declared;
+	uint32_t id; /* the type's id in the trace */
 	bool is_exit;
-	bool is_function_entry; /* its first field is the address of a function, to be named */
-	bool only_numbers;	/* its fields can be copied to the trace as one block */
-	uint32_t size;		/* the size of that block */
+	/* The first field is a function's address, for the recorder to name. */
+	bool is_function_entry;
+	/* The fields are all numbers, and can be copied to the trace as one block. */
+	bool only_numbers;
+	uint32_t size; /* the bytes in that block */
 	unsigned field_count;
-	uint64_t unwritten; /* a bit for each field that the trace lacks */
+	uint64_t unwritten; /* a bit for each field that is left out of the trace */
 	struct field_type fields[DECLARED_FIELDS_MAX + 3];
-	uint16_t lengths[DECLARED_FIELDS_MAX + 3]; /* for an array of fixed length; otherwise 0 */
+	/* Each field's number of elements if that is fixed, or else 0. */
+	uint16_t lengths[DECLARED_FIELDS_MAX + 3];
 };
 
 /* Set the members up to `is_counting`, and zero the rest. */
@@ -29,9 +33,13 @@ struct app_types {
 	uint32_t class;	  /* the CTF stream class that the types are added to */
 	bool is_counting; /* the buffer has a table of counts instead of rings */
 
-	unsigned refusals; /* how many types libweft has marked as unusable */
-	size_t bytes_read; /* how much of the registry's data has been read */
-	/* These two are indexed by a type's slot in the registry. */
+	/* How many types were declared only to say why weft cannot record them. */
+	unsigned refusals;
+	size_t bytes_read; /* how many bytes of the registry's entries have been read */
+	/*
+	 * The next two arrays are indexed by a type's slot in the registry. `refused` marks the
+	 * slots that were read and gave no usable type, so that they are not read again.
+	 */
 	struct app_type *known[REGISTRY_SLOTS];
 	bool refused[REGISTRY_SLOTS];
 };

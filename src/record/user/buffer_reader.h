@@ -11,8 +11,9 @@
 struct buffer_reader;
 
 /*
- * Maps a complete buffer file of the user `uid`, and adds streams for its rings to that user's
- * trace. It takes over `fd` even on failure. `geometry` must outlast the reader.
+ * Maps a buffer file of the user `uid` that has reached its full size, and adds streams for its
+ * rings to that user's trace. It takes over `fd` even on failure. `geometry` must outlast the
+ * reader.
  */
 struct error *buffer_reader_create(struct recording *recording,
 				   const struct buffer_geometry *geometry, int fd, uid_t uid,
@@ -29,12 +30,15 @@ void buffer_reader_collect_rings(struct buffer_reader *reader, struct ring_list 
 void buffer_reader_list_rings(struct buffer_reader *reader, struct drain *drain);
 /*
  * The second step of a drain: writes the records that the rings held when they were listed, and
- * their threads' names. Packets that are not yet full are taken only by a thorough drain or a
- * notifying recorder. A thorough drain also reads the counters of lost events, and unlocks the
+ * their threads' names. Packets that are not yet full are taken only if `drain->is_thorough`, or by
+ * a notifying recorder. A thorough drain also reads the counters of lost events, and unlocks the
  * rings of killed writers.
  */
 void buffer_reader_drain(struct buffer_reader *reader, struct drain *drain);
-/* Drains the buffer thoroughly, and also writes all its types and its most recent losses. */
+/*
+ * Drains the buffer, including the packets that are not yet full, and also writes all its types and
+ * its most recent losses.
+ */
 void buffer_reader_flush(struct buffer_reader *reader);
 
 /* Writes the rings' copies to the open snapshot, with their types, names and losses. */

@@ -13,7 +13,8 @@ struct count_reader {
 	struct app_types *types;
 	const struct count_spec *counting;
 	struct count_visitor *visitor;
-	struct map results; /* by type */
+	/* The formulas' results for each event type, by its slot in the registry. */
+	struct map results;
 	struct table_row *row;
 	char texts[COUNT_KEYS_MAX][COUNT_TEXT_MAX + sizeof(TRUNCATED_TEXT)];
 };

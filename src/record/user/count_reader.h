@@ -6,8 +6,8 @@
 #include "runtime/shm/buffer.h"
 
 /*
- * Passes the buffer's totals since the start of counting to `visitor`. Each registered event type
- * gets a sample, even if none of its events was counted.
+ * Passes the buffer's totals since the start of counting to `visitor`. The visitor is given each
+ * registered event type, even if none of its events was counted.
  */
 void buffer_read_counts(const struct buffer *buffer, const struct buffer_geometry *geometry,
 			struct app_types *types, const struct count_spec *counting,

@@ -1,4 +1,7 @@
-/* Builds a recorder's description: its rules and settings in the form that applications read. */
+/*
+ * Builds a recorder's description: its rules, scope and buffer sizes, in the form that applications
+ * read.
+ */
 #pragma once
 
 #include "record/common/recording.h"

@@ -18,8 +18,8 @@ unsigned control_page_free_dead_slots(struct control_page *page,
 				      uint64_t recorder_ids[CONTROL_SLOTS]);
 
 /*
- * Claims a free slot of `page`, and passes its doorbell on to `event_fd`. If no slot is free, the
- * error's code is EBUSY.
+ * Claims a free slot of `page`, and raises `event_fd` whenever an application wakes the recorder
+ * through that slot. If no slot is free, the error's code is EBUSY.
  */
 struct error *slot_lease_start(struct control_page *page, int event_fd, struct slot_lease **ret);
 /* Returns the index of the slot in its control page. */

@@ -20,8 +20,16 @@ struct app_stream {
 struct named_function {
 	uint64_t address;
 	uint64_t writer;
-	uint64_t revision;     /* the revision of the address spaces for which this holds */
-	uint64_t since, until; /* another library may have the address at other times */
+	/*
+	 * The `revision` of struct address_spaces when the address was named; a later revision
+	 * makes this entry stale.
+	 */
+	uint64_t revision;
+	/*
+	 * The times between which the name holds; at other times another library may have the
+	 * address.
+	 */
+	uint64_t since, until;
 };
 
 enum { NAMED_FUNCTIONS = 1024 };
@@ -37,7 +45,8 @@ struct app_transcoder {
 	size_t counters_size; /* the bytes that perf counters take in a record */
 	size_t carried_size;  /* the bytes that all contexts take in a record, counters included */
 	bool is_locked;	      /* the buffer's mode is BUFFER_LOCKED */
-	struct named_function functions[NAMED_FUNCTIONS]; /* a cache */
+	/* A cache, indexed by a hash of the address and the thread. */
+	struct named_function functions[NAMED_FUNCTIONS];
 };
 
 /* Sets the transcoder's `contexts`, `counters_size` and `carried_size`. */

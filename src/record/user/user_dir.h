@@ -24,17 +24,21 @@ struct user_dir {
 	int run_fd;
 	uid_t inner_uid; /* the user's id in its own namespace, which is in the directory's name */
 	uid_t uid;	 /* the user's id in the recorder's namespace */
-	enum control_page_role role; /* whether the recorder is on this user's page or on root's */
-	unsigned slot;		     /* the recorder's slot on that page, or NO_SLOT */
+	/* Whether the recorder's slot is on this user's control page or on root's. */
+	enum control_page_role role;
+	unsigned slot; /* the recorder's slot on that page, or NO_SLOT */
 
 	struct guarded_file page; /* the first section of the user's control page */
 	struct guarded_file status_page;
-	/* The last readings of the counters in struct join_errors. */
+	/*
+	 * The last readings of the status page's counts of applications' failures (struct
+	 * join_errors).
+	 */
 	uint64_t no_buffer;
 	uint64_t unknown_version;
 	uint64_t unknown_scope;
 	unsigned failure_count; /* how many readings have shown failures that a retry might cure */
-	uint64_t generation;	/* the value that user_dir_notify() last gave the generation */
+	uint64_t generation;	/* the control page's generation after the last user_dir_notify() */
 
 	struct buffer_reader *readers[USER_DIR_READERS_MAX];
 	ino_t inodes[USER_DIR_READERS_MAX]; /* the inode of each reader's file */
@@ -46,20 +50,22 @@ struct user_dir {
 void user_dir_destroy(struct user_dir *user_dir);
 
 /*
- * Looks for the control page, the status page and new buffers. Unless the recorder `is_published`,
- * the join errors on a newly found status page are an earlier recorder's, and are not reported.
+ * Looks for the control page, the status page and new buffers. `is_published` says that the
+ * recorder has published its rules. Until then, the failures that a newly found status page counts
+ * are an earlier recorder's, and are not reported.
  */
 void user_dir_scan(struct user_dir *user_dir, bool is_published);
 /* Makes the user's applications read the control pages again, by raising the generation. */
 void user_dir_notify(struct user_dir *user_dir);
 /*
  * Waits until the watcher threads of the user's processes have seen the last user_dir_notify(), at
- * most until `deadline`. A process that has such a thread keeps its tracepoints off until then.
+ * most until `deadline`. A watcher thread switches an LTTng-UST program's tracepoints on, so they
+ * stay off until it has seen the change.
  */
 void user_dir_await_watchers(const struct user_dir *user_dir, uint64_t deadline);
 /*
- * Reports the applications that could not join the recorder, and counts their lost events. It also
- * makes them try again, at growing intervals.
+ * Reports the applications that failed to begin writing to the recorder, and counts their lost
+ * events. It also makes them try again, at growing intervals.
  */
 void user_dir_read_join_errors(struct user_dir *user_dir);
 /*
