@@ -5,8 +5,8 @@
 #include "event/loss.h"
 
 /*
- * Returns whether a loss may have taken a context switch, or only one of a pair's entry and exit.
- * The events on either side of such a loss cannot safely be matched.
+ * Returns whether a loss may have included a context switch, or only one of a pair's entry and
+ * exit. The events on either side of such a loss cannot safely be matched.
  */
 static inline bool loss_leaves_gap(const struct event *loss)
 {

@@ -30,10 +30,10 @@ static inline uint64_t span_key(const struct event *event)
 
 /* The probed calls whose entries are in the traces, and whose exits are not. */
 struct unreturned_calls {
-	struct map entries; /* a set of call_key() values */
+	struct map entries; /* the calls, as a set of their call_key() values */
 	/*
-	 * The exits may be missing only because of a loss, a pause, or a part of the recording that
-	 * is not being read.
+	 * True if the calls may have returned unseen, because the traces have a loss or a pause, or
+	 * a part of the recording is not being read.
 	 */
 	bool may_have_returned;
 };

@@ -21,28 +21,31 @@ enum pair_kind { PAIR_SPAN, PAIR_SYSCALL, PAIR_FUNCTION, PAIR_CUSTOM, PAIR_INSTR
 extern const char *const pair_kind_names[];
 
 /*
- * Counts a pair's starts and ends that the query selected, but that belong to no complete instance.
+ * Counts a pair's starts and ends that the user's query selected, but that belong to no complete
+ * instance.
  */
 struct unmatched_counts {
 	uint64_t without_end;	/* starts for which no end was found */
 	uint64_t without_start; /* ends for which no start was found */
 	uint64_t across_losses; /* instances left out because events went missing during them */
-	uint64_t ambiguous; /* those of `without_start` that could belong to either of two starts */
+	/* How many of the `without_start` ends could belong to either of two starts. */
+	uint64_t ambiguous;
 };
 
 /* A pair as the report lists it. There is one for each name and kind, across all the traces. */
 struct pair_type {
 	char *name;
 	enum pair_kind kind;
-	size_t index;	/* its position in `pairs` of struct type_infos */
+	size_t index;	/* the pair's index in `pairs` of struct type_infos */
 	bool has_exits; /* whether the traces declare the pair's exit event */
 	/*
-	 * The traces declare no exit for this system call, and a thread has been seen to go on
-	 * without one. So the exit was not being recorded.
+	 * True for a system call whose exit was not being recorded: the traces declare no exit for
+	 * it, and a thread has been seen to go on without one.
 	 */
 	bool is_entry_only;
-	bool has_key;	   /* whether a custom pair is matched by a key field, and not by thread */
-	size_t open_count; /* the instances of a custom pair that have begun and not ended */
+	bool has_key; /* whether a custom pair is matched by a key field, and not by thread */
+	/* How many instances of a custom pair have begun and not ended. */
+	size_t open_count;
 	struct unmatched_counts unmatched;
 	void *user_data; /* belongs to the analysis that reads the trace, which frees it */
 };
@@ -51,13 +54,15 @@ struct pair_type {
 struct custom_pair {
 	char *start;
 	char *end;
-	const char *key; /* the field that must be equal in both events, or NULL */
+	/* The field whose value must be equal in both events, or NULL for the default key. */
+	const char *key;
 };
 
 struct custom_pairs {
 	struct custom_pair *items;
 	size_t count;
-	const char *key; /* the key field for the pairs that name none, or NULL */
+	/* The default key field, from --key. If it is NULL too, a pair is matched by thread. */
+	const char *key;
 };
 
 /* The kernel's events that the analysis interprets. Any other type is EVENT_KIND_NONE. */
@@ -72,7 +77,8 @@ enum event_kind {
 	EVENT_KIND_EXEC,
 	EVENT_KIND_EXIT_CALL,	    /* the system call that ends a thread */
 	EVENT_KIND_EXIT_GROUP_CALL, /* the system call that ends a process */
-	EVENT_KIND_STATEDUMP,	    /* lists a task that was alive when the trace began */
+	/* The state dump's event for a task that was alive when the trace began. */
+	EVENT_KIND_STATEDUMP,
 	EVENT_KIND_INTERRUPT_ENTRY,
 	EVENT_KIND_INTERRUPT_EXIT,
 	EVENT_KIND_SAMPLE,
@@ -116,21 +122,31 @@ struct type_info {
 	struct pair_type *ends;	  /* the pair that events of this type end, or NULL */
 	int begin_key;		  /* the index of the key field, if `begins` has a key */
 	int end_key;		  /* the index of the key field, if `ends` has a key */
-	int duration;		  /* the index of the `duration` field, or -1 */
-	int ret;		  /* the index of the `ret` field, or -1 */
+	int duration;		  /* the index of an exit's `duration` field, or -1 */
+	int ret;		  /* the index of an exit's `ret` field, or -1 */
 	enum ret_form ret_form;
-	/* The state of the recording that has this type. recording_state_init() sets it. */
+	/*
+	 * The state of the recording whose trace declares this type. recording_state_init() sets
+	 * it.
+	 */
 	struct recording_state *recording;
-	bool has_old_states; /* whether the traced kernel is older than 4.14 */
+	/* The traced kernel is older than 4.14, so switch_state() must convert prev_state. */
+	bool has_old_states;
 	/*
 	 * The type is the scheduler's or the state dump's. Such an event does not show that the
 	 * thread which wrote it is being traced, or even that the thread is running.
 	 */
 	bool is_sched_or_statedump;
 	enum event_kind kind;
-	enum wake_source interrupt; /* the wake source that an interrupt of this type counts as */
-	int sched_fields[SCHED_FIELDS]; /* field indexes or -1, if `kind` is the scheduler's */
-	int padding[4]; /* makes the struct 128 bytes, since every event indexes an array of it */
+	/* For an interrupt's entry: what a wake-up during the interrupt is put down to. */
+	enum wake_source interrupt;
+	/*
+	 * The index of the field that has each enum sched_field role, or -1. The array is set only
+	 * for the scheduler's, the interrupts' and the state dump's events.
+	 */
+	int sched_fields[SCHED_FIELDS];
+	/* Makes the struct 128 bytes, so that the lookup in `of_type` for each event is a shift. */
+	int padding[4];
 };
 
 /* The classification of all the event types of one reader. */
@@ -139,8 +155,9 @@ struct type_infos {
 	bool keeps_mangling; /* whether C++ and Rust names are left mangled */
 	struct recordings recordings;
 	struct string_map by_name; /* each struct pair_type, by its name and kind */
-	struct map functions;	   /* instrumented functions' pairs, by symbol or else by address */
-	struct type_info *of_type; /* indexed by an event's `type_index` */
+	/* The struct pair_type of each instrumented function, by symbol or else by address. */
+	struct map functions;
+	struct type_info *of_type; /* one for each event type, by an event's `type_index` */
 	struct pair_type **pairs;
 	size_t pair_count;
 	bool has_switches; /* whether any recording has sched_switch */
@@ -148,8 +165,8 @@ struct type_infos {
 };
 
 /*
- * Classifies the types of `reader`. Fails only if a custom pair does not fit the traces, and
- * `infos` must be destroyed even then.
+ * Classifies the types of `reader`. Fails only if a custom pair does not fit the traces, as when
+ * they lack its start event or its key field. `infos` must be destroyed even then.
  */
 struct error *type_infos_init(struct type_infos *infos, const struct reader *reader,
 			      const struct custom_pairs *custom_pairs, bool keeps_mangling);
@@ -187,7 +204,9 @@ bool release_has_old_states(const char *release);
  */
 int64_t switch_state(const struct type_info *info, const struct event *event);
 
-/* Returns whether `name`, as given to --pair, names `type`. It may have the prefix "kernel:". */
+/*
+ * Returns whether `name`, as given to --pair, names `type`. `name` may have the prefix "kernel:".
+ */
 bool custom_pair_name_matches(const char *name, const struct event_type *type);
 
 /* Returns a system call's bare name: "read" for the pair "syscall_read". */

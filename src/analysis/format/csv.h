@@ -13,17 +13,23 @@ struct csv_column {
 };
 
 struct csv_table {
-	char *name; /* has only letters, digits and underscores, as the columns' names do */
+	/*
+	 * The table's name. Like the columns' names, it has only letters, digits and underscores.
+	 */
+	char *name;
 	struct csv_column *columns;
 	size_t column_count;
 	/*
-	 * The text that the caller has yet to write and remove. At first it has the line of
-	 * headings.
+	 * The lines of CSV so far, beginning with the headings. The caller writes them out and
+	 * empties the text.
 	 */
 	struct text rows;
 };
 
-/* A CSV export. Set the printer's `reader` and `stacks`, set its `json`, and zero the rest. */
+/*
+ * A CSV export. Set `printer.reader` and `printer.stacks`, set `printer.json` to true, and zero the
+ * rest.
+ */
 struct csv {
 	struct printer printer;
 	struct csv_table **tables;

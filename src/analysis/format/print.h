@@ -21,13 +21,15 @@ struct printer {
 	struct stack_reader stacks;
 
 	bool has_previous;
-	int64_t previous; /* the wall time of the previous line, from which the delay is shown */
-	uint64_t second;  /* the wall time at which the second in `stamp` began */
-	char stamp[32];	  /* the latest time as text, up to its decimal point */
+	/* The wall time of the previous line of text. Each line shows the time since then. */
+	int64_t previous;
+	uint64_t second; /* the wall time at which the second in `stamp` began */
+	char stamp[32];	 /* the latest printed time as text, up to its decimal point */
 	size_t stamp_length;
 	struct line_form *forms; /* the parts that all lines of a type share, by `type_index` */
 	size_t form_count;
-	struct cached_origin *origins; /* the text for recent CPUs and threads */
+	/* A cache of the text that names a line's CPU and thread. */
+	struct cached_origin *origins;
 };
 
 void printer_destroy(struct printer *printer);
@@ -41,7 +43,8 @@ struct capture {
 };
 
 /*
- * Says that a trigger fired on an event. Any captures are printed in place of the event's fields.
+ * The trigger that fired on an event, for print_event(). Any captures are printed in place of the
+ * event's fields.
  */
 struct trigger_hit {
 	const char *trigger; /* the trigger's name */
@@ -49,14 +52,20 @@ struct trigger_hit {
 	size_t capture_count;
 };
 
-/* Appends the local time of day or, if the printer is for JSON, the date and time in UTC. */
+/*
+ * Appends `wall_time` as the local time of day or, if `printer->json` is set, as the date and time
+ * in UTC.
+ */
 void printer_put_time(struct printer *printer, struct text *out, int64_t wall_time);
 /* Appends " NAME=VALUE" for each field and context that the event's line of text would show. */
 void print_fields(struct printer *printer, struct text *out, const struct event *event);
 /* Appends an event or a loss, with a newline. `hit` is NULL unless a trigger fired on the event. */
 void print_event(struct printer *printer, struct text *out, const struct event *event,
 		 const struct trigger_hit *hit);
-/* Adds the members "name" and "fields" that report `count` lost events to an open JSON object. */
+/*
+ * Adds the members "name" and "fields" to an open JSON object, to report `count` events that were
+ * lost for `cause`, an enum loss.
+ */
 void print_loss_members(struct document *document, uint64_t count, uint64_t cause);
 
 /*

@@ -200,7 +200,7 @@ static bool put_bits(struct text *out, const struct named_bits *names, uint32_t 
 
 const char *syscall_error_name(int64_t result)
 {
-	/* These are internal to the kernel, mostly for a call that a signal interrupted. */
+	/* These errors are internal to the kernel, mostly for a call that a signal interrupted. */
 	static const char *const restarts[] = { "ERESTARTSYS", "ERESTARTNOINTR", "ERESTARTNOHAND",
 						"ENOIOCTLCMD", "ERESTART_RESTARTBLOCK" };
 	if (result <= -512 && result > -512 - (int)COUNT_OF(restarts))

@@ -16,7 +16,10 @@ struct syscall_style {
  * Returns the style for a field of `type`. It is NOT_NAMED if the field is to be printed as usual.
  */
 struct syscall_style syscall_style_of(const struct event_type *type, const struct field *field);
-/* Appends `number` in a style. Returns false, and appends nothing, if the style does not fit it. */
+/*
+ * Appends `number` in `style`. Returns false, and appends nothing, if the style has no form for
+ * that number, as for an unknown signal. The caller then prints the number as usual.
+ */
 bool syscall_value_print(struct text *out, struct syscall_style style, uint64_t number);
 /*
  * Returns the name of the error in a system call's result, such as "ENOENT" for -2, or else NULL.

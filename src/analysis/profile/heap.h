@@ -8,15 +8,15 @@
 
 struct heap {
 	struct profile_builder builder;
-	/* Where each event type has its addresses and sizes, by `type_index`. */
+	/* For each event type, by `type_index`: which of its fields hold addresses and sizes. */
 	struct heap_call *calls;
 	bool has_allocations; /* whether the traces declare any event that allocates */
 	bool has_frees;	      /* whether a call to free() has been seen */
 	struct map blocks;    /* the blocks that are allocated, by process and address */
 
 	/*
-	 * The blocks that were never freed, by stack, once heap_finish() has run. Weights are
-	 * bytes.
+	 * The stacks that allocated the blocks which were never freed, weighted by bytes.
+	 * heap_finish() fills it in.
 	 */
 	struct profile profile;
 	uint64_t block_count; /* the number of blocks in `profile` */

@@ -14,7 +14,11 @@
 struct named_frame {
 	uint64_t address;
 	const char *function;
-	uint64_t offset;    /* from the start of `function` or, if that is NULL, of `object` */
+	/*
+	 * The bytes from the start of `function` to `address` or, if `function` is NULL, from the
+	 * start of `object`.
+	 */
+	uint64_t offset;
 	const char *object; /* the path of the executable or library */
 	const char *file;
 	unsigned line;
@@ -32,7 +36,7 @@ struct named_stack {
 struct stack_reader {
 	const struct reader *reader;
 	bool keeps_mangling;
-	struct map demangled_names; /* by the address of the mangled name */
+	struct map demangled_names; /* demangled names, by the address of the mangled name */
 	struct text frames;	    /* the storage for the latest result of stack_read() */
 };
 
@@ -44,7 +48,10 @@ static inline bool context_is_thread_id(const struct field *context)
 	return strcmp(context->name, "vpid") == 0 || strcmp(context->name, "vtid") == 0;
 }
 
-/* Returns STACK_USER or STACK_KERNEL if a context holds that stack, and otherwise 0. */
+/*
+ * Returns STACK_USER if `context` holds an event's user stack, STACK_KERNEL if it holds the kernel
+ * stack, and otherwise 0.
+ */
 unsigned context_stack_kind(const struct field *context);
 
 /* Returns whether `event` has a user or a kernel stack that is not empty. */

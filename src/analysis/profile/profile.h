@@ -9,7 +9,7 @@
 struct profile_options {
 	/* Weigh a context switch's stack by the time that its thread was off the CPU. */
 	bool is_off_cpu;
-	/* Weigh an event's stack by this expression, unless it is NULL. */
+	/* Weigh an event's stack by the value of this expression on the event. May be NULL. */
 	const struct formula *formula;
 	bool keeps_mangling;
 };

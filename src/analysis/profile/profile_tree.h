@@ -15,7 +15,7 @@ struct profile_node {
 };
 
 struct profile {
-	struct profile_node root; /* has a child for each process name */
+	struct profile_node root; /* the top of the tree, which has a child for each process name */
 	uint64_t stacks;	  /* how many stacks were added */
 	uint64_t unweighted;	  /* how many of `stacks` got no weight, because it was not known */
 	/*
@@ -30,7 +30,10 @@ struct profile {
 struct profile_builder {
 	struct profile *profile;
 	struct stack_reader stacks;
-	/* The pairs whose entries have been seen, by their exits' names. */
+	/*
+	 * The set of pairs whose entries have been seen, by the names of their exit events. See
+	 * profile_builder_repeats_entry().
+	 */
 	struct string_map entries;
 	struct text plain, safe; /* scratch space for a frame's name, before and after escaping */
 };
@@ -40,7 +43,7 @@ void profile_builder_begin(struct profile_builder *builder, struct profile *prof
 			   const struct reader *reader, bool keeps_mangling);
 /*
  * Adds the stack of `event` with a weight of 1. It does nothing if the event has no stack, or if it
- * is the exit of a pair whose entries count instead.
+ * is the exit of a pair whose entries are being counted, so that each call counts once.
  */
 void profile_builder_count(struct profile_builder *builder, const struct event *event);
 /*
@@ -56,7 +59,8 @@ struct profile_node *profile_builder_find(struct profile_builder *builder,
 struct profile_node *profile_builder_find_stack(struct profile_builder *builder,
 						const struct event *event);
 /*
- * Returns the child of `parent` that is named `text`, adding it if it is new. Any text is accepted.
+ * Returns the child of `parent` that is named `text`, adding it if it is new. `text` is escaped, so
+ * it may hold any characters.
  */
 struct profile_node *profile_builder_child(struct profile_builder *builder,
 					   struct profile_node *parent, const char *text,
@@ -64,9 +68,9 @@ struct profile_node *profile_builder_child(struct profile_builder *builder,
 /* Adds `weight` to `node->self`, which stops at UINT64_MAX. */
 void profile_add_weight(struct profile_node *node, uint64_t weight);
 /*
- * Returns whether `type` is the exit of a pair whose entries the builder has been asked about.
- * Leaving such exits out makes each call count once. An exit that carries its entry's fields is
- * never a repeat.
+ * Returns whether `type` is the exit of a pair whose entry type was passed to this function
+ * earlier. The caller leaves such exits out, so that each call counts once. It returns false for an
+ * exit that carries its entry's fields, since that exit stands for the whole call.
  */
 bool profile_builder_repeats_entry(struct profile_builder *builder, const struct event_type *type);
 /* Works out the nodes' totals, and frees the builder's memory. The profile stays. */

@@ -1,6 +1,7 @@
 /*
- * Lets filters and formulas run on the events of a trace, by laying out an event's fields and
- * contexts as the operands that a bound program reads.
+ * Lets filters and formulas run on the events of a trace. It lays out an event's fields and
+ * contexts as the operands of a filter program (runtime/filter/program.h), which are arrays of
+ * 64-bit words. A formula is an expression whose value is wanted, such as that of --weight.
  */
 #pragma once
 
@@ -8,22 +9,28 @@
 #include "rule/formula.h"
 #include "runtime/filter/extras.h"
 
-/* Which contexts an expression can use on the events of one stream, and where their values are. */
+/* Which contexts an expression can use on the events of one type, and where their values are. */
 struct context_indexes {
-	/* A CONTEXT_BIT() for each context that is recorded or can be derived. */
+	/*
+	 * The set of contexts that the events carry, or that the reader can work out, such as
+	 * `procname`. Each has its CONTEXT_BIT().
+	 */
 	uint64_t available;
-	int values[CONTEXT_COUNT]; /* indexes into an event's `context_values`, or -1 */
+	/* For each enum context, its index in an event's `context_values`, or -1. */
+	int values[CONTEXT_COUNT];
 };
 
-/* Finds the contexts of `event`. The result holds for every event of its type. */
+/* Fills in `indexes` from `event`. The result holds for every event of its type. */
 void context_indexes_find(struct context_indexes *indexes, const struct event *event);
 
 /* The operands of one event, valid until the next is loaded. A zeroed struct is ready for use. */
 struct operands {
+	/* Two words for each field: its number or address, and its length. */
 	const uint64_t *fields;
+	/* The operands that are not fields, such as contexts, by enum extra. */
 	uint64_t extras[EXTRAS];
 	struct text words;  /* the storage of `fields` */
-	struct text joined; /* scratch space for typed_load_words() */
+	struct text joined; /* holds a list of strings as the one text that a filter sees */
 };
 
 /* Loads an event's fields, and the contexts whose CONTEXT_BIT() is set in `wanted`. */
@@ -36,7 +43,7 @@ void operands_destroy(struct operands *operands);
 struct evaluator {
 	const struct formula *formula;
 	const struct reader *reader;
-	struct map bindings; /* the formula, as bound to each event type so far */
+	struct map bindings; /* the formula's program for each event type met so far */
 	struct operands operands;
 };
 

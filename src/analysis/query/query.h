@@ -21,22 +21,26 @@ struct query {
 	const struct query_options *options;
 	struct reader *reader;
 	struct trace_filter *trace_filter; /* applies the rules */
-	struct attribution *attribution;   /* NULL unless kernel events lack their threads' ids */
-	bool takes_all;			   /* whether the rules and -p let every event through */
+	/* Supplies the thread ids that kernel events lack. It is NULL if no trace needs that. */
+	struct attribution *attribution;
+	bool takes_all; /* whether the rules and -p let every event through */
 	/*
 	 * Nothing is left to check or to note, so events go straight from the reader to the caller.
 	 */
 	bool is_pass_through;
 	int64_t begin; /* the window's first wall time, or INT64_MIN */
 	int64_t end;   /* the window's last wall time, or INT64_MAX */
-	/* The wall time of the traces' first event, if there is a window. */
+	/* The wall time of the traces' first event, if --begin or --end was given. */
 	int64_t first_event_time;
 	bool has_later_events; /* whether reading has stopped at an event after the window */
 	bool has_events;       /* whether the traces have any event, wanted or not */
 	bool has_passed;       /* whether any event has been wanted so far */
 };
 
-/* Borrows `options` and `reader`. Where it can, it makes the reader skip to the window's start. */
+/*
+ * Borrows `options` and `reader`. It makes the reader skip to the window's start, unless the rules
+ * or -p need earlier events.
+ */
 void query_init(struct query *query, const struct query_options *options, struct reader *reader);
 void query_destroy(struct query *query);
 /*
@@ -44,7 +48,9 @@ void query_destroy(struct query *query);
  */
 const struct event *query_filter(struct query *query, const struct event *event);
 
-/* Returns whether -p names the event's process, or its thread if the process is not known. */
+/*
+ * Returns whether -p names the event's process id. An event without one is judged by its thread id.
+ */
 static inline bool query_has_process(const struct query_options *options, const struct event *event)
 {
 	int64_t id = event->pid < 0 ? event->tid : event->pid;

@@ -20,8 +20,8 @@ struct known_cpu {
 struct attribution {
 	struct reader *reader;
 	struct type_infos infos;
-	struct map tasks; /* by key_in() of the thread id */
-	struct map cpus;  /* by key_in() of the CPU's number */
+	struct map tasks; /* each struct known_task, by key_in() of the thread id */
+	struct map cpus;  /* each struct known_cpu, by key_in() of the CPU's number */
 	/* The process ids that the look-ahead found, each plus 1, by thread. */
 	struct map first_pids;
 	struct event event; /* the copy that attribution_apply() returns */

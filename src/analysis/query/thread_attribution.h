@@ -10,8 +10,9 @@
 struct attribution;
 
 /*
- * Returns NULL if no trace of `reader` has kernel events that may lack thread ids. Thread names
- * that are found later are added to `reader`, where reader_thread_name() finds them.
+ * Prepares to supply thread ids for the events of `reader`. Returns NULL if no trace has kernel
+ * events that may lack them. Thread names that are found later are added to `reader`, where
+ * reader_thread_name() finds them.
  */
 struct attribution *attribution_create(struct reader *reader);
 /* Does nothing if `attribution` is NULL. */

@@ -7,16 +7,21 @@
 #include "base/error.h"
 
 enum time_bound_kind {
-	TIME_BOUND_NONE,      /* the option was not given */
-	TIME_BOUND_OFFSET,    /* "1.5s": a duration after the first event */
-	TIME_BOUND_MONOTONIC, /* ten digits or more: an event's time_ns, by the trace's clock */
-	TIME_BOUND_TIME,      /* "14:03:07.25": a time of day, within a day of the first event */
-	TIME_BOUND_DATE,      /* "2026-03-01T14:03:07": a date and a time of day */
+	TIME_BOUND_NONE,   /* the option was not given */
+	TIME_BOUND_OFFSET, /* "1.5s": a duration after the first event */
+	/* Ten digits or more: nanoseconds by the trace's clock, as in the "time_ns" of JSON. */
+	TIME_BOUND_MONOTONIC,
+	TIME_BOUND_TIME, /* "14:03:07.25": a time of day, within a day of the first event */
+	TIME_BOUND_DATE, /* "2026-03-01T14:03:07": a date and a time of day */
 };
 
 struct time_bound {
 	enum time_bound_kind kind;
-	uint64_t ns;	 /* the whole offset or time_ns, or else the fraction of a second */
+	/*
+	 * In nanoseconds: the whole value of a TIME_BOUND_OFFSET or a TIME_BOUND_MONOTONIC, and for
+	 * the other kinds the fraction of a second that follows `parts`.
+	 */
+	uint64_t ns;
 	struct tm parts; /* the date and the time of day */
 	/*
 	 * The text ended in a zone, such as "Z" or "+01:00", so the time is UTC plus

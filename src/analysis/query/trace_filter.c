@@ -51,7 +51,8 @@ struct trace_filter {
 	uint64_t named_contexts;
 	uint64_t missed_contexts;
 	bool merges_entries;
-	struct type_filter **type_filters; /* by `type_index`; NULL until an event has the type */
+	/* Each event type's filter, by `type_index`. It is NULL until an event has the type. */
+	struct type_filter **type_filters;
 	size_t type_count;
 	struct map open_pairs; /* each struct pending_entry, by pair_key() and recording */
 	struct map earlier_pairs;

@@ -17,10 +17,14 @@ struct trace_filter;
 struct trace_filter *trace_filter_create(const struct rules *rules, const struct reader *reader,
 					 bool merges_entries);
 /*
- * Returns whether the filters of all the rules together were too long to bind for some event type.
+ * Returns whether, for some event type, the rules' filters together were too long to be compiled
+ * into one program.
  */
 bool trace_filter_has_failed(const struct trace_filter *filter);
-/* Returns a CONTEXT_BIT() for each context that the filters name and no event so far has had. */
+/*
+ * Returns the set of contexts that the filters name but no event so far has had, with a
+ * CONTEXT_BIT() for each.
+ */
 uint64_t trace_filter_missed_contexts(const struct trace_filter *filter);
 void trace_filter_destroy(struct trace_filter *filter);
 /* Notes a loss, so that a system call's exit is not matched with an entry from before the loss. */

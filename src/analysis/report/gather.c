@@ -14,7 +14,7 @@ enum { OF_SAMPLES, OF_OTHERS, PROFILES };
 /* What only the first pass over the traces needs. */
 struct gatherer {
 	struct report *report;
-	uint64_t *counts; /* by event type */
+	uint64_t *counts; /* the number of wanted events of each type, by `type_index` */
 	struct profile profiles[PROFILES];
 	struct profile_builder builders[PROFILES];
 	uint64_t *step_events; /* the count in `report->rates` for the present step */

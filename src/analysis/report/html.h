@@ -3,5 +3,8 @@
 
 #include "analysis/report/model.h"
 
-/* Appends the page to `out`. The report must have been gathered with `wants_timelines`. */
+/*
+ * Appends the page to `out`. The report must have been gathered with `wants_timelines` set in its
+ * options.
+ */
 void report_print_html(struct text *out, struct report *report, const char *title);

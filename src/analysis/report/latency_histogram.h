@@ -1,6 +1,6 @@
 /*
- * A histogram of durations, from which the report takes percentiles. Each bin is less than 1% wide,
- * and the memory does not grow with the number of durations.
+ * A histogram of durations, from which the report takes percentiles. The durations in one bin
+ * differ by less than 1%, and the memory does not grow with the number of durations.
  */
 #pragma once
 
@@ -10,7 +10,7 @@
 
 /*
  * Bins come in octaves of LATENCY_BINS each. Octave 0 has a bin for each duration below
- * LATENCY_BINS. Each later octave covers the next power of two.
+ * LATENCY_BINS. Each later octave covers the durations from one power of two up to the next.
  */
 enum { LATENCY_BITS = 7, LATENCY_BINS = 1 << LATENCY_BITS, LATENCY_OCTAVES = 65 - LATENCY_BITS };
 

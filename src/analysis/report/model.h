@@ -1,7 +1,7 @@
 /*
  * The findings of `weft report`, which gather.h fills in and text.h, json.h and html.h print. All
  * text here is safe for a terminal, except for the names of events and pairs. Durations are in
- * nanoseconds, and times are wall times.
+ * nanoseconds, and times are wall times, in nanoseconds since 1970.
  */
 #pragma once
 
@@ -18,8 +18,8 @@ struct report_options {
 	uint64_t slowest; /* how many slow instances to explain */
 	bool keeps_mangling;
 	bool finds_outstanding; /* whether to list the memory that was never freed */
-	bool wants_timelines;	/* whether to gather the slow instances' timelines, which only HTML
-				   shows */
+	/* Whether to gather the slow instances' timelines, which only HTML shows. */
+	bool wants_timelines;
 };
 
 /*
@@ -32,16 +32,20 @@ struct report_options {
 struct time_cause {
 	enum task_state state;
 	char *syscall; /* the system call that the thread was in, or NULL */
-	char *by; /* what woke the blocked thread, or who had the CPU that it waited for, or NULL */
+	/*
+	 * For a blocked thread, what woke it. For a waiting thread, the task that had the CPU. May
+	 * be NULL.
+	 */
+	char *by;
 	enum wake_source source; /* the kind of waker, if the thread was blocked */
-	uint64_t duration;	 /* the total length of the intervals */
+	uint64_t duration;	 /* the total time in this state for this reason */
 	uint64_t times;		 /* how many separate intervals make up `duration` */
 };
 
 /* An instance that is nested inside a slow instance or, if `duration` is 0, an event inside it. */
 struct timeline_item {
 	char *name;
-	uint64_t offset; /* from the start of the slow instance */
+	uint64_t offset; /* the time from the slow instance's start to the item's */
 	uint64_t duration;
 	bool is_syscall;
 };
@@ -58,8 +62,11 @@ struct explanation {
 	size_t cause_count;
 	char *hot_function;   /* the innermost user function with the most samples, or NULL */
 	uint64_t hot_samples; /* how many of `samples` were in `hot_function` */
-	uint64_t samples;     /* the thread's samples with a user stack during the instance */
-	/* The time in each state, for equal steps of the instance. */
+	uint64_t samples; /* how many samples with a user stack the thread had in the instance */
+	/*
+	 * The instance is divided into TIMELINE_STEPS equal steps. This holds the thread's time in
+	 * each state during each step.
+	 */
 	uint64_t steps[TIMELINE_STEPS][TASK_STATES];
 	struct timeline_item *timeline_items; /* in order of their starts, outer ones first */
 	size_t timeline_item_count;
@@ -80,20 +87,23 @@ struct pair_stats {
 	struct pair_type *type;
 	uint64_t count;
 	uint64_t total;
+	/* `total`, less the time of the instances nested inside. */
 	uint64_t self_time;
 	uint64_t errors;
 	bool may_have_errors; /* some results are not known, so `errors` may be too low */
-	uint64_t unfinished;  /* the instances that were still in progress at the end */
+	uint64_t unfinished;  /* how many instances were still in progress at the end */
 	struct pair_instance longest_unfinished;
-	uint64_t maybe_unfinished; /* the instances that have no end, but may have ended unseen */
+	uint64_t maybe_unfinished; /* how many instances have no end, but may have ended unseen */
 	/*
-	 * Of the `maybe_unfinished` instances, the one whose thread has had no event for longest.
+	 * The `maybe_unfinished` instance whose thread has had no event for longest, and which is
+	 * therefore the likeliest to be stuck.
 	 */
 	struct pair_instance longest_silent;
 	uint64_t shortest;
 	uint64_t longest;
 	uint64_t threshold; /* the duration that an instance needs in order to enter `slowest` */
-	struct slow_instance *slowest; /* longest first, with unfinished instances too */
+	/* The pair's slowest instances, longest first. Unfinished instances are included. */
+	struct slow_instance *slowest;
 	size_t slow_count;
 	struct latency_histogram latency_histogram;
 };
@@ -102,10 +112,14 @@ struct pair_stats {
 struct thread_stats {
 	const struct thread *thread;
 	uint64_t events;
-	bool has_states; /* whether the members below are known */
+	/* The thread's scheduler states are known, so the members below are valid. */
+	bool has_states;
 	uint64_t spent[TASK_STATES];
 	uint64_t switches;
-	/* Waits that `spent` leaves out, since the switch that ended them is missing. */
+	/*
+	 * The number of waits that `spent` leaves out, because the context switch that ended them
+	 * is missing.
+	 */
 	uint64_t missed_switch_ins;
 };
 
@@ -121,9 +135,9 @@ struct loss_stats {
 
 /* One of the heaviest stacks of a profile. */
 struct hot_stack {
-	/* The process, and then the frames from the outermost. */
+	/* The process's node, and then the frames' nodes from the outermost inwards. */
 	const struct profile_node **frames;
-	size_t depth;
+	size_t depth; /* the number of nodes in `frames` */
 	uint64_t weight;
 };
 
@@ -162,10 +176,14 @@ struct report {
 	uint64_t event_total;
 	struct event_stats *events; /* most frequent first */
 	size_t event_count;
-	struct pair_stats **pairs; /* by total time, with system calls after the other pairs */
-	size_t pair_count;     /* the pairs with a complete instance, which come first in `pairs` */
-	size_t all_pair_count; /* also counts the pairs that have only unfinished instances */
-	struct thread_stats *threads; /* busiest first */
+	/* The pairs, in order of total time, with system calls after the other pairs. */
+	struct pair_stats **pairs;
+	/* The number of pairs with a complete instance. They come first in `pairs`. */
+	size_t pair_count;
+	/* The length of `pairs`, including the pairs that have only unfinished instances. */
+	size_t all_pair_count;
+	/* The threads, with the most running time first, and then the most events. */
+	struct thread_stats *threads;
 	size_t thread_count;
 	struct slow_instance **slowest; /* the instances that the report lists and explains */
 	size_t slow_count;
@@ -179,7 +197,7 @@ struct report {
 	struct hot_stacks outstanding; /* the stacks with the most memory that was never freed */
 
 	uint64_t lost;		   /* the total number of lost events */
-	struct loss_stats *losses; /* by cause */
+	struct loss_stats *losses; /* one for each cause of loss that occurred */
 	size_t loss_count;
 	int64_t first_loss;   /* when the first loss began */
 	int64_t last_loss;    /* when the last loss ended */

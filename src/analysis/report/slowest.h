@@ -14,8 +14,10 @@ void report_keep_slow(struct report *report, struct pair_stats *pair,
 		      const struct pair_instance *instance, const struct event *exit);
 
 /*
- * Fills `report->slowest` with the longest instances of all pairs. Each pair's own slowest is
- * preferred unless it is far shorter than the longest, so that a pair which is always long leaves
- * room for others. If there are other pairs, the only system call listed is one that seems stuck.
+ * Fills `report->slowest` with the longest instances of all pairs. The slowest instance of each
+ * pair gets a place first, so that one pair which is always long cannot take every place, unless
+ * that instance is over a thousand times shorter than the longest. If there are pairs other than
+ * system calls, at most one system call is listed: an unfinished one that has lasted longer than
+ * all the others listed.
  */
 void report_choose_slowest(struct report *report);

@@ -23,7 +23,8 @@ static inline size_t table_rows(const struct table *table)
 }
 
 /*
- * Each of these makes one of the report's tables, which the caller destroys. It may have no rows.
+ * Each function below makes one of the report's tables, which may have no rows. The caller destroys
+ * the table.
  */
 struct table table_of_pairs(const struct report *report);
 struct table table_of_unfinished(const struct report *report);

@@ -8,7 +8,11 @@
 
 /* A zeroed struct is an empty set. */
 struct covered_time {
-	struct pauses intervals; /* in order, and not touching each other */
+	/*
+	 * The intervals in time order, none touching another. They are not pauses, and only borrow
+	 * that type.
+	 */
+	struct pauses intervals;
 };
 
 /*
@@ -17,5 +21,5 @@ struct covered_time {
  * those then counts as covered.
  */
 uint64_t covered_time_add(struct covered_time *covered, int64_t begin, int64_t end);
-/* Frees a struct covered_time that was allocated on the heap. It suits map_destroy(). */
+/* Frees a struct covered_time that was allocated on the heap. It can be passed to map_destroy(). */
 void covered_time_free(void *covered);

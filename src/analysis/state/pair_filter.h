@@ -1,14 +1,17 @@
 /*
- * Applies a query's rules to the pairs that the trace filter cannot judge, because only the trace
- * state knows of them: the custom pairs of --pair, and unfinished pairs. A filter sees such a pair
- * as one event, with the fields of its end, then `duration`, and then the fields of its start.
+ * Applies a query's rules to the pairs that query/trace_filter.h cannot judge, because only the
+ * trace state (trace_state.h) knows of them: the custom pairs of --pair, and unfinished pairs. A
+ * filter sees such a pair as one event, with the fields of its end, then `duration`, and then the
+ * fields of its start.
  */
 #pragma once
 
 #include "analysis/query/operands.h"
 #include "analysis/query/query.h"
 
-/* A query's rules, as bound to whole pairs. Set `options` and `reader`, and zero the rest. */
+/*
+ * A query's rules, prepared for judging whole pairs. Set `options` and `reader`, and zero the rest.
+ */
 struct pair_filter {
 	const struct query_options *options;
 	const struct reader *reader;

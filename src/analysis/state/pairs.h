@@ -16,8 +16,8 @@
 #include "analysis/state/threads.h"
 
 /*
- * STREAM_SLOTS is the range of event_stream_slot(). SAME_KEY_SEARCH limits how many open pairs with
- * one key a search looks at.
+ * STREAM_SLOTS is the number of values that event_stream_slot() can return. SAME_KEY_SEARCH limits
+ * how many open pairs with one key a search looks at.
  */
 enum { STREAM_SLOTS = 512, SAME_KEY_SEARCH = 64 };
 
@@ -35,16 +35,20 @@ enum proximity { ANY_THREAD, SAME_PROCESS, SAME_THREAD };
 /* What later events have shown about an open pair. A zeroed struct means nothing so far. */
 struct open_pair_marks {
 	/*
-	 * The enum proximity that an end needs in order to match this start. It rises when a later
-	 * start with the same key ends.
+	 * The least enum proximity that an end's thread must have to this start's, for the two to
+	 * match. It rises when a later start with the same key ends.
 	 */
 	uint8_t min_proximity;
 	/*
-	 * Only during a look-ahead: an end has passed over this start for an earlier one, and this
-	 * is the enum proximity that a later end needs to count as this start's own. Otherwise 0.
+	 * This is 0, except during a look-ahead (see struct pairs) after an end has passed over
+	 * this start for an earlier one. It is then the least enum proximity at which a later end
+	 * counts as this start's own.
 	 */
 	uint8_t contested_proximity;
-	/* The thread has gone on outside this call, so an exception or a longjmp has left it. */
+	/*
+	 * A pair that enclosed this one has ended, or the same caller has made the call again. For
+	 * a call, this means that an exception or a longjmp has left it.
+	 */
 	bool is_unwound;
 	/*
 	 * A later start with the same key was ended by a thread that could have ended this start
@@ -63,15 +67,22 @@ struct open_pair {
 	 */
 	const struct pair_type *declared_type;
 	struct thread *thread;
-	int64_t time;	      /* the wall time of the start */
-	uint64_t key;	      /* a hash that the matching end has too */
-	uint64_t nested_time; /* the total of the thread's nested instances when this pair began */
-	uint64_t return_address; /* set only for a probed call */
+	int64_t time; /* the wall time of the start */
+	uint64_t key; /* a hash that the matching end has too */
+	/*
+	 * The nanoseconds that the thread's ended nested instances covered when this pair began.
+	 * Whatever is added by the pair's end is subtracted from its self time.
+	 */
+	uint64_t nested_time;
+	uint64_t return_address; /* the caller's address; set only for a probed call */
 	uint32_t stream_slot;	 /* the event_stream_slot() of the start */
 	uint32_t type_index;	 /* the `type_index` of the start */
 	struct open_pair_marks marks;
 	bool is_wanted; /* whether the query selected the start */
-	/* The pair has outlasted one that began before it, or its thread is unknown. */
+	/*
+	 * The pair has outlasted one that began before it, or its thread is unknown. So its
+	 * instance will not count as nested.
+	 */
 	bool breaks_nesting;
 	bool shares_begin; /* the pair began at the same time as the enclosing one */
 	struct open_pair_links links[OPEN_PAIR_LISTS];
@@ -85,8 +96,9 @@ struct open_pair {
 };
 
 /*
- * Returns a number below STREAM_SLOTS for the event's CPU and tracer, by which losses are tracked.
- * The number is odd for the kernel's events. On a very large machine, several CPUs share one.
+ * Returns a number below STREAM_SLOTS that stands for the event's stream: its CPU, and whether it
+ * is the kernel's or an application's. Losses are tracked by this number, which is odd for the
+ * kernel's events. On a very large machine, several CPUs share one.
  */
 static inline uint32_t event_stream_slot(const struct event *event)
 {
@@ -135,7 +147,8 @@ struct pair_instance {
 	 */
 	bool is_unfinished;
 	/*
-	 * An unfinished instance's thread may have died instead, which this trace would not show.
+	 * The instance seems unfinished, but its thread may have died, which this trace would not
+	 * show.
 	 */
 	bool may_have_died;
 	/* The instance does not partly overlap any other nested instance of its thread. */
@@ -147,10 +160,11 @@ struct pair_instance {
 
 /* The latest wall times up to which one recording is known to lack events, or INT64_MIN. */
 struct known_losses {
-	int64_t by_stream_slot[STREAM_SLOTS];
-	/* On any CPU: [0] for applications' events, and [1] for the kernel's. */
+	int64_t by_stream_slot[STREAM_SLOTS]; /* for each event_stream_slot() */
+	/* The latest over all CPUs: [0] for applications' events, and [1] for the kernel's. */
 	int64_t by_tracer[2];
-	int64_t of_probes; /* for probes whose eBPF programs the kernel did not run */
+	/* The latest for events of probes that the kernel skipped or could not follow. */
+	int64_t of_probes;
 };
 
 /* The open pairs of all recordings, and the callbacks that matching uses. */
@@ -158,8 +172,8 @@ struct pairs {
 	struct type_infos *infos;
 	/*
 	 * An optional callback for each start that will get no end. `is_at_end` is true if reading
-	 * has finished and no event shows the pair to be over. `unfinished` is NULL unless the pair
-	 * was certainly still in progress.
+	 * has finished and no event shows the pair to be over. If the pair was certainly still in
+	 * progress, `unfinished` is its instance so far, and otherwise NULL.
 	 */
 	void (*on_abandoned)(void *argument, const struct open_pair *open, bool is_at_end,
 			     const struct pair_instance *unfinished);
@@ -176,21 +190,27 @@ struct pairs {
 	bool (*passes_filter)(void *state, const struct open_pair *start, const struct event *end);
 	void *state; /* the first argument of `gets_own_end` and `passes_filter` */
 	/*
-	 * During a look-ahead, the set that collects the open_pair_identity() of each start for
-	 * which `gets_own_end` is to return true. Otherwise NULL.
+	 * A look-ahead is an extra pass over the trace that finds the answers for `gets_own_end`.
+	 * During that pass, this set collects the open_pair_identity() of each start for which the
+	 * answer is true. Otherwise it is NULL.
 	 */
 	struct map *starts_with_own_end;
 
 	/*
 	 * `newest` and `oldest` are the ends of the list of all open pairs. `spare` lists structs
-	 * for reuse, and `ended` keeps the start of `instance` valid.
+	 * for reuse, and `ended` is the start of `instance`, which is not reused until the next
+	 * end.
 	 */
 	struct open_pair *newest, *oldest, *spare, *ended;
 	size_t open_count;
 	/* The newest open pair of each key, filled in only when a search needs it. */
 	struct map by_key;
-	bool may_lack_events; /* there has been a loss, or there are pauses or several recordings */
-	struct known_losses *losses;   /* indexed by recording */
+	/*
+	 * There has been a loss, or there are pauses or several recordings. So each match must be
+	 * checked for missing events.
+	 */
+	bool may_lack_events;
+	struct known_losses *losses;   /* one for each recording, by its index */
 	struct pair_instance instance; /* the latest result of pairs_end() */
 };
 
@@ -208,18 +228,22 @@ const struct pair_instance *pairs_end(struct pairs *pairs, const struct event *e
 				      const struct type_info *info, struct thread *thread,
 				      bool is_wanted);
 /*
- * Notes that a recording lacks events up to the wall time `until`, on the CPU of `event` and from
- * its tracer: the kernel's or the applications'.
+ * Notes that a recording lacks events up to the wall time `until`, in the stream of `event`: the
+ * kernel's or the applications' events on that CPU.
  */
 void pairs_note_loss(struct pairs *pairs, size_t recording_index, const struct event *event,
 		     int64_t until);
-/* Notes that a recording lacks events of all CPUs and tracers, up to the wall time `until`. */
+/* Notes that a recording lacks events in all its streams, up to the wall time `until`. */
 void pairs_note_loss_everywhere(struct pairs *pairs, size_t recording_index, int64_t until);
-/* Notes that the kernel did not run some probes' programs, up to the wall time `until`. */
+/*
+ * Notes that a recording lacks events of probes up to the wall time `until`, because the kernel
+ * skipped a probe's program or could not follow a call to its return.
+ */
 void pairs_note_probe_loss(struct pairs *pairs, size_t recording_index, int64_t until);
 
 /*
- * Links every open pair into the list of its key, which matching does only when it has to search.
+ * Enters every open pair in `by_key`, and links it to the others with its key. Matching puts this
+ * off until it has to search.
  */
 void pairs_index_all(struct pairs *pairs);
 /*

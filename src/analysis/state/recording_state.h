@@ -30,24 +30,37 @@ struct task {
 	bool is_exiting; /* the task has had its sched_process_exit, but not its last switch */
 	/* The state dump showed the task asleep, and no event has shown more since. */
 	bool was_asleep;
-	bool is_in_container; /* the task is still the container's thread that it was linked to */
+	/*
+	 * The task is linked to a thread in a container and has not ended. So an event that has the
+	 * task's machine ids belongs to that thread.
+	 */
+	bool is_in_container;
 	enum task_state state;
 	int64_t since;		     /* when the task entered `state` */
 	uint64_t spent[TASK_STATES]; /* nanoseconds in each state, up to `since` */
 	uint64_t switches;	     /* how often the task has left a CPU */
 	/* The task was first seen at a wake-up, so it may really have been running all along. */
 	bool is_wait_presumed;
-	uint64_t presumed_sleep; /* the blocked time that such a first wake-up added */
-	/* How often the task came back to a CPU by a switch that is missing. */
+	/*
+	 * The nanoseconds of blocked time that the first wake-up added. They become unknown time if
+	 * the task turns out to have been running.
+	 */
+	uint64_t presumed_sleep;
+	/* How often the task came back to a CPU by a context switch that the trace lacks. */
 	uint64_t missed_switch_ins;
-	unsigned wake_kinds; /* a bit for each enum event_kind of wake-up in the present wait */
+	/*
+	 * The kinds of wake-up event seen during the task's present wait for a CPU, as bits of enum
+	 * event_kind. A repeated kind shows that the task has run in between.
+	 */
+	unsigned wake_kinds;
 	/* A wake-up in the present wait named a CPU of which the recording had shown no event. */
 	bool is_sent_to_absent_cpu;
 	/* When the task was last found to have run on a CPU that has no events, or INT64_MIN. */
 	int64_t ran_on_absent_cpu_until;
 	/*
-	 * The times that any recording of this boot has counted for the task. It is NULL unless
-	 * several recordings of the boot have context switches.
+	 * The intervals that any recording of this boot has already added to the task's `spent`, so
+	 * that none counts twice. It is NULL unless several recordings of the boot have context
+	 * switches.
 	 */
 	struct covered_time *covered;
 };
@@ -57,15 +70,20 @@ struct thread {
 	int64_t tid; /* -1 if the trace lacks it; the struct then stands for the whole process */
 	int64_t pid; /* -1 if the trace lacks it */
 	uint32_t pid_ns;       /* 0 for the machine's own namespace */
-	uint32_t event_pid_ns; /* the namespace as the thread's events state it */
+	uint32_t event_pid_ns; /* `pid_ns` as the events state it, before normalise_pid_ns() */
 	struct recording_state *recording;
-	const struct schema *schema; /* the schema of the thread's first event, or NULL */
-	uint64_t last_event_time;    /* by the trace's clock */
+	const struct schema *schema; /* the metadata of its first event's trace, or NULL */
+	uint64_t last_event_time; /* the time of the thread's latest event, by the trace's clock */
 	int64_t ended_at; /* when a thread with this id last exited or called exec, or INT64_MIN */
 	uint64_t events;  /* how many of the thread's events the query selected */
-	bool is_traced; /* the thread has events other than the scheduler's and the state dump's */
-	char procname[THREAD_NAME_SIZE + 1]; /* from the `procname` context, or empty */
-	struct task *task;		     /* the task that this thread is linked to, or NULL */
+	/*
+	 * The thread has events other than the scheduler's and the state dump's, so it was in the
+	 * recording's scope.
+	 */
+	bool is_traced;
+	/* The thread's name from the `procname` context, or empty. */
+	char procname[THREAD_NAME_SIZE + 1];
+	struct task *task;		/* the task that this thread is linked to, or NULL */
 	struct thread_nesting *nesting; /* the thread's open and recent pairs, private to pairs.c */
 	void *user_data; /* for the analysis that reads the trace; freed with the thread */
 };
@@ -86,7 +104,8 @@ struct cpu_state {
 	int64_t previous_since;
 	/* The depth of nested interrupts, which may exceed INTERRUPT_DEPTH_MAX. */
 	unsigned interrupts;
-	struct interrupt nested[INTERRUPT_DEPTH_MAX]; /* outermost first */
+	/* The interrupts in progress, outermost first. */
+	struct interrupt nested[INTERRUPT_DEPTH_MAX];
 };
 
 enum { RECENT_THREADS = 256 };
@@ -98,7 +117,7 @@ struct recording_state {
 	struct map threads;		       /* each struct thread, by PID namespace and id */
 	struct map tasks;		       /* each struct task, by the machine's thread id */
 	struct map cpus;		       /* each struct cpu_state, by CPU number */
-	/* By CPU number, the count of wake-ups onto it before it had any event. */
+	/* For each CPU number, how many tasks were woken onto that CPU before it had any event. */
 	struct map absent_cpus;
 	struct map ended_processes; /* each struct process_ends, by PID namespace and id */
 	struct map *covered_times;  /* the tasks' `covered` sets, which recordings share, or NULL */
@@ -109,7 +128,11 @@ struct recording_state {
 	bool shows_deaths; /* the recording has kernel events that show when threads end */
 	/* The recording has the events of every kind of interrupt that can wake a thread. */
 	bool has_interrupts;
-	int64_t start; /* states are known only from this time: the beginning, or the latest gap */
+	/*
+	 * The time from which tasks' and CPUs' states are known: the recording's beginning, or the
+	 * end of its latest pause or gap.
+	 */
+	int64_t start;
 	/*
 	 * The recording may lack the switches of some tasks, so only the times of tasks that are
 	 * known to be traced count.
@@ -117,8 +140,8 @@ struct recording_state {
 	bool is_scoped;
 
 	/*
-	 * The recording's first event has been read. trace_state.c keeps this and the members
-	 * below.
+	 * The recording's first event has been read. This member and those below are updated by
+	 * trace_state.c.
 	 */
 	bool has_begun;
 	/*
@@ -127,21 +150,27 @@ struct recording_state {
 	 */
 	struct pause_period period;
 	int64_t clock_offset; /* wall time less the time by the trace's clock */
-	/* The first event's time, or the window's start if the recording began earlier. */
+	/*
+	 * The first event's time. If --begin cuts into the traces, it is instead the window's
+	 * start, or the recording's beginning if that is later.
+	 */
 	int64_t first;
 	int64_t last; /* the latest event's time */
 	int64_t end;  /* the end of the recording or of the window, once reading has finished */
 };
 
 /*
- * Starts with no threads, and points the struct type_info of each of the recording's event types at
- * `recording`, which must therefore stay at its address.
+ * Initialises `recording` with no threads, and points the struct type_info of each of the
+ * recording's event types at `recording`, which must therefore stay at its address.
  */
 void recording_state_init(struct recording_state *recording, struct type_infos *infos,
 			  const struct recording_info *recording_info);
 void recording_state_destroy(struct recording_state *recording);
 
-/* These two add a task or a CPU that is not yet known, for the inline functions below. */
+/*
+ * The slow paths of the two inline functions below, which add a task or a CPU that is not yet
+ * known.
+ */
 struct task *recording_state_add_task(struct recording_state *recording, int64_t tid);
 struct cpu_state *recording_state_add_cpu(struct recording_state *recording, int64_t number);
 

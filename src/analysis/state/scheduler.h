@@ -17,14 +17,15 @@ struct sched_change {
 	struct task *earlier;
 	int64_t earlier_since; /* when `earlier` got the CPU */
 	/*
-	 * A wake-up shows that the woken task has meanwhile run on a CPU that is not in the trace.
+	 * The event is a second wake-up of a task that seemed to be waiting still. So the task has
+	 * run in between, on a CPU whose events are not in the trace.
 	 */
 	bool ran_on_absent_cpu;
 };
 
 /*
- * Applies an event whose `info->kind` is not EVENT_KIND_NONE, and describes the change in `ret`.
- * `writer` is the thread that wrote the event.
+ * Applies an event whose `info->kind` is not EVENT_KIND_NONE to the states of the tasks and CPUs,
+ * and describes the change in `ret`. `writer` is the thread that wrote the event.
  */
 void scheduler_take(struct recording_state *recording, const struct event *event,
 		    const struct type_info *info, struct thread *writer, struct sched_change *ret);
@@ -40,7 +41,7 @@ bool scheduler_infer_running(struct recording_state *recording, const struct eve
 /* Makes the states of all tasks and CPUs unknown from `time`. Call it after a gap in the trace. */
 void scheduler_forget(struct recording_state *recording, int64_t time);
 
-/* Adds to each task's times the time that it has spent in its present state, up to `time`. */
+/* Brings each task's `spent` up to date, by adding the time in its present state until `time`. */
 void scheduler_account_until(struct recording_state *recording, int64_t time);
 
 /*

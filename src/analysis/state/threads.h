@@ -7,7 +7,8 @@
 #include "analysis/state/recording_state.h"
 
 /*
- * Returns 0 for the machine's own PID namespace, which events state either as 0 or by its number.
+ * Returns `pid_ns`, or 0 if it is the machine's own PID namespace. Events state that namespace
+ * either as 0 or by its number.
  */
 static inline uint32_t normalise_pid_ns(uint32_t pid_ns)
 {

@@ -26,17 +26,25 @@ struct trace_state {
 	struct type_infos infos;
 	struct recording_state *recordings; /* indexed like `infos.recordings` */
 	size_t recording_count;
-	/* A struct covered_time for each task that several recordings may show. */
+	/*
+	 * For each task that several recordings may show, a struct covered_time with the intervals
+	 * that have been counted already.
+	 */
 	struct map covered_times;
 	struct pairs pairs;
 	const struct custom_pairs *custom_pairs;
-	struct query *query;	   /* the query that the events come from, or NULL */
-	struct pair_filter filter; /* its `options` is NULL if whole pairs need no filtering */
-	struct rereading rereading;
-	struct map starts_with_own_end; /* the result of the look-ahead; see struct pairs */
+	struct query *query; /* the query that the events come from, or NULL */
 	/*
-	 * Called with `pairs.argument` for each pair that the query selected and that is
-	 * OPEN_PAIR_MAYBE_UNFINISHED at the end. May be NULL.
+	 * Judges custom and unfinished pairs. `filter.options` is NULL if the query has neither -p
+	 * nor a filter.
+	 */
+	struct pair_filter filter;
+	struct rereading rereading;
+	/* The set of starts for which `pairs.gets_own_end` is true, once `has_looked_ahead`. */
+	struct map starts_with_own_end;
+	/*
+	 * An optional callback for each selected pair that seems unfinished at the end, but may
+	 * have ended unseen (OPEN_PAIR_MAYBE_UNFINISHED). It is passed `pairs.argument`.
 	 */
 	void (*on_maybe_unfinished)(void *argument, const struct pair_instance *instance);
 
@@ -64,18 +72,21 @@ struct trace_state {
 	bool is_running;		   /* whether the event shows that its thread is running */
 	const struct pair_instance *ended; /* the instance that the event ended, or NULL */
 	struct open_pair *begun;	   /* the pair that the event began, or NULL */
-	struct sched_change change;	   /* valid only if `info->kind` is not EVENT_KIND_NONE */
+	/* What the event changed in the scheduler; valid unless `info->kind` is EVENT_KIND_NONE. */
+	struct sched_change change;
 };
 
 /*
- * Prepares to follow the events of `reader`, and borrows the custom pairs. Fails only if one of
- * those does not fit the traces. `state` must stay at its address, and be destroyed even after a
- * failure.
+ * Prepares to follow the events of `reader`, and borrows the custom pairs. Fails only if a custom
+ * pair does not fit the traces, as when they lack its start event. `state` must stay at its
+ * address, and be destroyed even after a failure.
  */
 struct error *trace_state_init(struct trace_state *state, const struct reader *reader,
 			       const struct custom_pairs *custom_pairs, bool keeps_mangling);
 /*
- * Declares that the events come from `query`, whose window and rules then apply to whole pairs too.
+ * Declares that the events come from `query`. Its rules and -p then judge each custom or unfinished
+ * pair as one event, so a filter can test the pair's duration and the fields of its start. Tasks'
+ * times and unfinished pairs are also cut off at the end of the query's time window.
  */
 void trace_state_follow_query(struct trace_state *state, struct query *query);
 void trace_state_destroy(struct trace_state *state);
@@ -85,8 +96,9 @@ struct recording_state *trace_state_recording(const struct trace_state *state,
 					      const struct event *event);
 
 /*
- * Handles a break in the events. `event` is a loss, or else a recording's first event, or its first
- * after a gap or the edge of a pause. trace_state_take() calls this when it is needed.
+ * Handles a break in the events. `event` is a loss, a recording's first event, the first event
+ * after some are missing from its stream (`event->gap`), or the first after a pause has begun or
+ * ended. trace_state_take() calls this when it is needed.
  */
 void trace_state_take_gap(struct trace_state *state, const struct event *event);
 /* The part of trace_state_take() that filters custom pairs. Returns whether `event` is wanted. */

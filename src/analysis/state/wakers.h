@@ -1,17 +1,18 @@
 /*
  * Works out what woke a thread. A wake-up event is written by whichever task had the CPU, but that
- * task is not the waker if an interrupt had stopped it. Weft records the difference in the event.
- * Other traces show it only through the interrupts' own events, if they have those.
+ * task is not the waker if an interrupt had stopped it. Weft records which it was in the field
+ * `woken_by`. Other traces show it only through the interrupts' own events, if they have those.
  */
 #pragma once
 
 #include "analysis/state/threads.h"
 
 struct waker {
-	/* WAKE_UNKNOWN if the waker may be either `thread` or an interrupt. */
+	/* The kind of waker. It is WAKE_UNKNOWN if that may be either `thread` or an interrupt. */
 	enum wake_source source;
-	const struct thread *thread; /* NULL if the waker is an interrupt, or the CPU was idle */
-	const char *interrupt;	     /* the handler's name or "", valid until the next event */
+	/* The waking thread, or NULL if the waker is an interrupt or the CPU was idle. */
+	const struct thread *thread;
+	const char *interrupt; /* the handler's name or "", valid until the next event */
 };
 
 static inline bool waker_is_interrupt(const struct waker *waker)

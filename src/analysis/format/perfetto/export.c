@@ -13,7 +13,7 @@ enum { SAVED_ENTRIES_SIZE_MAX = 32 << 20 };
 
 struct perfetto {
 	struct reader *first_pass_reader;
-	struct trace_state first_pass; /* has read the whole trace beforehand */
+	struct trace_state first_pass; /* the state after a first reading of the whole trace */
 	struct trace_state state;
 	struct packets packets;
 	struct stack_reader stacks;

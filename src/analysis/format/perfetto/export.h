@@ -19,11 +19,14 @@ struct error *perfetto_create(struct query *query, const struct custom_pairs *cu
 void perfetto_destroy(struct perfetto *perfetto);
 
 /*
- * Appends the first packets to `out`, which gets all later ones too. The caller may write and empty
- * `out` between calls.
+ * Appends the first packets to `out`, where the functions below append all later packets too. The
+ * caller may write and empty `out` between calls.
  */
 void perfetto_begin(struct perfetto *perfetto, struct text *out);
-/* Exports one event. Pass everything that query_next_any() returns, wanted or not. */
+/*
+ * Exports one event. Pass every event and loss that query_next_any() returns. `is_wanted` says
+ * whether the query selected the event.
+ */
 void perfetto_take(struct perfetto *perfetto, const struct event *event, bool is_wanted);
 /* Appends what is known only after the last event: unfinished pairs, final states and pauses. */
 void perfetto_end(struct perfetto *perfetto);

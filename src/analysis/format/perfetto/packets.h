@@ -13,16 +13,16 @@ enum slice_part { SLICE_BEGIN = 1, SLICE_END = 2, SLICE_INSTANT = 3 };
 struct packets {
 	struct text *out;
 	/*
-	 * The ids of the names, frames and stacks that have been written, by a hash of their
-	 * contents.
+	 * Perfetto lets packets refer to a name, frame or stack by an id. This holds the ids of
+	 * those that have been written, by a hash of their contents.
 	 */
 	struct map interned;
 	struct text scratch;
 };
 
 /*
- * Writes the first packets, which tie `time` to `wall_time` and name the kernel's release.
- * `release` must be 4.14 or later, since Perfetto interprets task states by it.
+ * Writes the first packets, which say that `time` and `wall_time` are the same moment, and name the
+ * kernel's release. `release` must be 4.14 or later, since Perfetto interprets task states by it.
  */
 void packets_begin(struct packets *packets, uint64_t time, int64_t wall_time, const char *release);
 void packets_destroy(struct packets *packets);
@@ -49,9 +49,9 @@ void packets_annotation(struct packets *packets, struct text *annotations, const
 void packets_text_annotation(struct packets *packets, struct text *annotations, const char *name,
 			     const char *text);
 /*
- * Writes a slice's beginning or end, or an instant, with `size` bytes of encoded annotations.
- * `name` is NULL for an end. Otherwise it is cached by its address, so it must not change or be
- * freed during the export.
+ * Writes a slice's beginning or end, or an instant, on the track whose uuid is `track`.
+ * `annotations` holds `size` bytes from packets_annotation(). `name` is NULL for an end. Otherwise
+ * it is cached by its address, so it must not change or be freed during the export.
  */
 void packets_slice(struct packets *packets, enum slice_part part, uint64_t track, uint64_t time,
 		   const char *name, const char *annotations, size_t size);

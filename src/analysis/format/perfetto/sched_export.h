@@ -9,29 +9,37 @@
 
 struct sched_export {
 	struct tracks *tracks;
-	/* The state of the exporting pass, which has the current event. */
+	/*
+	 * The trace state of the second pass over the trace, which writes the export. Its latest
+	 * event is the one being exported.
+	 */
 	const struct trace_state *state;
 	const struct query_options *options;
-	struct map cpus;  /* what each CPU was last shown to run, by its number in the export */
-	struct map tasks; /* the tasks that have been given a state, by exported id */
+	struct map cpus; /* what each CPU was last shown to run, by its number in the export */
+	/* The tasks for which a scheduler state has been exported, by their ids in the export. */
+	struct map tasks;
 	/*
-	 * Each recording's present pause, or time between pauses. An ended recording is paused for
-	 * ever.
+	 * For each recording, the pause or the time between pauses that the export has reached. A
+	 * recording that has ended counts as paused for ever.
 	 */
 	struct pause_period *periods;
-	int64_t next_change;	 /* the wall time at which the first of `periods` ends */
-	int64_t cpus_per_boot;	 /* each boot's CPUs get their own range of numbers, of this size */
+	int64_t next_change; /* the earliest wall time at which any of `periods` ends */
+	/*
+	 * Traces from different boots get separate CPUs in the export: a CPU's number there is its
+	 * own plus the boot's index times this.
+	 */
+	int64_t cpus_per_boot;
 	struct text annotations; /* scratch space */
 };
 
-/* Borrows all its arguments. Call it once the first pass of `tracks` has read the whole trace. */
+/* Borrows all its arguments. Call it once `tracks->first_pass` has read the whole trace. */
 void sched_export_init(struct sched_export *sched, struct tracks *tracks,
 		       const struct trace_state *state, const struct query_options *options);
 void sched_export_destroy(struct sched_export *sched);
 
 /*
- * Ends the exported states of each recording that has paused or ended before `wall_time`. Call it
- * before taking any event that is later than `next_change`.
+ * Ends the exported states of the CPUs and tasks of each recording that has paused or ended before
+ * `wall_time`. Call it before exporting any event that is later than `next_change`.
  */
 void sched_export_advance(struct sched_export *sched, int64_t wall_time);
 /*

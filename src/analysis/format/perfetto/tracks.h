@@ -1,14 +1,17 @@
 /*
  * Gives processes and threads their ids and tracks in a Perfetto export, and declares each track
- * when it is first needed. Perfetto knows neither PID namespaces nor boots, so an id that is
- * already taken is replaced by one above any of Linux's.
+ * when it is first needed. Perfetto knows neither PID namespaces nor boots, so two threads may
+ * claim the same id. The later one then gets an id that is larger than any that Linux uses.
  */
 #pragma once
 
 #include "analysis/format/perfetto/packets.h"
 #include "analysis/state/trace_state.h"
 
-/* The tracks with fixed uuids: those of losses, and of events whose thread is not known. */
+/*
+ * A uuid is the number by which Perfetto knows a track. These are the fixed uuids: those of losses,
+ * and of events whose thread is not known.
+ */
 enum { LOSS_TRACK = 1, NO_THREAD_TRACK, LAST_RESERVED_TRACK };
 
 /* A thread's ids in the export, and the uuids of its own and its process's tracks. */
@@ -22,15 +25,19 @@ struct thread_track {
 /* The ids and tracks given out so far. Set `packets` and `first_pass`, and zero the rest. */
 struct tracks {
 	struct packets *packets;
-	/* A trace state that has read the whole trace, and so knows every thread. */
+	/*
+	 * The export reads the trace twice. This is the trace state of the first pass, which has
+	 * read the whole trace and so knows every thread.
+	 */
 	const struct trace_state *first_pass;
-	struct map ids;		    /* the exported ids, by boot, PID namespace and original id */
-	struct map taken_ids;	    /* the set of exported ids */
-	struct map process_tracks;  /* uuids, by exported process id */
-	struct map thread_tracks;   /* each struct thread_track, by exported thread id */
-	struct map overflow_queues; /* the overflow tracks, by process and pair */
-	uint64_t count;		    /* how many uuids tracks_new() has given out */
-	bool has_no_thread_track;   /* whether NO_THREAD_TRACK has been declared */
+	struct map ids;		   /* the exported ids, by boot, PID namespace and original id */
+	struct map taken_ids;	   /* the set of exported ids */
+	struct map process_tracks; /* each process's track uuid, by exported process id */
+	struct map thread_tracks;  /* each struct thread_track, by exported thread id */
+	/* The tracks that tracks_take_overflow() has made, by process and pair. */
+	struct map overflow_queues;
+	uint64_t count;		  /* how many uuids tracks_new() has given out */
+	bool has_no_thread_track; /* whether NO_THREAD_TRACK has been declared */
 };
 
 void tracks_destroy(struct tracks *tracks);
@@ -47,7 +54,10 @@ static inline uint64_t tracks_time(const struct tracks *tracks, int64_t wall_tim
 	return (uint64_t)wall_time - tracks->first_pass->clock_offset;
 }
 
-/* Returns the export's id for a process or thread of `recording`, or 0 if `id` is not positive. */
+/*
+ * Returns the export's id for the process or thread of `recording` that has `id` in the PID
+ * namespace `pid_ns`. Returns 0 if `id` is not positive.
+ */
 int64_t tracks_id(struct tracks *tracks, const struct recording_state *recording, uint32_t pid_ns,
 		  int64_t id);
 
@@ -57,15 +67,16 @@ int64_t tracks_id(struct tracks *tracks, const struct recording_state *recording
  */
 const struct thread_track *tracks_add_thread(struct tracks *tracks, struct thread *known);
 /*
- * Returns the ids and tracks of a thread of the exporting pass, and declares the tracks if they are
- * new. It takes the thread's names and process from the first pass, where that has the thread.
+ * Returns the ids and tracks of a thread of the second pass, which writes the export, and declares
+ * the tracks if they are new. It takes the thread's names and process from `first_pass`, if the
+ * thread is known there.
  */
 const struct thread_track *tracks_find_thread(struct tracks *tracks, struct thread *thread);
 
 /*
- * Returns a track for an instance of `type` that cannot go on its thread's track, where slices must
- * nest. The track is below the thread's process, and has no other slice between the wall times
- * `begin` and `end`.
+ * Returns the uuid of a track for an instance of the pair `type` that cannot go on its thread's
+ * track, where slices must nest. The track is below the thread's process, and has no other slice
+ * between the wall times `begin` and `end`.
  */
 uint64_t tracks_take_overflow(struct tracks *tracks, struct thread *thread,
 			      const struct pair_type *type, int64_t begin, int64_t end);
