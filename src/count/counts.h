@@ -24,22 +24,30 @@ struct count_row {
 	char *name;	      /* the name of the event or the perf counter */
 	const char *identity; /* the row's key in `by_identity`, made of its name, group and keys */
 	struct cpu_group group;
-	/* False without --by, and for the row of the events whose keys found no room. */
+	/*
+	 * Whether `keys` and `json_keys` are set. They are not without --by, nor in the row that
+	 * collects the events whose keys found no room in the table.
+	 */
 	bool has_keys;
 	bool is_counter;	    /* whether the row is a perf counter's, and not an event's */
 	char *keys[COUNT_KEYS_MAX]; /* the values of the --by expressions, as text */
 	char *json_keys[COUNT_KEYS_MAX]; /* the values of the --by expressions, as JSON */
 	uint64_t count;
-	double sum_of_squares; /* of each run's count, for the standard deviation */
+	/* The sum of the squares of each run's count, for the standard deviation. */
+	double sum_of_squares;
 	enum number_kind sum_kind;
 	enum number_kind bin_kind;
 	__int128 sum;	 /* the total of the integer values of --sum */
 	double real_sum; /* the total of the floating-point values of --sum */
-	struct map bins; /* the count of each histogram bin that is not empty, by its number */
+	struct map bins; /* the count of each bin that is not empty, by the bin's number */
 };
 
 struct counts {
-	struct count_visitor visitor; /* adds what a source reports; must be the first member */
+	/*
+	 * Receives the counts that a recorder reads from its tables, and adds them to the rows. It
+	 * must be the first member.
+	 */
+	struct count_visitor visitor;
 	const struct count_spec *counting; /* the expressions of --by, --sum and --hist */
 	enum cpu_grouping grouping;
 	struct map groups;	       /* each CPU's struct cpu_group, as read from sysfs */
@@ -58,7 +66,8 @@ void counts_add_counter(struct counts *counts, const char *name, uint32_t cpu, u
 /* Adds the rows of one run of a repeated command to `counts`, and counts that run. */
 void counts_add_run(struct counts *counts, const struct counts *run);
 /*
- * Subtracts an earlier reading of the same tables, which leaves the counts of the interval since.
+ * Subtracts `earlier`, an earlier reading of the same counts, which leaves what has been counted
+ * since then.
  */
 void counts_subtract(struct counts *counts, const struct counts *earlier);
 
@@ -79,7 +88,8 @@ double count_row_bin_bound(const struct count_row *row, unsigned bin, bool is_en
 
 /*
  * Returns the number of the `nth` histogram bin in ascending order of values, so the bins of
- * negative values come first. `nth` must be less than twice BIN_NEGATIVE.
+ * negative values come first. BIN_NEGATIVE is the number of bins for each sign, so `nth` must be
+ * less than twice that.
  */
 static inline unsigned bin_in_order(unsigned nth)
 {

@@ -10,14 +10,17 @@
 
 /* One perf event, which is opened once for each thread or CPU that it counts on. */
 struct perf_count {
-	char *name; /* as the user wrote it */
+	char *name; /* the event's name, as the user wrote it */
 	struct perf_event_spec spec;
 	struct perf_descriptor {
 		int fd;
 		int cpu; /* -1 if the descriptor follows a task on all CPUs */
 	} * descriptors;
 	size_t descriptor_count;
-	/* The user may count only in user space, so the kernel's share is left out. */
+	/*
+	 * The user has permission to count only in user space, so what happens in the kernel is
+	 * left out.
+	 */
 	bool lacks_kernel;
 };
 

@@ -1,7 +1,8 @@
 /*
- * Reads the events of a notifying recorder in time order, works out which triggers each one hits,
- * and carries out their actions. It never waits for output or for a program. What it has to drop
- * for that reason is counted in its totals.
+ * Reads the events of a notifying recorder, which delivers them to memory as they happen. It takes
+ * them in time order, works out which triggers each one fires (a hit), and carries out their
+ * actions. It never waits for output or for a program. What it has to drop for that reason is
+ * counted in its totals.
  */
 #pragma once
 
@@ -18,18 +19,22 @@ struct dispatcher_options {
 	struct reader *reader;	/* the reader of the notifying recorder's in-memory trace */
 	struct printer printer; /* formats the notifications */
 	struct text *out;	/* notifications are appended here, for the caller to write out */
-	/* Prints each event as a hit of its trigger, even if the trigger has no captures. */
+	/*
+	 * Whether a notification names its trigger even if the trigger has no captures. Otherwise
+	 * such a notification is printed as a plain event.
+	 */
 	bool shows_hits;
-	/* Is called with the directory of each snapshot or chunk that an action completes. */
+	/* A callback that gets the directory of each snapshot or chunk that an action completes. */
 	void (*on_part)(const char *path);
 	/*
-	 * If this is set, it gets each hit, printed in both forms, and the dispatcher carries out
-	 * no actions. `index` is the trigger's. It also gets each loss, as an event that has no
-	 * type, with `index` equal to the number of triggers.
+	 * If this callback is set, it gets each hit, printed as a line of text and as JSON, and the
+	 * dispatcher carries out no actions. `index` is the trigger's index in `triggers`. The
+	 * callback also gets each loss, as an event that has no type, with `index` equal to the
+	 * number of triggers.
 	 */
 	void (*on_hit)(void *argument, size_t index, const struct event *event, struct text *line,
 		       struct text *json);
-	void *argument; /* is passed to `on_hit` */
+	void *argument; /* the first argument of `on_hit` */
 };
 
 struct dispatcher_totals {
@@ -37,8 +42,11 @@ struct dispatcher_totals {
 	const char *first_too_large; /* the expression of the first such capture */
 	uint64_t not_printed;	     /* notifications dropped because `out` was too long */
 	uint64_t not_run;	     /* programs not run because too many were waiting */
-	uint64_t not_delayed; /* hits whose actions were dropped because too many were waiting */
-	bool is_stopped;      /* an action has stopped the recording, and none can start it again */
+	/*
+	 * Hits whose remaining actions were dropped, because too many hits were waiting for theirs.
+	 */
+	uint64_t not_delayed;
+	bool is_stopped; /* an action has stopped the recording, and none can start it again */
 };
 
 struct dispatcher;

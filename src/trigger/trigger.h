@@ -12,11 +12,14 @@
 /* Decides which hits are acted on. A hit is one occasion on which a condition is met. */
 struct rate_policy {
 	enum { POLICY_EVERY, POLICY_ONCE_AFTER, POLICY_AT_MOST_EVERY } kind;
-	/* A number of hits, or nanoseconds for POLICY_AT_MOST_EVERY. 0 lets every hit pass. */
+	/*
+	 * The N of "every:N" or "once-after:N", in hits, or the nanoseconds of "at-most-every:".
+	 * With POLICY_EVERY, 0 lets every hit pass.
+	 */
 	uint64_t amount;
 
 	uint64_t hits;	       /* the hits so far, whether they passed or not */
-	uint64_t next_allowed; /* for POLICY_AT_MOST_EVERY, the earliest time of the next pass */
+	uint64_t next_allowed; /* for POLICY_AT_MOST_EVERY, when the next hit may pass */
 };
 
 /* Parses "every:N", "once-after:N" or "at-most-every:DURATION". */
@@ -45,14 +48,14 @@ const char *action_name(enum action_kind kind, enum action_syntax syntax);
 struct trigger_target {
 	char *session;
 	char *channel;
-	unsigned domains; /* a DOMAIN_BIT() for each domain */
+	unsigned domains; /* a set with the bit 1 << domain for each enum domain */
 };
 
 /* Where a session's snapshots are written. */
 struct snapshot_output {
 	char *name; /* the start of each snapshot directory's name */
 	char *path;
-	uint64_t max_size; /* 0 for no limit */
+	uint64_t max_size; /* the most bytes in one snapshot, or 0 for no limit */
 	uint64_t id;	   /* the number that `weft snapshot list-output` shows */
 };
 
@@ -62,28 +65,38 @@ struct action {
 
 	/* Only `weft add-trigger` sets the rest. `weft record` acts on its own recording. */
 	struct trigger_target target;
-	struct snapshot_output snapshot; /* overrides the session's output, where it is set */
-	char *key;			 /* for ACTION_INCREMENT, a template for map_key_expand() */
-	struct rate_policy policy;	 /* applies to the hits that the trigger's policy passes */
-	char *policy_text;		 /* `policy` as it was typed, or NULL */
-	uint64_t errors;		 /* how often the action has failed */
+	/* For ACTION_SNAPSHOT: each member that is set overrides the session's snapshot output. */
+	struct snapshot_output snapshot;
+	/* For ACTION_INCREMENT, the key, with placeholders that map_key_expand() fills in. */
+	char *key;
+	struct rate_policy policy; /* applies to the hits that the trigger's policy passes */
+	char *policy_text;	   /* `policy` as it was typed, or NULL */
+	uint64_t errors;	   /* how often the action has failed */
 	char *last_error;
 };
 
 /* A trigger owns all that it points to. A zeroed trigger is valid, and does nothing. */
 struct trigger {
-	char *name;		  /* if NULL, notifications show the rule's selector instead */
+	/* The trigger's name. If it is NULL, notifications show the rule's selector instead. */
+	char *name;
 	struct formulas captures; /* the values to report from the event that caused a hit */
 	struct action *actions;	  /* carried out in this order */
 	size_t action_count;
-	uint64_t after; /* nanoseconds from a hit until its actions are due */
+	/*
+	 * The delay of --after, in nanoseconds. It holds back the first action on the recording and
+	 * all that follow it or, if no action is on the recording, all the actions.
+	 */
+	uint64_t after;
 	struct rate_policy policy;
 };
 
 /* Appends the action that `text` names. For SYNTAX_RECORD, `text` may be "exec:PROGRAM". */
 struct error *trigger_add_action(struct trigger *trigger, enum action_syntax syntax,
 				 const char *text);
-/* Appends a capture. An error names the option --capture. */
+/*
+ * Parses `expression`, and appends it to the captures. An error's message names the option
+ * --capture.
+ */
 struct error *trigger_add_capture(struct trigger *trigger, const char *expression);
 bool trigger_has_action(const struct trigger *trigger, enum action_kind kind);
 void trigger_destroy(struct trigger *trigger);

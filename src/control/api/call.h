@@ -1,6 +1,7 @@
 /*
  * Sends a request to a session or to the notification daemon, and receives the reply. Nothing here
- * prints, exits or starts a process. A `session` argument is a session's name, or NOTIFYD_ENDPOINT.
+ * prints, exits or starts a process. A `session` argument is a session's name, or NOTIFYD_ENDPOINT
+ * for the daemon.
  *
  * A function that takes a reply always fills it in, and the caller destroys it. After an error,
  * only the reply's warnings mean anything. The error's code is one of those in error_code.h.
@@ -15,8 +16,8 @@
 enum { CALL_BRIEF = 5000, CALL_LONG = 600000 };
 
 /*
- * Sends a request, and waits for its reply. The timeout is CALL_BRIEF for an unattended request,
- * and otherwise CALL_LONG.
+ * Sends a request, and waits for its reply. The timeout is CALL_BRIEF if `request->is_unattended`
+ * is set, and otherwise CALL_LONG.
  */
 struct error *control_ask(const char *session, const struct control_request *request,
 			  struct control_reply *reply);

@@ -21,7 +21,7 @@ enum { WARNINGS_SIZE_MAX = 16384 };
 /* A process is only ever one daemon, and a warning_handler takes no argument to say which. */
 static struct pending_warnings {
 	struct strings messages;
-	size_t size; /* of all the messages together */
+	size_t size; /* the bytes in all the messages together */
 	size_t dropped;
 } pending;
 

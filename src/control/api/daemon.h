@@ -1,7 +1,8 @@
 /*
  * The part that a session's process and the notification daemon have in common: a background
- * process that holds an endpoint, and answers requests there from one thread. Only its own user and
- * root may connect. It has no terminal, so its warnings wait until a user next sends it a request.
+ * process that holds an endpoint, the directory with its socket (control/ipc/endpoint.h), and
+ * answers requests there from one thread. Only its own user and root may connect. It has no
+ * terminal, so its warnings wait until a user next sends it a request.
  */
 #pragma once
 
@@ -11,16 +12,20 @@
 #include "control/ipc/server.h"
 
 struct daemon {
-	struct listener listener; /* first, so that a pointer to it is a pointer to the daemon */
+	/* Must be the first member, so that a pointer to it is a pointer to the daemon. */
+	struct listener listener;
 	struct endpoint_claim endpoint;
 	struct server server;
 	int signal_fd;
 	bool is_ending;
 	struct connection *connection; /* while `answer` runs, the request's connection */
 
-	/* The process's `run` function sets these two before its first daemon_step(). */
+	/*
+	 * The process's own data. The `run` function of daemon_start() sets `state` and `answer`
+	 * before its first daemon_step().
+	 */
 	void *state;
-	/* Fills in the empty `reply`, or returns an error. */
+	/* Carries out `request` and fills in the empty `reply`, or returns an error. */
 	struct error *(*answer)(struct daemon *daemon, const struct control_request *request,
 				struct control_reply *reply);
 };

@@ -20,7 +20,7 @@ enum control_error_code {
 	CONTROL_BAD_MESSAGE,
 
 	/* The request was refused. */
-	CONTROL_INVALID, /* a value is not allowed, and no code below says more */
+	CONTROL_INVALID, /* a value is not allowed, and no more specific code applies */
 	CONTROL_SESSION_EXISTS,
 	CONTROL_ALREADY_STARTED,
 	CONTROL_ALREADY_STOPPED,

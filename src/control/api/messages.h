@@ -24,21 +24,21 @@ enum request_kind {
 	REQUEST_DESCRIBE, /* -> session */
 	REQUEST_START,
 	REQUEST_STOP,
-	REQUEST_DESTROY, /* -> path of the last chunk, if that was archived */
+	REQUEST_DESTROY, /* -> path (the last chunk's, if that was archived) */
 	REQUEST_CLEAR,
 	REQUEST_ROTATE, /* -> path */
 	REQUEST_RESAMPLE_CLOCK,
 	REQUEST_DUMP_STATE,
-	REQUEST_ENABLE_CHANNELS,     /* channels -> names of those that were not enabled before */
-	REQUEST_DISABLE_CHANNELS,    /* channels */
-	REQUEST_ADD_CONTEXTS,	     /* contexts */
-	REQUEST_ENABLE_RULES,	     /* rules -> rules */
-	REQUEST_DISABLE_RULES,	     /* rules -> rules */
-	REQUEST_TRACK,		     /* tracking -> changed_trackers */
-	REQUEST_UNTRACK,	     /* tracking -> changed_trackers */
-	REQUEST_SNAPSHOT,	     /* snapshot -> path */
-	REQUEST_ADD_SNAPSHOT_OUTPUT, /* snapshot -> output */
-	REQUEST_REMOVE_SNAPSHOT_OUTPUT, /* snapshot, with the output's name or id -> output */
+	REQUEST_ENABLE_CHANNELS,	/* channels -> names (of the newly enabled channels) */
+	REQUEST_DISABLE_CHANNELS,	/* channels */
+	REQUEST_ADD_CONTEXTS,		/* contexts */
+	REQUEST_ENABLE_RULES,		/* rules -> rules */
+	REQUEST_DISABLE_RULES,		/* rules -> rules */
+	REQUEST_TRACK,			/* tracking -> changed_trackers */
+	REQUEST_UNTRACK,		/* tracking -> changed_trackers */
+	REQUEST_SNAPSHOT,		/* snapshot -> path */
+	REQUEST_ADD_SNAPSHOT_OUTPUT,	/* snapshot -> output */
+	REQUEST_REMOVE_SNAPSHOT_OUTPUT, /* snapshot, whose `name` may be an id -> output */
 	REQUEST_GET_SNAPSHOT_OUTPUT,	/* -> output */
 	REQUEST_ENABLE_SCHEDULES,	/* schedules */
 	REQUEST_DISABLE_SCHEDULES,	/* schedules */
@@ -48,7 +48,7 @@ enum request_kind {
 	REQUEST_RELOAD_TRIGGERS,
 
 	/* The notification daemon answers these. */
-	REQUEST_ADD_TRIGGER,	  /* trigger -> name, or NULL if a restored one existed */
+	REQUEST_ADD_TRIGGER,	  /* trigger -> name (NULL if `is_restored` and it exists) */
 	REQUEST_REMOVE_TRIGGER,	  /* name */
 	REQUEST_LIST_TRIGGERS,	  /* -> triggers */
 	REQUEST_SUBSCRIBE,	  /* subscription; a line for each notification follows the reply */
@@ -78,19 +78,33 @@ struct contexts_request {
 /* Holds the rules to enable, or names the rules to disable. */
 struct rules_request {
 	char *channel; /* NULL for the default channel */
-	/* A DOMAIN_BIT() for each domain. With 0, a selector applies to every domain it reaches. */
+	/*
+	 * The domains of the rules, with a DOMAIN_BIT() for each. With 0, a selector applies to
+	 * every domain in which it can select events.
+	 */
 	unsigned domains;
-	struct rule_config *items; /* for disabling, only each rule's `name` is compared */
+	/* The rules. For disabling, only each rule's `name` is compared. */
+	struct rule_config *items;
 	size_t count;
-	bool all;	/* disables every rule, whatever its name */
-	unsigned types; /* limits disabling to these rule types, a bit for each; 0 for any type */
+	bool all; /* disables every rule, whatever its name */
+	/*
+	 * Limits disabling to some types of rule, with a bit for each enum rule_type. 0 means any
+	 * type.
+	 */
+	unsigned types;
 };
 
-/* Lists the ids that are to be added to a session's trackers, or taken out of them. */
+/*
+ * Lists the process, user or group ids that are to be added to a session's trackers, or taken out
+ * of them. A tracker holds the ids of one kind whose events the session records.
+ */
 struct tracking_request {
 	enum domain domain;
 	unsigned kinds; /* a bit for each `enum tracked_id` whose tracker is to change */
-	/* For each of `kinds`: numbers, or users' or groups' names. None means all ids. */
+	/*
+	 * The ids for each of `kinds`, as numbers or as users' or groups' names. An empty list
+	 * means all ids.
+	 */
 	struct strings ids[TRACKED_KINDS];
 };
 
@@ -133,7 +147,10 @@ struct subscription_request {
 struct condition_report {
 	char *trigger;
 	char *session;
-	/* The measured size in bytes or, when a rotation starts, the chunk's number. */
+	/*
+	 * The bytes written, or the bytes in use in the fullest buffer, as the condition measures.
+	 * For a rotation, it is the chunk's number.
+	 */
 	uint64_t amount;
 	char *path; /* when a rotation finishes, the archived chunk; otherwise NULL */
 };
@@ -142,12 +159,14 @@ struct condition_report {
 struct live_offer {
 	char *session;
 	char *path;	 /* the trace's directory */
-	uint32_t period; /* the live timer, in microseconds */
-	char *address;	 /* "[HOST:]PORT" */
+	uint32_t period; /* the live timer: microseconds between the session's flushes */
+	char *address;	 /* where to listen for readers, as "[HOST:]PORT" */
 };
 
-/* One request to a session or to the daemon. Sending it neither changes nor frees what it points
- * to. */
+/*
+ * One request to a session or to the daemon. Sending it neither changes nor frees what it points
+ * to.
+ */
 struct control_request {
 	enum request_kind kind;
 	/*
@@ -177,7 +196,7 @@ struct control_request {
 struct session_info {
 	struct session_config config;
 	bool is_started;
-	uint32_t pid; /* of the session's process */
+	uint32_t pid; /* the id of the session's process */
 	uint64_t events;
 	uint64_t lost;
 	/* For each of `config.channels`, how many events were dropped because a buffer was full. */
@@ -201,7 +220,7 @@ enum owner_kind { OWNER_KERNEL, OWNER_USER, OWNER_PROCESS, OWNER_SHARED, OWNER_K
 
 /* One counter of a map channel. */
 struct map_value {
-	size_t map_index; /* in the `maps` of the session's configuration */
+	size_t map_index; /* the map channel's index in `config.maps` of struct map_values */
 	enum owner_kind kind;
 	uint32_t owner; /* a user's or a process's id, as `kind` says; otherwise 0 */
 	uint32_t cpu;
@@ -225,11 +244,13 @@ struct trigger_list {
 /* A reply owns all that it points to. A zeroed reply may be destroyed. */
 struct control_reply {
 	enum request_kind kind;
-	struct strings warnings; /* for the user; a failed request may have some too */
+	/* Warnings for the user. A failed request may have some too. */
+	struct strings warnings;
 	union {
 		struct session_info session;
 		struct changed_rules rules;
-		unsigned changed_trackers; /* a subset of the request's `kinds` */
+		/* The bits of the request's `kinds` whose trackers changed. */
+		unsigned changed_trackers;
 		struct snapshot_output output;
 		struct map_values maps;
 		struct trigger_list triggers;

@@ -19,7 +19,7 @@ enum { REQUEST_SIZE_MAX = 4 << 20 };
 struct message_header {
 	char magic[3]; /* "wft" */
 	char version;
-	uint32_t size;	 /* of the body */
+	uint32_t size;	 /* the number of bytes in the body */
 	uint32_t status; /* in version 1, a reply's exit status; otherwise 0 */
 	uint32_t unused;
 };
@@ -28,8 +28,10 @@ struct message_header {
 size_t message_begin(struct text *out);
 /* Fills in the size of the message that begins at `start`, and ends at the end of `out`. */
 void message_end(struct text *out, size_t start);
-/* Appends a whole reply in version 1's form, with `reason` as its error, for another version's
- * client. */
+/*
+ * Appends a whole reply that refuses a client of another version. The reply is in version 1's form,
+ * with `reason` as its error.
+ */
 void message_refuse(struct text *out, const char *reason);
 
 enum message_state {

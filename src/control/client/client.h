@@ -9,7 +9,7 @@
 
 #include "control/api/call.h"
 
-/* Set `on_remote_warning`, and zero the rest. */
+/* Says where the operations' warnings go. Set `on_remote_warning`, and zero the rest. */
 struct control_client {
 	/* Gets each warning from a session or the daemon as it arrives, and must destroy it. */
 	void (*on_remote_warning)(struct error *warning);
@@ -27,19 +27,29 @@ void client_warn(struct control_client *client, struct error *warning);
  */
 struct error *client_ask(struct control_client *client, const char *session,
 			 const struct control_request *request, struct control_reply *reply);
-/* Starts the notification daemon if it is needed but not running. A failure becomes a warning. */
+/*
+ * Starts the notification daemon if there are stored triggers or live sessions, and it is not
+ * running. A failure becomes a warning.
+ */
 void client_revive_notifyd(struct control_client *client);
 
-/* Creates a session, stopped, in place of any dead one of the same name. */
+/*
+ * Creates a session, which is stopped at first. It replaces any session of the same name whose
+ * process was killed.
+ */
 struct error *client_create_session(struct control_client *client, struct session_config *config);
 /*
- * Finds what would keep a session from being created and, if `starts` is true, from being started.
- * `vacated` lists the output directories of the sessions that the caller will destroy first.
+ * Returns the error that creating a session with `config` would meet and, if `starts` is true,
+ * starting it too. `vacated` lists the output directories of the sessions that the caller will
+ * destroy first.
  */
 struct error *client_check_session(struct control_client *client,
 				   const struct session_config *config, bool starts,
 				   const struct strings *vacated);
-/* Asks a session for `reply->session`. The session keeps its pending warnings. */
+/*
+ * Asks a session for its configuration and state, in `reply->session`. The session keeps its
+ * pending warnings for a later reply.
+ */
 struct error *client_describe_session(const char *session, struct control_reply *reply);
 /* Frees the name of a session whose process was killed. Its buffers are left for `weft recover`. */
 struct error *client_remove_dead_session(const char *session);
@@ -47,7 +57,7 @@ struct error *client_remove_dead_session(const char *session);
 /*
  * Adds a trigger, and waits until the sessions that it concerns have taken it up. If one of them
  * cannot, the trigger is removed again. On success, `*ret_name` is the trigger's name, which the
- * caller frees, or NULL if a restored trigger existed already.
+ * caller frees, or NULL if `trigger->is_restored` is set and the trigger existed already.
  */
 struct error *client_add_trigger(struct control_client *client,
 				 const struct trigger_request *trigger, char **ret_name);

@@ -14,5 +14,8 @@ void rule_config_codec(struct codec *codec, struct rule_config *rule);
 void map_config_codec(struct codec *codec, struct map_config *map);
 void snapshot_output_codec(struct codec *codec, struct snapshot_output *output);
 void session_config_codec(struct codec *codec, struct session_config *config);
-/* Encodes, decodes or frees a parsed trigger, with its count of hits and its actions' errors. */
+/*
+ * Encodes, decodes or frees a parsed trigger, with the count of how often its condition was met,
+ * and its actions' errors.
+ */
 void trigger_config_codec(struct codec *codec, struct trigger_config *trigger);

@@ -12,10 +12,11 @@
 struct recorder_plan {
 	struct recorder_options options;
 	struct context_options contexts; /* the contexts to add; set them before resolving */
-	struct kernel_catalog catalog;	 /* valid only if `has_catalog` is set */
+	struct kernel_catalog catalog;	 /* the selected kernel events, if `has_catalog` is set */
 	bool has_catalog;
-	struct strings strings;	      /* the strings that `options` points to */
-	struct number_list new_rules; /* the indexes of the rules that have `is_new` set */
+	struct strings strings; /* the strings that `options` points to */
+	/* The indexes of the rules that the user has just given, which have `is_new` set. */
+	struct number_list new_rules;
 };
 
 struct recorder_plan *recorder_plan_create(enum recorder_mode mode);
@@ -25,15 +26,16 @@ const char *recorder_plan_copy_string(struct recorder_plan *plan, const char *te
 
 /*
  * Adds exactly one rule, which selects what `config` selects within `domains`, a set of
- * DOMAIN_BIT(). Unless `trackers` is NULL, the rule also passes only the processes whose ids they
- * track.
+ * DOMAIN_BIT(). Unless `trackers` is NULL, the rule is also limited to the processes whose ids the
+ * trackers let pass.
  */
 struct error *recorder_plan_add_rule(struct recorder_plan *plan, const struct rule_config *config,
 				     unsigned domains,
 				     const struct id_tracker trackers[TRACKED_KINDS]);
 /*
  * Completes the options after the last rule has been added, and finds the kernel events that the
- * rules select. It warns of problems with those events only if the plan has a new rule.
+ * rules select. It warns of problems with those events only if the user has just given one of the
+ * rules (`new_rules`).
  */
 struct error *recorder_plan_resolve(struct recorder_plan *plan, warning_handler *warn);
 /* Returns whether a resolved plan selects nothing, and so needs no recorder. */

@@ -35,13 +35,13 @@ struct rule_config {
 	char *filter;
 	struct strings exclusions;
 	enum level_test level_test;
-	int level;
+	int level; /* the log level for `level_test`, unless that is LEVELS_ALL */
 	/* PHASE_ENTRY or PHASE_EXIT selects only that phase of a system call. 0 selects both. */
 	enum phase phase;
 	struct stack_options stacks;
-	struct strings fetches;
-	char *event_name; /* what to call a probe's event, or NULL */
-	char *directory;  /* the directory that relative paths in the rule start from */
+	struct strings fetches; /* the values of --fetch, which add fields to a probe's event */
+	char *event_name;	/* what to call a probe's event, or NULL */
+	char *directory;	/* the directory that relative paths in the rule start from */
 	bool is_disabled;
 	/* The user has just given the rule, so its problems are worth a warning or an error. */
 	bool is_new;
@@ -61,7 +61,7 @@ void rule_config_describe(struct document *document, const struct rule_config *r
 /* The parts of a user-space probe's location, "[elf:]PATH:SYMBOL" or "sdt:PATH:PROVIDER:NAME". */
 struct user_location {
 	char *path;
-	/* NULL unless the location is a USDT marker */
+	/* A USDT marker's provider, or NULL if the location is not a marker. */
 	char *provider;
 	char *symbol;
 };
@@ -88,7 +88,7 @@ void rule_parser_destroy(struct rule_parser *rules);
 
 /* Handles the option -e. `argument` is a `struct rule_parser`. */
 struct error *rule_parser_start_rule(void *argument, const char *value);
-/* The table of -e and the options that qualify it. The group's state is a `struct rule_parser`. */
+/* The table of -e and the options that qualify it. The options fill in a `struct rule_parser`. */
 extern const struct option rule_parser_options[];
 
 /* A set of domains has one bit for each `enum domain`. */

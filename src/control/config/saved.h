@@ -11,7 +11,10 @@
 /* Where sessions are saved by default, under the user's home directory. */
 #define SAVED_DIRECTORY ".lttng/sessions"
 
-/* An id tracker's element is named by its entry in `tracked_names`, and then this suffix. */
+/*
+ * The XML element of a struct id_tracker is named after its kind of id, from `tracked_names`,
+ * followed by this suffix.
+ */
 #define SAVED_TRACKER_SUFFIX "_process_attr_tracker"
 
 /* The text of the <type> element for each type of rule. */
@@ -25,7 +28,7 @@ struct saved_session {
 struct saved_sessions {
 	struct saved_session *sessions;
 	size_t count;
-	struct strings triggers; /* each a line in the form of trigger_store.h */
+	struct strings triggers; /* one line for each trigger, in the form of trigger_store.h */
 };
 
 /*

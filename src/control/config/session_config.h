@@ -11,6 +11,7 @@
 /* The longest name, in bytes. It leaves room for a prefix or a suffix in a file's name. */
 enum { CONFIG_NAME_MAX = 220 };
 
+/* The defaults for a map channel's `max_keys`, and for the monitor timer in microseconds. */
 enum { MAP_KEYS_DEFAULT = 4096, MONITOR_TIMER_DEFAULT = 1000000 };
 
 extern const char *const domain_names[DOMAIN_COUNT];
@@ -35,22 +36,34 @@ struct channel_config {
 	char *name;
 	enum domain domain;
 	bool is_disabled;
-	bool overwrites; /* as the user asked; see channel_config_overwrites() */
+	/*
+	 * The user asked for a full buffer to drop its oldest events. channel_config_overwrites()
+	 * says whether it really does.
+	 */
+	bool overwrites;
 	uint64_t attributes[CHANNEL_ATTRIBUTES];
 	struct rule_config *rules;
 	size_t rule_count;
 	struct strings contexts;
 };
 
-/* A map channel, which counts triggers' hits under keys instead of recording events. */
+/*
+ * A map channel, which counts how often triggers fire, under keys that they name, instead of
+ * recording events.
+ */
 struct map_config {
 	char *name;
 	enum domain domain;
 	uint64_t max_keys;
-	bool is_32_bit;		/* its values wrap at 32 bits, not 64 */
-	bool counts_each_match; /* an event counts once for each rule that gives the same key */
-	bool is_per_process;	/* it has counters for each process, not each user */
-	bool drops_dead;	/* an ended process's counts are dropped, not shared */
+	bool is_32_bit; /* the counters wrap at 32 bits, not 64 */
+	/*
+	 * If several rules give an event the same key, the event counts once for each rule, and not
+	 * just once.
+	 */
+	bool counts_each_match;
+	bool is_per_process; /* there are counters for each process, not for each user */
+	/* An ended process's counts are dropped, instead of being added to the shared counters. */
+	bool drops_dead;
 };
 
 static inline const char *map_value_type(const struct map_config *map)
@@ -60,7 +73,8 @@ static inline const char *map_value_type(const struct map_config *map)
 
 /*
  * The kinds of id by which a session can be restricted to some processes. The virtual ids, which
- * have a V, are those in the process's own namespace. Applications know only those.
+ * have a V, are those in the process's own namespace. Applications' events can be restricted only
+ * by virtual ids.
  */
 enum tracked_id {
 	TRACKED_PID,
@@ -104,11 +118,13 @@ struct session_config {
 	char *name;
 	enum session_mode mode;
 	char *path; /* the trace's directory, or NULL if the session only takes snapshots */
-	uint64_t live_timer;		  /* in microseconds */
-	char *live_address;		  /* "[HOST:]PORT", or NULL for the default */
-	struct snapshot_output snapshots; /* its `name` is NULL if the session has no output */
-	uint64_t rotation_timer;	  /* in microseconds, or 0 */
-	uint64_t rotation_size;		  /* in bytes, or 0 */
+	uint64_t live_timer; /* microseconds between a live session's flushes */
+	/* Where live readers connect, as "[HOST:]PORT", or NULL for the default. */
+	char *live_address;
+	/* Where snapshots are written. `snapshots.name` is NULL if no such place has been set. */
+	struct snapshot_output snapshots;
+	uint64_t rotation_timer; /* microseconds between rotations, or 0 for no timer */
+	uint64_t rotation_size;	 /* the bytes at which a chunk is rotated, or 0 for no limit */
 	struct channel_config *channels;
 	size_t channel_count;
 	struct map_config *maps;
@@ -121,7 +137,10 @@ void session_config_copy(struct session_config *into, const struct session_confi
 void session_config_destroy(struct session_config *config);
 /* Returns an error for the first name that is not allowed, or for settings that conflict. */
 struct error *session_config_check(const struct session_config *config);
-/* Returns the shortest period that any channel has for `timer`, or UINT64_MAX if none has one. */
+/*
+ * Returns the shortest period, in microseconds, that any channel has for `timer`, or UINT64_MAX if
+ * none has one.
+ */
 uint64_t session_config_shortest_timer(const struct session_config *config,
 				       enum channel_attribute timer);
 
@@ -140,7 +159,10 @@ struct map_config *map_config_find(const struct session_config *config, enum dom
 /* Adds a channel with the default settings. This may move the other channels. */
 struct channel_config *channel_config_add(struct session_config *config, enum domain domain,
 					  const char *name);
-/* Adds one context, which the channel's domain must have. Adding it again is no error. */
+/*
+ * Adds the context `name` to a channel, and fails if the channel's domain has no such context.
+ * Adding it again is no error.
+ */
 struct error *channel_config_add_context(struct channel_config *channel, const char *name);
 /*
  * Returns whether a full buffer really drops its oldest events. That is possible only in a session
@@ -151,7 +173,10 @@ bool channel_config_overwrites(const struct session_config *config,
 /* Returns a warning if the channel was asked to overwrite but cannot, and otherwise NULL. */
 struct error *channel_config_overwrite_warning(const struct session_config *config,
 					       const struct channel_config *channel);
-/* Returns the size of the channel's sub-buffers, or LTTng's default if none was set. */
+/*
+ * Returns the size in bytes of the channel's sub-buffers, or LTTng's default if none was set. A
+ * sub-buffer is what LTTng calls a part of a ring buffer.
+ */
 uint64_t channel_config_subbuffer_size(const struct channel_config *channel);
 /* Returns the number of the channel's sub-buffers, or LTTng's default if none was set. */
 uint64_t channel_config_subbuffer_count(const struct channel_config *channel);

@@ -23,16 +23,20 @@ enum condition {
 extern const char *const condition_names[CONDITIONS];
 
 struct trigger_config {
-	struct trigger base;  /* its name is NULL until the user or the daemon gives one */
+	struct trigger base;  /* `base.name` is NULL until the user or the daemon gives one */
 	bool is_unnamed;      /* the user gave no name, so any name is a generated one */
 	char *directory;      /* the directory that relative paths in `words` start from */
 	struct strings words; /* the arguments of `weft add-trigger` */
 	enum condition condition;
-	/* What the condition observes. For CONDITION_EVENT, only the rule's domains are set. */
+	/*
+	 * The session, and perhaps the channel, that the condition observes. For CONDITION_EVENT,
+	 * only `target.domains` is set, to the domains of `rule`.
+	 */
 	struct trigger_target target;
-	struct rule_config rule; /* for CONDITION_EVENT only */
-	uint64_t threshold_size; /* in bytes, or UINT64_MAX if not given */
-	double threshold_ratio;	 /* from 0 to 1, or negative if not given */
+	struct rule_config rule; /* for CONDITION_EVENT, the rule that an event must match */
+	uint64_t threshold_size; /* the threshold in bytes, or UINT64_MAX if not given */
+	/* The threshold as a share of a buffer, from 0 to 1, or negative if not given. */
+	double threshold_ratio;
 };
 
 /*
@@ -44,13 +48,13 @@ struct error *trigger_config_parse(struct trigger_config *trigger, const char *d
 void trigger_config_destroy(struct trigger_config *trigger);
 
 /*
- * Returns whether the notification daemon has to handle the trigger's hits. It need not if the
+ * Returns whether the notification daemon has to act when the trigger fires. It need not if the
  * trigger only counts events in map channels, because the sessions do that themselves.
  */
 bool trigger_config_needs_notifyd(const struct trigger_config *trigger);
 /*
- * Adds to `sessions` the name of each session that must know of the trigger, because it tests the
- * trigger's condition or counts for it.
+ * Adds to `sessions` the name of each session that must know of the trigger, because the session
+ * tests the trigger's condition, or has a map channel that the trigger increments.
  */
 void trigger_config_find_sessions(const struct trigger_config *trigger, struct strings *sessions);
 

@@ -28,7 +28,7 @@ struct codec {
 	struct cursor in; /* decoding reads this, and sets `in.failed` if the input is malformed */
 };
 
-/* Each of these macros makes a codec in one mode, which lasts until the enclosing block ends. */
+/* Each macro below makes a codec in one mode, which lasts until the enclosing block ends. */
 #define CODEC_ENCODER(text) (&(struct codec){ CODEC_ENCODE, .out = (text) })
 #define CODEC_DECODER(cursor) (&(struct codec){ CODEC_DECODE, .in = (cursor) })
 #define CODEC_FREER (&(struct codec){ .mode = CODEC_FREE })

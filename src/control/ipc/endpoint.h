@@ -28,14 +28,20 @@ int endpoint_open(const char *session);
 
 enum endpoint_state {
 	ENDPOINT_FREE, /* no process has this name */
-	ENDPOINT_DEAD, /* its process was killed */
+	ENDPOINT_DEAD, /* the endpoint's process was killed */
 	ENDPOINT_ALIVE,
 };
 
-/* A negative `endpoint_fd`, from a failed endpoint_open(), counts as ENDPOINT_FREE. */
+/*
+ * Returns the state of the endpoint whose directory is `endpoint_fd`. A negative `endpoint_fd`,
+ * from a failed endpoint_open(), counts as ENDPOINT_FREE.
+ */
 enum endpoint_state endpoint_state(int endpoint_fd);
 enum endpoint_state endpoint_state_of(const char *session);
-/* Returns the id that a session's process has written in its endpoint, or 0 if there is none. */
+/*
+ * Returns the process id that a session's process has written in its endpoint, or 0 if there is
+ * none.
+ */
 int endpoint_read_pid(const char *session);
 /* Lists the names of this user's sessions, both alive and dead, sorted as strverscmp() sorts. */
 void endpoints_list_sessions(struct strings *ret);
@@ -45,7 +51,7 @@ struct endpoint_claim {
 	char *session;
 	int fd; /* the endpoint's directory */
 	int lock_fd;
-	int socket_fd; /* listening */
+	int socket_fd; /* the listening socket */
 };
 
 /*

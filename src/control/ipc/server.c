@@ -11,7 +11,7 @@
 
 #define STALL_TIMEOUT (10 * NS_PER_S)
 
-/* These bound the work in one round, so that no client keeps a recorder from draining. */
+/* These limits bound the work in one round, so that no client keeps a recorder from draining. */
 enum { CONNECTIONS_MAX = 256, READ_SIZE = 65536, MESSAGES_AT_ONCE = 16 };
 
 struct error *server_init(struct server *server)

@@ -1,7 +1,8 @@
 /*
  * Serves the connections of several listening sockets from one thread, and never waits for any of
- * them. A connection that makes no progress for ten seconds is closed, unless its flags allow that.
- * Each listener has a limit on its connections, so the clients of one cannot keep out another's.
+ * them. A connection that makes no progress for ten seconds is closed, unless `may_idle` or
+ * `may_lag` allows that. Each listener has a limit on its connections, so the clients of one cannot
+ * keep out another's.
  */
 #pragma once
 
@@ -11,14 +12,18 @@
 struct connection {
 	int fd;
 	struct listener *listener;
-	struct text in;		/* bytes that have been received, but not yet handled */
-	struct text out;	/* bytes that have yet to be sent */
-	bool is_ending;		/* the connection closes once `out` has been sent */
-	bool may_idle;		/* the client may be silent between messages for any time */
-	bool may_lag;		/* with `may_idle`, it may also leave `out` unread for any time */
-	void *state;		/* for the listener's own use */
-	uint64_t last_progress; /* a CLOCK_MONOTONIC time */
-	bool waits_to_write;	/* `poll_fd` watches for room to send, instead of for input */
+	struct text in;	 /* bytes that have been received, but not yet handled */
+	struct text out; /* bytes that have yet to be sent */
+	bool is_ending;	 /* the connection closes once `out` has been sent */
+	bool may_idle;	 /* the client may be silent between messages for any time */
+	bool may_lag;	 /* with `may_idle`, the client may also leave `out` unread for any time */
+	void *state;	 /* for the listener's own use */
+	/*
+	 * The CLOCK_MONOTONIC time at which a message last began or was handled, or bytes were
+	 * sent.
+	 */
+	uint64_t last_progress;
+	bool waits_to_write; /* the server polls for room to send, instead of for input */
 };
 
 /* A listening socket, and the protocol that is spoken on its connections. */
@@ -31,12 +36,12 @@ struct listener {
 	 * how many bytes it has used, or 0 if the message is not complete.
 	 */
 	size_t (*handle_message)(struct listener *listener, struct connection *connection);
-	/* Is called just before a connection is closed. It may be NULL. */
+	/* An optional callback, which runs just before a connection is closed. */
 	void (*on_close)(struct listener *listener, struct connection *connection);
 };
 
 struct server {
-	int poll_fd; /* is readable whenever server_work() has something to do */
+	int poll_fd; /* a descriptor that is readable whenever server_work() has something to do */
 	struct listener **listeners;
 	size_t listener_count;
 	struct connection **connections;

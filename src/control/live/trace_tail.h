@@ -1,7 +1,7 @@
 /*
  * Follows the files of a live session's trace as they grow, for one reader. The reader gets one
  * chunk at a time, in order. If it has fallen behind a rotation, it gets the chunk from the
- * archives.
+ * session's archives directory, where rotations move the chunks.
  */
 #pragma once
 
@@ -18,35 +18,44 @@ struct tailed_trace {
 	size_t metadata_sent; /* how many bytes of `metadata` the reader has */
 };
 
-/* One file of a trace. The protocol treats the trace's metadata as a stream too. */
+/*
+ * One file of a trace, which the live protocol calls a stream. The metadata file counts as a stream
+ * too.
+ */
 struct tailed_stream {
 	uint64_t id;
 	struct tailed_trace *trace;
 	char *name;
-	int fd; /* -1 for the trace's metadata */
+	int fd; /* the open file, or -1 if the stream is the trace's metadata */
 	ino_t inode;
-	off_t offset;		    /* where the next packet begins */
-	uint32_t class;		    /* the stream class's id in the metadata */
-	uint64_t time;		    /* the time up to which the reader knows the stream */
-	struct ctf_packet last;	    /* the header of the latest packet that has been passed */
-	uint64_t filler_sent_at_id; /* the tail's `*last_id` at the latest filler packet */
-	bool is_announced;	    /* the reader has been told of the stream */
+	off_t offset;	/* the byte in the file at which the next packet begins */
+	uint32_t class; /* the stream class's id in the metadata */
+	/* The reader has had all the stream's events up to this time, by the trace's clock. */
+	uint64_t time;
+	struct ctf_packet last; /* the header of the latest packet that was sent or skipped */
+	/*
+	 * The value of the tail's `*last_id` when this stream last sent a filler packet (see
+	 * FILLER_PACKET_OFFSET). No other filler is sent until a new stream has changed that value.
+	 */
+	uint64_t filler_sent_at_id;
+	bool is_announced; /* the reader has been told of the stream */
 	bool has_ended;
 };
 
 /*
- * Set the first four members, zero the rest, and call trace_tail_begin(). The tail then owns `path`
- * and `endpoint_fd`.
+ * One reader's position in one session's trace. Set the first four members, zero the rest, and call
+ * trace_tail_begin(). The tail then owns `path` and `endpoint_fd`.
  */
 struct trace_tail {
 	uint64_t id;
 	char *path;
-	int endpoint_fd;   /* the session's endpoint, which shows whether it is alive */
+	int endpoint_fd;   /* the session's endpoint directory, which shows whether it is alive */
 	uint64_t *last_id; /* the counter from which traces and streams take their ids */
 
 	struct tailed_stream **streams;
 	size_t stream_count;
-	bool has_begun; /* the trace in `path` is known to be this session's */
+	/* The session has begun to write, so the trace in `path` is not an older session's. */
+	bool has_begun;
 	/* The chunk's sidecar directory, or -1. A rotation shows as that directory moving away. */
 	int sidecar_fd;
 	bool is_chunk_complete; /* the session has gone on to a later chunk */
@@ -70,9 +79,10 @@ bool trace_tail_has_ended(const struct trace_tail *tail);
 enum tail_result { TAIL_PACKET, TAIL_IDLE, TAIL_WAIT, TAIL_END };
 
 /*
- * Looks for a stream's next packet. TAIL_PACKET returns its header in `*ret` and its position in
- * `*ret_offset`. TAIL_IDLE means that there is none up to `stream->time`, which has advanced.
- * TAIL_WAIT means that nothing new is known yet. After TAIL_END, `stream` may have been freed.
+ * Looks for a stream's next packet. With TAIL_PACKET, `*ret` is its header and `*ret_offset` its
+ * byte offset in the file. TAIL_IDLE means that there is no packet up to `stream->time`, which has
+ * advanced. TAIL_WAIT means that nothing new is known yet. TAIL_END means that no more packets will
+ * come, and `stream` may have been freed.
  */
 enum tail_result trace_tail_next(struct trace_tail *tail, struct tailed_stream *stream,
 				 struct ctf_packet *ret, off_t *ret_offset);

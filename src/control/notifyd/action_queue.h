@@ -1,7 +1,8 @@
 /*
  * Carries out the actions of the notification daemon's triggers, without ever waiting for a
- * session. The actions of one hit run in order, and a session gets one request at a time. So a
- * session that is stalled holds up only the hits that act on it.
+ * session. A hit is one occasion on which a trigger's condition is met. The actions of one hit run
+ * in order, and a session gets one request at a time. So a session that is stalled holds up only
+ * the hits that act on it.
  */
 #pragma once
 
@@ -9,9 +10,12 @@
 #include "control/notifyd/subscribers.h"
 #include "control/notifyd/trigger_table.h"
 
-/* Set the first three members, which are borrowed, and zero the rest. */
+/*
+ * The actions that have yet to finish. Set the first three members, which are borrowed, and zero
+ * the rest.
+ */
 struct action_queue {
-	struct server *server; /* is woken when a session replies */
+	struct server *server; /* the daemon's server, which wakes when a session replies */
 	struct trigger_table *triggers;
 	struct subscribers *subscribers;
 
@@ -21,8 +25,9 @@ struct action_queue {
 };
 
 /*
- * Counts a hit of `trigger` at `time`, and queues the actions that their rate policies let pass. A
- * notification that has no action to wait for is sent at once.
+ * Counts a hit of `trigger` at `time`, and queues the actions that their rate policies let pass.
+ * `notification` is what the action `notify` sends, which happens at once unless an earlier action
+ * has to finish first.
  */
 void action_queue_add(struct action_queue *queue, struct trigger_entry *trigger, uint64_t time,
 		      const struct notification *notification);

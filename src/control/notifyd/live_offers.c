@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "control/ipc/endpoint.h"
 
-/* It holds the path, the period in decimal, and the address, each followed by a NUL. */
+/* The file holds the path, the period in decimal, and the address, each followed by a NUL. */
 #define OFFER_FILE "offer"
 
 struct error *live_offer_store(const struct live_offer *offer)

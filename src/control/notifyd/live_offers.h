@@ -1,5 +1,6 @@
 /*
- * Keeps each live session's offer in a file in the session's endpoint, so that a new notification
+ * A live session's offer asks the notification daemon to serve its trace at some address. This
+ * module keeps each offer in a file in the session's endpoint directory, so that a new notification
  * daemon can go on serving the session after the previous daemon has ended.
  */
 #pragma once

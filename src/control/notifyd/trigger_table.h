@@ -5,9 +5,11 @@
 
 struct trigger_entry {
 	struct trigger_config config;
-	/* It is never reused, so that queued work can tell that its trigger has been removed. */
+	/*
+	 * The id is never reused, so that queued work can tell that its trigger has been removed.
+	 */
 	uint64_t id;
-	size_t pending_action_count; /* how many of its actions are in the action queue */
+	size_t pending_action_count; /* how many of the trigger's actions are in the action queue */
 };
 
 /* A zeroed table is empty. Adding or removing a trigger may move the entries. */

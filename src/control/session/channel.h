@@ -11,8 +11,12 @@
 
 /* Says how the events that one of a map channel's rules selects are counted. */
 struct map_rule {
-	const char *key; /* a template for map_key_expand() */
-	/* The index of the counting key that holds the result of the rule's filter, or -1. */
+	const char *key; /* the key, with placeholders that map_key_expand() fills in */
+	/*
+	 * The recorder counts events by the result of each rule's filter, as it does by a key of
+	 * `weft stat --by`. This is the index of the key for this rule's filter, or -1 if the rule
+	 * has no filter.
+	 */
 	int formula;
 	bool at_exit; /* the filter needs the exit of a pair, so the entry is not counted */
 };
@@ -21,14 +25,25 @@ struct channel {
 	const char *name;
 	enum domain domain;
 	bool is_map;
-	/* The settings that affect the recorder. Channels with equal signatures record the same. */
+	/*
+	 * An encoding of the settings that affect the recorder. A channel need not be replaced by
+	 * one with an equal signature, since both record the same.
+	 */
 	struct text signature;
 	struct recorder_plan *plan;
-	/* It has no recorder before the session first starts, or if the rules select nothing. */
+	/*
+	 * The channel's recorder. `instance.recorder` is NULL before the session first starts, or
+	 * if the rules select nothing.
+	 */
 	struct replaceable_recorder instance;
 	struct map_rule *map_rules; /* for a map channel, one for each rule of `plan` */
-	uint64_t discarded_before;  /* what channel_discarded() adds to the recorder's own count */
-	uint64_t discarded_sampled; /* channel_discarded() at the monitor's latest sample */
+	/*
+	 * The events that the channels which this one replaced have discarded, less the total at
+	 * the latest clearing. channel_discarded() adds it to the recorder's own count.
+	 */
+	uint64_t discarded_before;
+	/* The value of channel_discarded() when monitor.h last sampled the buffers. */
+	uint64_t discarded_sampled;
 };
 
 /* Creates a channel that has only its name and signature. channel_plan() is the next step. */
@@ -36,7 +51,7 @@ struct channel *channel_from_config(const struct session_config *config,
 				    const struct channel_config *channel_config);
 /*
  * Creates a map channel that has only its name and signature. Its rules are those of the `triggers`
- * that count in it. channel_plan() is the next step.
+ * that increment one of its keys. channel_plan() is the next step.
  */
 struct channel *channel_from_map_config(const struct session_config *config,
 					const struct map_config *map,

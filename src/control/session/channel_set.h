@@ -10,9 +10,10 @@
 #include "control/ipc/server.h"
 #include "control/session/map_counts.h"
 
-/* Set the first four members, which are borrowed, and zero the rest. */
+/* A session's channels. Set the first four members, which are borrowed, and zero the rest. */
 struct channel_set {
-	struct server *server; /* is woken whenever a recorder has work to do */
+	/* The session's server, which wakes when a recorder has work to do. */
+	struct server *server;
 	warning_handler *warn;
 	struct session_config *config;
 	struct trigger_configs *triggers;
@@ -30,7 +31,8 @@ struct channel *channel_set_find(const struct channel_set *set, enum domain doma
 
 /*
  * Changes the channels to match `config` and `triggers`. On success, it swaps their contents with
- * those of `set->config` and `set->triggers`. Either argument may be the set's own.
+ * those of `set->config` and `set->triggers`. So the caller is left with the old ones. The
+ * arguments may be `set->config` and `set->triggers` themselves.
  */
 struct error *channel_set_apply(struct channel_set *set, struct session_config *config,
 				struct trigger_configs *triggers);
@@ -41,7 +43,10 @@ struct error *channel_set_open(struct channel_set *set);
 void channel_set_run(struct channel_set *set, bool is_started);
 /* Drains every event that has happened so far into the output. */
 void channel_set_flush(struct channel_set *set);
-/* Ends the retired channels that are no longer needed. Returns when the next one will be due. */
+/*
+ * Ends the retired channels that are no longer needed. Returns the CLOCK_MONOTONIC time at which
+ * the next one is due to end, or UINT64_MAX.
+ */
 uint64_t channel_set_drop_retired(struct channel_set *set, uint64_t now);
 /* Ends all retired channels, and zeroes the maps and the counts of discarded events. */
 void channel_set_clear(struct channel_set *set);

@@ -1,4 +1,7 @@
-/* Carries out the requests that change a session's configuration, on a draft of it. */
+/*
+ * Carries out the requests that change a session's configuration, on a draft: a copy of the
+ * configuration, which the caller keeps only if the request succeeds.
+ */
 #pragma once
 
 #include "control/api/messages.h"

@@ -12,16 +12,21 @@
 /* A zeroed struct is empty. */
 struct map_counts {
 	/*
-	 * The keys of all map channels, each tagged with its channel's index. Clearing keeps them.
+	 * The keys of all map channels, each tagged with its channel's index. Clearing the session
+	 * zeroes the counts, but keeps the keys.
 	 */
 	struct string_map keys;
-	struct map key_counts; /* from a map channel's index to how many keys it has */
+	struct map key_counts; /* how many keys each map channel has, by the channel's index */
 	/*
 	 * What is added to the counts in the recorders' tables: the counts of recorders that have
 	 * ended and of map_counts_increment(), minus all counts at the latest clearing.
 	 */
 	struct string_map carried_values;
-	uint64_t lost; /* what is added in the same way to the recorders' counts of lost events */
+	/*
+	 * The amount that is added to the recorders' counts of lost events, as `carried_values` is
+	 * to their other counts.
+	 */
+	uint64_t lost;
 };
 
 void map_counts_destroy(struct map_counts *counts);
@@ -35,7 +40,8 @@ void map_counts_increment(struct map_counts *counts, const struct session_config
 
 /*
  * Fills the zeroed `ret` with every counter's value since the latest clearing. The counts of a
- * process that has ended are given to OWNER_SHARED, or dropped if its map channel says so.
+ * process that has ended are added to the counters without an owner (OWNER_SHARED), or dropped if
+ * the map channel has `drops_dead`.
  */
 void map_counts_read(struct map_counts *counts, const struct session_config *config,
 		     struct channel *const *channels, size_t channel_count, struct map_values *ret);

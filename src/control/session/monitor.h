@@ -8,10 +8,10 @@
 #include "base/string_map.h"
 #include "control/session/channel_set.h"
 
-/* Set `channels`, and zero the rest. */
+/* The monitor of one session. Set `channels`, and zero the rest. */
 struct monitor {
 	struct channel_set *channels;
-	uint64_t next_sample;
+	uint64_t next_sample; /* the CLOCK_MONOTONIC time of the next sample, or UINT64_MAX */
 	/* The names of the triggers whose conditions were true at the latest sample. */
 	struct string_map true_conditions;
 };
@@ -25,7 +25,10 @@ uint64_t monitor_sample(struct monitor *monitor, uint64_t now);
 void monitor_sample_soon(struct monitor *monitor);
 /* Returns whether the conditions are being sampled at all. */
 bool monitor_is_active(const struct monitor *monitor);
-/* Keeps the events that have been discarded so far from making the next sample count as full. */
+/*
+ * A buffer that has discarded events since the last sample counts as full. This makes the next
+ * sample ignore the events that have been discarded so far.
+ */
 void monitor_ignore_past_discards(struct monitor *monitor);
 
 /*

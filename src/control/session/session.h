@@ -21,8 +21,13 @@ struct session {
 	unsigned next_snapshot;	  /* the number in the next snapshot's name */
 	struct totals cleared;	  /* the output's totals when the session was last cleared */
 	bool has_reported_losses; /* the user has been warned of losses since the last start */
-	uint64_t next_flush;	  /* a CLOCK_MONOTONIC time, for the live and switch timers */
-	uint64_t watermark;	  /* for live readers: all events up to this time are on disk */
+	/*
+	 * The CLOCK_MONOTONIC time at which the live timer or a channel's switch timer next has the
+	 * buffered events written out.
+	 */
+	uint64_t next_flush;
+	/* For live readers: all events up to this time, by the trace's clock, are on disk. */
+	uint64_t watermark;
 };
 
 /*
@@ -33,8 +38,8 @@ void session_init(struct session *session, struct server *server, int endpoint_f
 		  warning_handler *warn);
 
 /*
- * Finds what would keep a session with this configuration from being created and, if `starts` is
- * true, from being started. It creates nothing, so it cannot foresee a lack of resources.
+ * Returns the error that creating a session with this configuration would meet and, if `starts` is
+ * true, starting it too. It creates nothing, so it cannot foresee a lack of resources.
  */
 struct error *session_check(const struct session_config *config, bool starts);
 /* Gives the session a new configuration. On success, `*config` is left holding the old one. */
@@ -49,11 +54,14 @@ struct error *session_start(struct session *session);
  * even on error; an error means that some of the trace could not be written.
  */
 struct error *session_stop(struct session *session);
-/* Deletes all events that are not in the archives, and zeroes the maps and the totals. */
+/*
+ * Deletes all events except those in chunks that a rotation has archived, and zeroes the maps and
+ * the totals.
+ */
 struct error *session_clear(struct session *session);
-/* Records the state of processes again, in each channel whose rules select those events. */
+/* Records a new state dump in each channel whose rules select the state dump's events. */
 struct error *session_dump_state(struct session *session);
-/* Measures the offset from the trace's clock to the date again, and updates the metadata. */
+/* Measures the offset from the trace's clock to wall-clock time again, and updates the metadata. */
 struct error *session_resample_clock(struct session *session);
 
 /* Returns what the session has recorded and lost since it was last cleared. */
