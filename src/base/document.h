@@ -48,8 +48,8 @@ static inline struct document document_json_or_plain(struct text *out, bool json
 struct document document_reopen_json(struct text *out);
 
 /*
- * These begin a nested object or list, which borrows `name` until the matching document_close().
- * Never let input decide the depth: opening more than DOCUMENT_DEPTH_MAX at once aborts.
+ * Begins a nested object or list, which borrows `name` until the matching document_close(). Never
+ * let input decide the depth: opening more than DOCUMENT_DEPTH_MAX at once aborts.
  */
 void document_open_object(struct document *document, const char *name);
 void document_open_list(struct document *document, const char *name);
@@ -68,7 +68,7 @@ void document_text(struct document *document, const char *name, const char *text
  */
 void document_title(struct document *document, const char *name, const char *text);
 
-/* These add an integer in decimal. */
+/* Adds an integer in decimal. */
 void document_unsigned(struct document *document, const char *name, uint64_t number);
 void document_signed(struct document *document, const char *name, int64_t number);
 

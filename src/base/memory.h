@@ -8,7 +8,7 @@
 
 #define UNUSED __attribute__((unused))
 
-/* These allocators end the process when memory runs out, so libweft must never call them. */
+/* The allocators below end the process when memory runs out, so libweft must never call them. */
 __attribute__((returns_nonnull)) void *xcalloc(size_t count, size_t size);
 __attribute__((returns_nonnull)) void *xrealloc(void *old, size_t size);
 __attribute__((returns_nonnull)) char *xstrdup(const char *text);
@@ -26,8 +26,8 @@ __attribute__((returns_nonnull, format(printf, 1, 2))) char *xasprintf(const cha
 __attribute__((returns_nonnull)) void *array_grow(void *array, size_t count, size_t size);
 
 /*
- * These mark a variable to be cleaned up when it goes out of scope: by calling `destroy` with its
- * address, by free(), or by close().
+ * The macros below mark a variable to be cleaned up when it goes out of scope: by calling `destroy`
+ * with its address, by free(), or by close().
  */
 #define scoped(destroy) __attribute__((cleanup(destroy)))
 #define scoped_free scoped(free_indirect)

@@ -13,7 +13,10 @@
 struct option {
 	char letter;	  /* the short form, or 0 if there is none */
 	const char *name; /* the long form, without "--"; NULL ends a table */
-	/* The name of the option's value, or NULL if it takes none. "[=NAME]" is optional. */
+	/*
+	 * What the option's value is called, such as "SIZE", or NULL if it takes none. The form
+	 * "[=NAME]" means that the value is optional.
+	 */
 	const char *value;
 	/* Stores the value in `target`, which is the member at `offset` in the group's `state`. */
 	struct error *(*apply)(void *target, const char *value);

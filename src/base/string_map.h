@@ -31,7 +31,7 @@ struct string_map_entry {
 	void *value;
 	uint64_t tag;
 	size_t length;
-	char key[]; /* followed by a NUL */
+	char key[]; /* the key's `length` bytes, followed by a NUL */
 };
 
 /* A zeroed map is empty. */

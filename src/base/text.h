@@ -33,7 +33,7 @@ static inline char *text_reserve(struct text *text, size_t room)
 	return text->data + text->length;
 }
 
-/* These append bytes, a C string or one character. */
+/* The next three functions append bytes, a C string or one character. */
 static inline void text_add(struct text *text, const void *bytes, size_t count)
 {
 	if (count)
@@ -76,8 +76,8 @@ static inline uint64_t text_hash(const char *string)
 }
 
 /*
- * These append `value` in decimal or in hexadecimal, faster than printf() would. Leading zeros pad
- * it to `width` digits, and `width` must be at most 16.
+ * Appends `value` in decimal or in hexadecimal, faster than printf() would. Leading zeros pad it to
+ * `width` digits, and `width` must be at most 16.
  */
 void text_unsigned(struct text *text, uint64_t value, unsigned width);
 void text_hex(struct text *text, uint64_t value, unsigned width);

@@ -73,7 +73,7 @@ struct formatted duration_format(double ns);
 /* Formats a count with commas between the thousands, as in "1,234,567". */
 struct formatted count_format(uint64_t count);
 
-/* Formats for date_format(): one for the names of files, and one that states the time zone. */
+/* Two formats for date_format(): one for the names of files, and one that states the time zone. */
 #define DATE_IN_NAMES "%Y%m%d-%H%M%S"
 #define DATE_WITH_ZONE "%Y%m%dT%H%M%S%z"
 

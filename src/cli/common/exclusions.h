@@ -5,15 +5,16 @@
 #include "rule/rule.h"
 
 /*
- * Refuses an exclusion that leaves nothing of its rule. Like LTTng, it judges only patterns whose
- * one star is at the end. Saved sessions are not checked, so that those with such a rule still
- * load.
+ * Returns an error if an exclusion removes every event that `rule` selects. Like LTTng, it judges
+ * only patterns whose one star is at the end. Saved sessions are not checked, so that those with
+ * such a rule still load.
  */
 struct error *exclusions_check(const struct rule_config *rule);
 
 /*
- * Returns an error if the exclusions leave nothing of any of `rules`, which must not be empty. A
- * script may well switch off one rule of several in that way, so one remaining rule is enough. A
- * rule for the kernel always passes here, as it is checked later against the kernel's events.
+ * Returns an error if every one of `rules` has all its events excluded. There must be at least one
+ * rule. A script may well switch off one rule of several by an exclusion, so one remaining rule is
+ * enough. A rule for the kernel always counts as remaining, as it is checked later against the
+ * kernel's events.
  */
 struct error *exclusions_check_all(const struct rules *rules);

@@ -5,7 +5,7 @@
 #include "binary/event_notes.h"
 #include "rule/rule.h"
 
-/* Set `rules` to RULES_INIT, and zero the rest. Then apply the options. */
+/* What to list, and how. Set `rules` to RULES_INIT, and zero the rest. Then apply the options. */
 struct events_request {
 	struct rules rules;
 	struct number_list pids;

@@ -1,6 +1,6 @@
 /*
  * A notifier is a recorder that writes no trace, together with the triggers that its events fire
- * and the output for their notifications. It is all of `weft watch`, and the --on of `weft record`.
+ * and the output for their notifications. `weft watch` runs one, and so does `weft record --on`.
  */
 #pragma once
 
@@ -22,15 +22,16 @@ struct notifier {
 
 /*
  * Opens the output and creates the dispatcher, once the rules, the triggers and the scope are
- * known. With `shows_hits`, each event is printed as a hit of its trigger, even if the trigger has
- * no captures. The caller destroys `notifier`, even after an error.
+ * known. With `shows_hits`, each notification names its trigger, even if the trigger has no
+ * captures. The caller destroys `notifier`, even after an error.
  */
 struct error *notifier_prepare(struct notifier *notifier, bool shows_hits);
 void notifier_destroy(struct notifier *notifier);
 
 /*
- * Calls dispatcher_work(), and writes out as many notifications as it can without blocking. Returns
- * the CLOCK_MONOTONIC time by which it must be called again.
+ * Fires the triggers on the new events of `notifying`, with `recording` as the recorder that their
+ * actions control, or NULL. It then writes out as many notifications as it can without blocking.
+ * Returns the CLOCK_MONOTONIC time by which it must be called again.
  */
 uint64_t notifier_work(struct notifier *notifier, const struct recorder *notifying,
 		       struct recorder *recording);

@@ -1,6 +1,6 @@
 /*
- * The options --pair and --key, with which a reader treats two ordinary events as an entry and an
- * exit, and the checks of those options against a trace.
+ * The options --pair and --key, with which a command that reads traces treats two ordinary events
+ * as an entry and an exit, and the checks of those options against a trace.
  */
 #pragma once
 
@@ -8,7 +8,7 @@
 #include "cli/common/rule_options.h"
 #include "rule/rule.h"
 
-/* The table of --pair and --key. The group's state is a `struct custom_pairs`. */
+/* The table of --pair and --key. The options fill in a `struct custom_pairs`. */
 extern const struct option pair_options[];
 
 /*

@@ -11,10 +11,11 @@
 /* What a command line says about one recorder. Initialise it with RECORDER_SETUP_INIT. */
 struct recorder_setup {
 	struct recorder_options recorder;
-	struct context_options contexts; /* the values of -t */
-	struct kernel_catalog catalog;	 /* valid once `recorder.kernel` points to it */
-	bool all;			 /* -a was given */
-	bool strict;			 /* --strict was given */
+	struct context_options contexts; /* the contexts that -t adds */
+	/* The selected kernel events, once `recorder.kernel` points here. */
+	struct kernel_catalog catalog;
+	bool all;    /* -a was given */
+	bool strict; /* --strict was given */
 };
 
 #define RECORDER_SETUP_INIT                  \

@@ -3,11 +3,14 @@
 
 #include "base/options.h"
 
-/* An `apply` function that adds PIDs, separated by commas, to a `struct number_list`. */
+/*
+ * An option's `apply` function (base/options.h) that adds PIDs, separated by commas, to a `struct
+ * number_list`.
+ */
 struct error *option_pids(void *target, const char *value);
 
 /*
  * The tables for -e with its filters, exclusions and levels; for probes; and for call stacks. The
- * state of each group is a `struct rules`.
+ * options of each table fill in a `struct rules`.
  */
 extern const struct option rule_options[], probe_options[], stack_options[];

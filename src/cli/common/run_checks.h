@@ -8,9 +8,9 @@
 #include "record/foreground.h"
 
 /*
- * Warns of options that will have no effect. Returns an error if a filter, a formula or one of
- * `captures` does not fit the events that the kernel and the programs in scope declare. `captures`
- * may be NULL.
+ * Warns of options that will have no effect. Returns an error if a filter, a formula (the
+ * expression of --by, --sum or --hist) or one of `captures` does not fit the events that the kernel
+ * and the programs in scope declare. `captures` may be NULL.
  */
 struct error *check_before_run(const struct recorder_options *options,
 			       const struct formulas *captures);

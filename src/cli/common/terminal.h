@@ -7,7 +7,10 @@
 #include "base/error.h"
 #include "base/text.h"
 
-/* EXIT_WEFT_FAILED is for weft's own failure, where the status is otherwise a COMMAND's. */
+/*
+ * EXIT_WEFT_FAILED is the status for weft's own failure in a command that otherwise exits with the
+ * traced command's status.
+ */
 enum { EXIT_USAGE = 2, EXIT_WEFT_FAILED = 125 };
 
 /* Prints a line that begins with "weft: ". */

@@ -21,7 +21,7 @@ struct trace_input {
 
 	struct reader *reader;
 	char *title;	       /* names the traces for a heading, as in "DIR and 2 more" */
-	unsigned damage_count; /* the damaged places that the reader has met so far */
+	unsigned damage_count; /* how many damaged places the reader has met so far */
 	uint64_t progress_due; /* when to update the progress line, by CLOCK_MONOTONIC */
 };
 
@@ -30,7 +30,7 @@ struct trace_input {
 		.query.rules = {.common.level_max = LEVEL_LAST, .takes_printed_names = true } \
 	}
 
-/* The table of the options that the readers share. The group's state is a `struct trace_input`. */
+/* The table of the options that the three commands share. They fill in a `struct trace_input`. */
 extern const struct option trace_input_options[];
 
 /*
@@ -46,14 +46,15 @@ struct error *trace_input_open(struct trace_input *input, char **operands);
 
 /*
  * Opens the traces at `paths`, and checks the rules and pairs against them. `find_error` is the
- * result of trace_input_find(), which this function returns unless a rule has a mistake.
+ * result of trace_input_find(), which this function takes over and returns. A mistake in a rule is
+ * reported in its place.
  */
 struct error *trace_input_open_paths(struct trace_input *input, const struct strings *paths,
 				     struct error *find_error);
 
 /*
- * Opens the file `path` for results, or standard output if `path` is NULL. It refuses a path that
- * would spoil one of the open traces.
+ * Opens the file `path` for results, or standard output if `path` is NULL. It refuses a path in the
+ * directory of an open trace, since the file would spoil that trace.
  */
 struct error *trace_input_open_results(const struct trace_input *input, const char *path,
 				       struct results *ret);

@@ -56,8 +56,8 @@ void suggest_paths(struct candidates *candidates, size_t skip, const char *endin
 
 /*
  * Prints the candidates for the scripts in completion/, and frees them. The first line is "words"
- * or the `action`, and the second is the stem. Each further line is one candidate: the text to
- * insert, a tab, and the text to show in a list.
+ * or the `action`, and the second is the `stem` of the typed line. Each further line is one
+ * candidate: the text to insert, a tab, and the text to show in a list.
  */
 void candidates_print(struct candidates *candidates);
 

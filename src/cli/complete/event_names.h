@@ -7,7 +7,10 @@
 #include "base/units.h"
 #include "cli/complete/candidates.h"
 
-/* Where a command line says that its events come from. If it is empty, that is any process. */
+/*
+ * Where a command line says that its events come from. If all the lists are empty, the events of
+ * every running process are suggested.
+ */
 struct event_origins {
 	struct strings programs;
 	struct number_list pids;
@@ -19,8 +22,8 @@ struct event_origins {
 void suggest_selectors(struct candidates *candidates, const struct event_origins *origins);
 
 /*
- * Suggests the names that may follow a source's `prefix`, such as "syscall:", where the user types
- * the name without that prefix.
+ * Suggests the events whose selectors begin with `prefix`, such as "syscall:". The user types the
+ * names without that prefix, so they are suggested without it.
  */
 void suggest_names_with_prefix(struct candidates *candidates, const char *prefix);
 

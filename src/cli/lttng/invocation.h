@@ -14,13 +14,14 @@ enum { EXIT_WARNING = 4 };
 /* One run of a subcommand. */
 struct invocation {
 	const char *command;
-	char **args;	       /* its arguments; after invocation_parse(), only the operands */
+	char **args;	       /* the arguments; after invocation_parse(), only the operands */
 	const char *directory; /* the working directory, against which paths are made absolute */
 	bool is_quiet;
-	struct control_client client; /* its `warnings` are printed after the results */
+	struct control_client client; /* `client.warnings` are printed after the results */
 	struct text out;	      /* the results */
 	int status;		      /* the exit status, unless the subcommand returns an error */
-	char *current_session;	      /* holds `session_name`, if that is the current session's */
+	/* Owns the string of `session_name`, if that defaulted to the current session. */
+	char *current_session;
 
 	/* The values of the common options. */
 	const char *session_name;
@@ -63,7 +64,10 @@ struct error *invocation_domain(const struct invocation *invocation, enum domain
  */
 struct error *invocation_ask(struct invocation *invocation, const struct control_request *request,
 			     struct control_reply *reply);
-/* Returns whether `invocation->session_name`, with --all or --glob if given, selects `session`. */
+/*
+ * Returns whether the command line selects `session`: by --all, or by `invocation->session_name`,
+ * which is a pattern with --glob.
+ */
 bool invocation_selects(const struct invocation *invocation, const char *session);
 /*
  * Calls `run` once or, with --all or --glob, once for each selected session, with `session_name`

@@ -7,21 +7,22 @@
 extern const char *const owner_kind_names[OWNER_KINDS];
 
 /*
- * Says which counters stay apart. All other counters with the same key are added up into one row.
+ * Says whether there is a row for each map channel, for each owner within it, or for each owner and
+ * CPU. Counters with the same key that share a row are added up.
  */
 enum map_detail { PER_CHANNEL, PER_OWNER, PER_CPU };
 
 /* The options of `weft show-maps`. A zeroed selection selects every counter. */
 struct map_selection {
 	struct strings channels, types, keys, globs, uids, pids, cpus;
-	bool kinds[OWNER_KINDS]; /* selects all owners of a kind */
+	bool kinds[OWNER_KINDS]; /* for each kind, whether to select all owners of that kind */
 	const char *per, *sort_by, *sort_order;
 	uint64_t limit;
 	bool only_counted, json;
 };
 
 struct map_row {
-	struct map_value of; /* identifies the row; its `count` means nothing here */
+	struct map_value of; /* the row's map channel, owner, CPU and key; `of.count` is unused */
 	int64_t value;
 	bool has_overflowed;
 };
