@@ -63,16 +63,16 @@ static const struct binary_operator {
 
 static struct term parse_precedence(struct parser *parser, unsigned precedence);
 
-struct error *filter_error_at(const struct filter *filter, size_t place, struct error *err)
+struct error *filter_error_at(const struct filter *filter, size_t offset, struct error *err)
 {
-	size_t start = place;
+	size_t start = offset;
 	while (start && filter->text.data[start - 1])
 		start--;
 	const char *source = filter->text.data + start;
 	err->usage = true;
 	return error_context(err, "in %s'%.200s%s', at column %zu",
 			     filter->is_value ? "" : "the filter ", source,
-			     strlen(source) > 200 ? "..." : "", place - start + 1);
+			     strlen(source) > 200 ? "..." : "", offset - start + 1);
 }
 
 static uint16_t offset_of(const struct parser *parser, const char *at)

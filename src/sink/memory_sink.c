@@ -111,6 +111,7 @@ static void append_packets(struct trace_sink *base, struct sink_file *file,
 		stream->source = reader_add_memory_stream(sink->reader, trace, stream->name);
 	if (stream->source)
 		memory_source_append(stream->source, block->data, block->size);
+	file->size += (off_t)block->size;
 	((struct memory_block *)block)->is_taken = false;
 }
 

@@ -17,12 +17,11 @@ const char *const pair_kind_names[] = { "span", "syscall", "function", "events",
 				       [SCHED_FIELD_WAKE_SOURCE] = WAKE_SOURCE_FIELD \
 	}
 
+/* The kernel events that the analysis interprets, with their fields' names by enum sched_field. */
 static const struct {
 	const char *pattern;
 	enum event_kind kind;
 	const char *sched_fields[SCHED_FIELDS];
-	/* The kernel events that the analysis interprets, with their fields' names by enum
-	 * sched_field. */
 } known_events[] = {
 	{ "sched_switch",
 	  EVENT_KIND_SWITCH,
