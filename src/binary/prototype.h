@@ -54,7 +54,11 @@ struct parameter {
 	/* The value's offset in bytes from the stack pointer, if it is in no register. */
 	int stack_offset;
 	enum parameter_form form;
-	int64_t offset; /* a number whose meaning depends on `form` */
+	/*
+	 * According to `form`: what to add to the register, the constant value itself, or an
+	 * address in the file.
+	 */
+	int64_t offset;
 	/*
 	 * In a clone or an inlined copy, N if a call of the original function would pass the
 	 * parameter as argN; otherwise 0.

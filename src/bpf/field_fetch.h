@@ -56,7 +56,11 @@ enum { DEREFS_MAX = 8 };
  */
 struct fetch {
 	enum fetch_origin origin;
-	int64_t index; /* a number whose meaning depends on `origin` */
+	/*
+	 * According to `origin`: the constant itself, the number of the hook's argument, or a byte
+	 * offset from the stack frame or from the register BASE.
+	 */
+	int64_t index;
 	struct deref derefs[DEREFS_MAX];
 	unsigned deref_count;
 	int32_t addend;
@@ -96,7 +100,11 @@ struct field_fetch {
 	struct fetch fetch;
 	enum field_storage storage;
 	enum access access; /* how to read the bytes that the fetched address points to */
-	uint32_t size;	    /* a size in bytes, whose meaning depends on `storage` */
+	/*
+	 * The bytes that a short string or a field of fixed size may take. For a list of strings,
+	 * it is the size of each pointer in the list.
+	 */
+	uint32_t size;
 	/* The field may be unreadable, so it has a bit in the record's `unread_bits`. */
 	bool may_fail;
 	/* The field is read at a call's exit, from a shortened copy that was saved at the entry. */

@@ -190,9 +190,9 @@ struct pairs {
 	bool (*passes_filter)(void *state, const struct open_pair *start, const struct event *end);
 	void *state; /* the first argument of `gets_own_end` and `passes_filter` */
 	/*
-	 * A look-ahead is an extra pass over the trace that finds the answers for `gets_own_end`.
-	 * During that pass, this set collects the open_pair_identity() of each start for which the
-	 * answer is true. Otherwise it is NULL.
+	 * Several open starts can have one key. To choose among them, an extra pass over the trace
+	 * finds the starts whose own thread or process ends them later, for `gets_own_end`. During
+	 * that pass, this set collects their open_pair_identity(). Otherwise it is NULL.
 	 */
 	struct map *starts_with_own_end;
 

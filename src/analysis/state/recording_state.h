@@ -119,8 +119,12 @@ struct recording_state {
 	struct map cpus;		       /* each struct cpu_state, by CPU number */
 	/* For each CPU number, how many tasks were woken onto that CPU before it had any event. */
 	struct map absent_cpus;
-	struct map ended_processes; /* each struct process_ends, by PID namespace and id */
-	struct map *covered_times;  /* the tasks' `covered` sets, which recordings share, or NULL */
+	/*
+	 * When each process last called exec and last exited, as a struct process_ends. The key is
+	 * the process's PID namespace and id.
+	 */
+	struct map ended_processes;
+	struct map *covered_times; /* the tasks' `covered` sets, which recordings share, or NULL */
 	bool has_switches;
 	bool has_wakeups; /* the recording has sched_waking or sched_wakeup */
 	/* The recording has sched_wakeup, which names the CPU that a task will run on. */
