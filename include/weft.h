@@ -356,7 +356,11 @@ struct weft_enum_value_ {
 typedef int64_t weft_enum_value_;
 #endif
 
-/* Each field macro expands to a tuple: (shape, type's name, field's name, parameter, C type). */
+/*
+ * Each field macro expands to a tuple of five: how the value is passed (RUN is a pointer and a
+ * count), the type's name, the field's name, the name of the generated function's parameter, and
+ * the C type.
+ */
 #define WEFT_ARRAY_(name, id, of)	WEFT_ARRAY2_(name, id, of)
 #define WEFT_ARRAY2_(name, id, code, type) (RUN, "array_" code, name, id, type)
 #define WEFT_OF_U8_	"u8", uint8_t

@@ -1,6 +1,7 @@
 /*
- * Explains a report's slowest instances. It reads the time of each instance again, and splits that
- * time by what the instance's thread was doing: running, waiting for a CPU, or blocked, and why.
+ * Explains a report's slowest instances. It reads the events during each instance again, and splits
+ * the instance's duration by what its thread was doing: running, waiting for a CPU, or blocked, and
+ * why.
  */
 #pragma once
 

@@ -13,48 +13,54 @@
 #include "control/config/config_codec.h"
 
 /*
- * Each comment names the member of `struct control_request` that the kind uses and, after the
- * arrow, the member of `struct control_reply` that holds the result.
+ * A request "takes" the named member of `struct control_request`, and "returns" its result in the
+ * named member of `struct control_reply`.
  */
 enum request_kind {
 	/* Any process answers this one, to show that it is working. */
 	REQUEST_PING,
 
 	/* A session answers these. */
-	REQUEST_DESCRIBE, /* -> session */
+	REQUEST_DESCRIBE, /* returns `session` */
 	REQUEST_START,
 	REQUEST_STOP,
-	REQUEST_DESTROY, /* -> path (the last chunk's, if that was archived) */
+	/* Returns `path` (the last chunk's, if that was archived). */
+	REQUEST_DESTROY,
 	REQUEST_CLEAR,
-	REQUEST_ROTATE, /* -> path */
+	REQUEST_ROTATE, /* returns `path` */
 	REQUEST_RESAMPLE_CLOCK,
 	REQUEST_DUMP_STATE,
-	REQUEST_ENABLE_CHANNELS,	/* channels -> names (of the newly enabled channels) */
-	REQUEST_DISABLE_CHANNELS,	/* channels */
-	REQUEST_ADD_CONTEXTS,		/* contexts */
-	REQUEST_ENABLE_RULES,		/* rules -> rules */
-	REQUEST_DISABLE_RULES,		/* rules -> rules */
-	REQUEST_TRACK,			/* tracking -> changed_trackers */
-	REQUEST_UNTRACK,		/* tracking -> changed_trackers */
-	REQUEST_SNAPSHOT,		/* snapshot -> path */
-	REQUEST_ADD_SNAPSHOT_OUTPUT,	/* snapshot -> output */
-	REQUEST_REMOVE_SNAPSHOT_OUTPUT, /* snapshot, whose `name` may be an id -> output */
-	REQUEST_GET_SNAPSHOT_OUTPUT,	/* -> output */
-	REQUEST_ENABLE_SCHEDULES,	/* schedules */
-	REQUEST_DISABLE_SCHEDULES,	/* schedules */
-	REQUEST_ADD_MAP,		/* map, whose name may be left to the session -> name */
-	REQUEST_READ_MAPS,		/* -> maps */
-	REQUEST_INCREMENT,		/* increment */
+	/* Takes `channels`; returns `names` (of the newly enabled channels). */
+	REQUEST_ENABLE_CHANNELS,
+	REQUEST_DISABLE_CHANNELS,    /* takes `channels` */
+	REQUEST_ADD_CONTEXTS,	     /* takes `contexts` */
+	REQUEST_ENABLE_RULES,	     /* takes `rules`; returns `rules` */
+	REQUEST_DISABLE_RULES,	     /* takes `rules`; returns `rules` */
+	REQUEST_TRACK,		     /* takes `tracking`; returns `changed_trackers` */
+	REQUEST_UNTRACK,	     /* takes `tracking`; returns `changed_trackers` */
+	REQUEST_SNAPSHOT,	     /* takes `snapshot`; returns `path` */
+	REQUEST_ADD_SNAPSHOT_OUTPUT, /* takes `snapshot`; returns `output` */
+	/* Takes `snapshot`, whose `name` may be an id; returns `output`. */
+	REQUEST_REMOVE_SNAPSHOT_OUTPUT,
+	REQUEST_GET_SNAPSHOT_OUTPUT, /* returns `output` */
+	REQUEST_ENABLE_SCHEDULES,    /* takes `schedules` */
+	REQUEST_DISABLE_SCHEDULES,   /* takes `schedules` */
+	/* Takes `map`, whose name may be left to the session; returns `name`. */
+	REQUEST_ADD_MAP,
+	REQUEST_READ_MAPS, /* returns `maps` */
+	REQUEST_INCREMENT, /* takes `increment` */
 	REQUEST_RELOAD_TRIGGERS,
 
 	/* The notification daemon answers these. */
-	REQUEST_ADD_TRIGGER,	  /* trigger -> name (NULL if `is_restored` and it exists) */
-	REQUEST_REMOVE_TRIGGER,	  /* name */
-	REQUEST_LIST_TRIGGERS,	  /* -> triggers */
-	REQUEST_SUBSCRIBE,	  /* subscription; a line for each notification follows the reply */
-	REQUEST_REPORT_CONDITION, /* report */
-	REQUEST_SERVE_LIVE,	  /* live */
-	REQUEST_CHECK_LIVE_ADDRESS, /* address */
+	/* Takes `trigger`; returns `name` (NULL if `is_restored` and it exists). */
+	REQUEST_ADD_TRIGGER,
+	REQUEST_REMOVE_TRIGGER, /* takes `name` */
+	REQUEST_LIST_TRIGGERS,	/* returns `triggers` */
+	/* Takes `subscription`; a line for each notification follows the reply. */
+	REQUEST_SUBSCRIBE,
+	REQUEST_REPORT_CONDITION,   /* takes `report` */
+	REQUEST_SERVE_LIVE,	    /* takes `live` */
+	REQUEST_CHECK_LIVE_ADDRESS, /* takes `address` */
 	REQUEST_KINDS
 };
 

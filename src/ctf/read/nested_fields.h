@@ -23,7 +23,10 @@ struct inner_integers {
 	struct text known_paths;	     /* the integers' paths, each ending with a NUL */
 };
 
-/* What reading a nested field needs besides the packet's bytes. Each decoder has one. */
+/*
+ * A decoder's working state for variants and complex arrays: the values read so far, which may
+ * serve as lengths or tags, and the memory for the values that are built from such fields.
+ */
 struct nested_state {
 	/* The scopes that have been read, whose fields a length or a tag may name. */
 	const struct layout *layouts[CTF_SCOPE_COUNT];

@@ -71,7 +71,10 @@ struct source_ops {
 	 * new rules always need a new recorder, and `change_rules` may be NULL too.
 	 */
 	bool (*can_change_rules)(const struct source *source, const struct rules *rules);
-	/* Adopts `recording->rules`, which take effect at the next call of `pause`. */
+	/*
+	 * Adopts `recording->rules`. The writers see the new rules once the `pause` operation has
+	 * next been called, whether to switch them on or off.
+	 */
 	void (*change_rules)(struct source *source);
 
 	/* Reading rings. */

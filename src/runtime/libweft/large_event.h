@@ -21,7 +21,11 @@ struct gather {
 void gather_fields(struct gather *gather, const struct emit_plan *plan, size_t room,
 		   const uint64_t *span_id, const uint64_t *values);
 
-/* Returns the bytes of the variable-length field at `*values`, and advances past its words. */
+/*
+ * Returns the address and size of a variable-length field's data. `*values` points into the event's
+ * arguments, where a string is one word with its address, and an array is an address and a count.
+ * It is advanced past those words.
+ */
 static always_inline struct piece field_take(bool is_string, size_t element_size,
 					     const uint64_t **values)
 {

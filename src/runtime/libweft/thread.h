@@ -79,7 +79,10 @@ struct thread {
 
 /* The calling thread's cache. It is initial-exec, since the other TLS models call malloc(). */
 extern hidden __thread struct thread this_thread __attribute__((tls_model("initial-exec")));
-/* Points to the process's epoch, which is 0 in a forked child until the child begins a new one. */
+/*
+ * Points to the process's epoch, a number that changes whenever all threads must refresh their
+ * caches. It is 0 in a forked child until the child begins a new epoch.
+ */
 extern hidden _Atomic uint64_t *_Atomic process_epoch;
 
 /*
