@@ -16,7 +16,7 @@ enum field_form { FORM_NUMBER, FORM_FLOAT, FORM_STRING, FORM_ARRAY, FORM_TEXT, F
 
 /* How a probe hands over one field. */
 struct field_format {
-	uint8_t form; /* an enum field_form */
+	uint8_t form; /* the kind of value, as an enum field_form */
 	uint8_t size; /* the size in bytes of a number, or of an array's element */
 	/*
 	 * The index of the field's first 64-bit word, both among the words that a probe passes and

@@ -18,7 +18,7 @@ struct symbol {
 	const char *version; /* the symbol's version, or in the kernel its module; may be NULL */
 	uint64_t address;
 	uint64_t size; /* the size in bytes, or 0 if unknown */
-	uint8_t kind;  /* an enum symbol_kind */
+	uint8_t kind;  /* what the symbol names, as an enum symbol_kind */
 	bool is_global;
 	bool is_old_version; /* the symbol is not the default version of its name */
 };

@@ -45,7 +45,7 @@ enum access {
 struct deref {
 	int32_t offset;
 	uint8_t size;
-	uint8_t access; /* an enum access */
+	uint8_t access; /* how the memory is read, as an enum access */
 };
 
 enum { DEREFS_MAX = 8 };

@@ -12,7 +12,7 @@
 
 /*
  * Writes the event to the ring, or adds it to the counts if the recorder counts. An event that does
- * not fit is counted as lost. Overwrites RECORD.
+ * not fit is counted as lost. The generated code overwrites the register RECORD.
  */
 void emit_record(struct generator *gen, const struct kernel_event *event);
 

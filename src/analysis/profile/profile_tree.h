@@ -31,8 +31,8 @@ struct profile_builder {
 	struct profile *profile;
 	struct stack_reader stacks;
 	/*
-	 * The set of pairs whose entries have been seen, by the names of their exit events. See
-	 * profile_builder_repeats_entry().
+	 * The kinds of pair of which an entry has been seen, by the name of their exit event. Their
+	 * exits are left out of the profile, so that each call counts once.
 	 */
 	struct string_map entries;
 	struct text plain, safe; /* scratch space for a frame's name, before and after escaping */

@@ -26,7 +26,10 @@ struct open_pair_links {
 	struct open_pair *newer;
 };
 
-/* The lists that an open pair is on: its thread's, that of all open pairs, and that of its key. */
+/*
+ * The lists that an open pair is on: its thread's, that of all open pairs, and that of the pairs
+ * with the same key. The key is the value by which an end finds its start, such as a span's id.
+ */
 enum open_pair_list { OF_THREAD, OF_ALL, OF_KEY, OPEN_PAIR_LISTS };
 
 /* How closely the threads of a start and an end are related, from least to most. */

@@ -19,7 +19,8 @@ struct call_key {
 	 * kprobe.
 	 */
 	uint32_t task;
-	uint32_t type; /* the type id of the probe's entry event, or of its only event */
+	/* Tells probes apart: the type id of the probe's event or, for a pair, of its entry. */
+	uint32_t type;
 	/* The stack pointer at the entry; for Go, its offset from the stack's top. */
 	uint64_t position;
 	/*

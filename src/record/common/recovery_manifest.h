@@ -37,8 +37,8 @@ struct manifest {
 	uint64_t recording_id;
 	uint64_t start;	      /* when the recorder began, by the trace's clock */
 	int64_t epoch_offset; /* what to add to a trace's time to get nanoseconds since 1970 */
-	uint32_t clock;	      /* an enum record_clock */
-	uint32_t delivery;    /* an enum delivery_mode */
+	uint32_t clock;	      /* the clock of the timestamps, as an enum record_clock */
+	uint32_t delivery;    /* what a full ring does, as an enum delivery_mode */
 	/* The recorder's first reading of the cycle counter together with the trace's clock. */
 	struct anchor origin;
 	struct contexts contexts;

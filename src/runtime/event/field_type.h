@@ -26,8 +26,8 @@ enum number_style {
 };
 
 struct field_type {
-	uint8_t shape; /* an enum field_shape */
-	uint8_t style; /* an enum number_style */
+	uint8_t shape; /* number, string, array and so on, as an enum field_shape */
+	uint8_t style; /* how a number is shown, as an enum number_style */
 	uint8_t size;  /* the size in bytes of the number, or of one element */
 	bool is_signed;
 };

@@ -67,7 +67,7 @@ enum ordering { LESS = 1, EQUAL = 2, GREATER = 4, UNORDERED = 8, ANY_ORDER = 15 
 enum expr_scope { NAME_FIELD, NAME_CONTEXT, NAME_ENTRY, NAME_EXIT };
 
 struct expr_node {
-	uint8_t op;	      /* an enum expr_op */
+	uint8_t op;	      /* the node's operator or operand, as an enum expr_op */
 	uint8_t detail;	      /* a comparison's set of enum ordering, or a name's enum expr_scope */
 	uint16_t text_offset; /* where the node begins in the expression's text, for messages */
 	/*

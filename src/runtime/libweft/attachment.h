@@ -17,7 +17,7 @@ struct attachment {
 	ptrdiff_t rseq_offset;
 	/* The number of per-CPU rings. It is 0 if there is no buffer, or its rings are locked. */
 	uint32_t rseq_rings;
-	uint16_t clock; /* an enum record_clock */
+	uint16_t clock; /* the clock of the timestamps, as an enum record_clock */
 	/*
 	 * Events cannot take the fast path, because the recorder wants contexts, perf counters, a
 	 * stack, or a wake-up at each event.

@@ -57,8 +57,9 @@ enum field_code {
 };
 
 /*
- * The codes of this many fields fit in 64 bits. An event with more fields is never laid out on the
- * stack, and is always copied to the ring piece by piece (large_event.h).
+ * Each field's shape and size take four bits, as an enum field_code, so this many fields fit in one
+ * word. An event with more fields is never laid out on the stack, and is always copied to the ring
+ * piece by piece (large_event.h).
  */
 enum { FIELD_CODES_MAX = 16 };
 
@@ -82,7 +83,7 @@ struct emit_plan {
 	uint32_t formula_targets;  /* a bit for each counting target that has formulas */
 	uint8_t field_count;
 	uint8_t target_count;
-	uint8_t path; /* an enum emit_path */
+	uint8_t path; /* the code that writes the event, as an enum emit_path */
 	bool has_event_filters;
 	uint32_t signed_fields; /* a bit for each field of signed integers */
 	uint8_t shapes[DECLARED_FIELDS_MAX];

@@ -66,7 +66,10 @@ struct rule_watcher {
 
 enum { WATCHERS_MAX = 1920, STATUS_PAGE_SIZE = 16384 };
 
-/* Returns the value that stands for a generation in a watcher's `seen`. It is never 0. */
+/*
+ * Returns the value that a struct rule_watcher stores in `seen` once its thread has applied this
+ * generation of the rules. The value is never 0.
+ */
 static inline uint32_t watcher_mark(uint64_t generation)
 {
 	return (uint32_t)generation << 1 | 1;
@@ -187,14 +190,14 @@ struct published_counter {
  */
 struct recorder_desc {
 	uint32_t version;
-	uint32_t scope; /* an enum published_scope */
+	uint32_t scope; /* which processes are traced, as an enum published_scope */
 	uint64_t recorder_id;
 	/*
 	 * How long a writer may wait for room in a full ring. A process waits only if it belongs to
 	 * a COMMAND, or has set LTTNG_UST_ALLOW_BLOCKING.
 	 */
 	uint64_t block_ns;
-	uint32_t clock; /* an enum record_clock */
+	uint32_t clock; /* the clock of the timestamps, as an enum record_clock */
 	uint32_t process_count;
 	uint32_t rules_size; /* the bytes in use in `rules`; 0 while the recorder is paused */
 	/* The inode of the cgroup namespace in which `cgroup` is a valid path. */
@@ -202,7 +205,7 @@ struct recorder_desc {
 	uint64_t contexts; /* the set of contexts that records carry besides their thread's ids */
 	uint64_t named_contexts; /* the set of contexts that filters name */
 	uint32_t counter_count;
-	uint32_t delivery; /* an enum delivery_mode */
+	uint32_t delivery; /* what a full ring does, as an enum delivery_mode */
 	struct published_counter counters[PUBLISHED_COUNTERS_MAX];
 	struct buffer_geometry geometry;
 	struct published_process processes[PUBLISHED_PROCESSES_MAX];

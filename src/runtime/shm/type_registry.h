@@ -19,7 +19,7 @@ enum {
  */
 struct registry_entry {
 	uint32_t body_size;
-	uint32_t phase; /* an enum phase */
+	uint32_t phase; /* instant, entry or exit, as an enum phase */
 	uint64_t hash;
 	char body[];
 };
