@@ -122,7 +122,7 @@ def test_the_guest_is_an_arm64(weft):
 @pytest.mark.parametrize("name", sorted(path.stem for path in (ROOT / "tests/unit").glob("*.c")))
 def test_unit(weft, request, name):
     weft.execute(shutil.copy(Path(request.config.getoption("--build")) / "tests" / name,
-                             weft.folder))
+                             weft.folder), env={"TMPDIR": "/dev/shm"})
 
 
 def test_system_calls_have_arm64s_numbers(weft, program):

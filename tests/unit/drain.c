@@ -1,14 +1,12 @@
 /* The order in which a drain takes the records of simulated rings, which write no events. */
 #include "record/common/drain.h"
 
-#include <ftw.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 #include "record/common/recovery_manifest.h"
-#include "unit.h"
+#include "scratch.h"
 
 /* A record is larger than the slices of a merge under this limit, so each slice has one. */
 enum { RINGS = 3, RECORD = 64 << 10, PACKET = 4 * RECORD, SIZE_LIMIT = 1 << 20 };
@@ -19,7 +17,6 @@ struct test_ring {
 	uint64_t held_back; /* the time of a record that cannot be taken, or 0 */
 };
 
-static char directory[] = "/tmp/weft-drain-XXXXXX";
 static struct recording *recording;
 static struct test_ring rings[RINGS];
 static struct drain drain;
@@ -60,7 +57,7 @@ static void begin_drain(uint64_t max_size)
 	static const uint64_t times[RINGS][6] = { { 1, 4, 5, 9, 10 }, { 3, 6 }, { 2, 7, 8 } };
 	recording = xcalloc(1, sizeof(*recording));
 	recording->channel = CHANNEL_DEFAULT;
-	scoped_free char *path = xasprintf("%s/trace", directory);
+	scoped_free char *path = xasprintf("%s/trace", scratch_path);
 	struct output_options options = { max_size ? OUTPUT_CHUNKS : OUTPUT_WHOLE, path, max_size,
 					  .observer = &manifest_observer };
 	assert_null(
@@ -140,15 +137,9 @@ TEST(a_partial_packet_can_be_left)
 	assert_taken(1, 4, 5, 9);
 }
 
-static int remove_entry(const char *path, UNUSED const struct stat *info, UNUSED int kind,
-			UNUSED struct FTW *walk)
-{
-	return remove(path);
-}
-
 int main(void)
 {
-	if (!mkdtemp(directory) || setenv("WEFT_RUNDIR", directory, 1) < 0)
+	if (scratch_create(NULL) || setenv("WEFT_RUNDIR", scratch_path, 1) < 0)
 		return EXIT_FAILURE;
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_teardown(merges_by_time_under_a_size_limit, end_drain),
@@ -160,6 +151,6 @@ int main(void)
 		cmocka_unit_test_teardown(a_partial_packet_can_be_left, end_drain),
 	};
 	int failures = cmocka_run_group_tests(tests, NULL, NULL);
-	nftw(directory, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+	scratch_remove(NULL);
 	return failures;
 }
