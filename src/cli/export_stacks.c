@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "analysis/format/flamegraph.h"
+#include "analysis/format/folded.h"
 #include "cli/common/terminal.h"
 #include "cli/export.h"
 
@@ -17,6 +18,11 @@ static void write_flamegraph(struct text *out, const struct profile *profile,
 			request->weights.count ? request->weight :
 			request->weight	       ? "ns" :
 						 "stacks");
+}
+
+static bool flush_if_full(void *results)
+{
+	return results_flush_if_full(results);
 }
 
 static struct error *export_stacks(const struct export_request *request, struct query *query,
@@ -63,7 +69,7 @@ static struct error *export_stacks(const struct export_request *request, struct 
 	if (as_flamegraph)
 		write_flamegraph(&results.text, &profile, request);
 	else
-		profile_fold(&results.text, &profile);
+		folded_print(&results.text, &profile, flush_if_full, &results);
 	return results_close(&results);
 }
 

@@ -3,6 +3,7 @@
 #include "analysis/common/probed_calls.h"
 #include "analysis/format/csv.h"
 #include "analysis/format/flamegraph.h"
+#include "analysis/format/folded.h"
 #include "analysis/format/perfetto/export.h"
 #include "analysis/report/report.h"
 #include "ctf/common/format.h"
@@ -112,12 +113,18 @@ static void export_csv(struct query *query)
 	csv_print_script(&out, &csv);
 }
 
+static bool discard_text(void *text)
+{
+	((struct text *)text)->length = 0;
+	return true;
+}
+
 static void export_stacks(struct query *query)
 {
 	scoped(profile_destroy) struct profile profile;
 	profile_gather(&profile, query, &(struct profile_options){ 0 });
 	scoped_text struct text out = { 0 };
-	profile_fold(&out, &profile);
+	folded_print(&out, &profile, discard_text, &out);
 	if (profile.stacks)
 		flamegraph_draw(&out, &profile, "title", "stacks");
 }

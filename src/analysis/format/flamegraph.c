@@ -36,9 +36,8 @@ static bool shows(const struct canvas *canvas, const struct profile_node *node)
 static unsigned depth_of(const struct canvas *canvas, const struct profile_node *node)
 {
 	unsigned depth = 0;
-	for (size_t i = 0; i < node->child_count; i++) {
-		unsigned below =
-			shows(canvas, node->children[i]) ? depth_of(canvas, node->children[i]) : 0;
+	profile_for_each_child (child, node) {
+		unsigned below = shows(canvas, child) ? depth_of(canvas, child) : 0;
 		depth = MAX(depth, below);
 	}
 	return depth + 1;
@@ -86,10 +85,10 @@ static void draw_frame(const struct canvas *canvas, const struct profile_node *n
 	text_printf(out, "<text x=\"%.2f\" y=\"%u\">", x + 3, y + ROW - 5);
 	put_label(out, node->name, width);
 	text_puts(out, "</text></g>\n");
-	for (size_t i = 0; i < node->child_count; i++) {
-		if (shows(canvas, node->children[i]))
-			draw_frame(canvas, node->children[i], start, level + 1);
-		start += (double)node->children[i]->total / canvas->total;
+	profile_for_each_child (child, node) {
+		if (shows(canvas, child))
+			draw_frame(canvas, child, start, level + 1);
+		start += (double)child->total / canvas->total;
 	}
 }
 

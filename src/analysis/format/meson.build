@@ -1,3 +1,3 @@
 core_sources += files(
-  'csv.c', 'flamegraph.c', 'print.c', 'print_value.c', 'syscall_values.c',
+  'csv.c', 'flamegraph.c', 'folded.c', 'print.c', 'print_value.c', 'syscall_values.c',
 )

@@ -1,6 +1,5 @@
 #include "analysis/profile/named_stacks.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "binary/demangle.h"
@@ -34,7 +33,9 @@ static const char *shown_name(struct stack_reader *stacks, const char *name)
 	if (!*name || stacks->keeps_mangling || *name != '_')
 		return *name ? name : NULL;
 	char *plain = map_get(&stacks->demangled_names, (uintptr_t)name);
-	if (!plain && !(plain = demangle(name, false)))
+	if (plain)
+		return plain;
+	if (!(plain = demangle(name, false)))
 		plain = xstrdup(name);
 	map_put(&stacks->demangled_names, (uintptr_t)name, plain);
 	return plain;
@@ -89,12 +90,13 @@ bool stack_read(struct stack_reader *stacks, const struct event *event, unsigned
 
 void frame_describe(struct text *out, const struct named_frame *frame)
 {
-	if (frame->function)
+	if (frame->function) {
 		text_puts(out, frame->function);
-	else
-		text_printf(out, "%s%s0x%" PRIx64, frame->object ? basename(frame->object) : "",
-			    frame->object ? "+" : "",
-			    frame->object ? frame->offset : frame->address);
+		return;
+	}
+	text_puts(out, frame->object ? basename(frame->object) : "");
+	text_puts(out, frame->object ? "+0x" : "0x");
+	text_hex(out, frame->object ? frame->offset : frame->address, 0);
 }
 
 void stacks_describe(struct text *out, struct stack_reader *stacks, const struct event *event,

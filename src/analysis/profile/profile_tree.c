@@ -7,30 +7,83 @@
 /* Weft records no deeper stack. The limit matters because the tree is walked by recursion. */
 enum { FRAMES_MAX = STACK_DEPTH_MAX * SOURCE_LOCATIONS_MAX };
 
+enum {
+	NODES_PER_BLOCK = 4096,
+	/* A node with more children than this gets a table of them. */
+	CHILDREN_SCANNED_MAX = 8,
+};
+
+/* Returns the profile's one copy of `text`, after escaping. */
+static const char *intern_name(struct profile_builder *builder, const char *text)
+{
+	builder->safe.length = 0;
+	escape_terminal(&builder->safe, text, strlen(text));
+	return string_map_enter(&builder->profile->names, string_key(text_string(&builder->safe)))
+		->key;
+}
+
+static const char *frame_name(struct profile_builder *builder, const struct named_frame *frame)
+{
+	const char *name = map_get(&builder->function_names, (uintptr_t)frame->function);
+	if (name)
+		return name;
+	builder->plain.length = 0;
+	frame_describe(&builder->plain, frame);
+	name = intern_name(builder, text_string(&builder->plain));
+	if (frame->function)
+		map_put(&builder->function_names, (uintptr_t)frame->function, (void *)name);
+	return name;
+}
+
+static uint64_t child_key(const char *name, bool is_kernel)
+{
+	return 2 * (uintptr_t)name + is_kernel;
+}
+
+static struct profile_node *add_child(struct profile *profile, struct profile_node *parent,
+				      const char *name, bool is_kernel)
+{
+	size_t index = profile->node_count++ % NODES_PER_BLOCK;
+	if (!index)
+		*array_push(profile->blocks, profile->block_count) =
+			xrealloc(NULL, NODES_PER_BLOCK * sizeof(struct profile_node));
+	struct profile_node *child = &profile->blocks[profile->block_count - 1][index];
+	*child = (struct profile_node){ name, .next_sibling = parent->first_child,
+					.is_kernel = is_kernel };
+	return parent->first_child = child;
+}
+
+/* Returns the child with the interned `name`, adding it if it is new. */
+static struct profile_node *find_child(struct profile_builder *builder, struct profile_node *parent,
+				       const char *name, bool is_kernel)
+{
+	if (!parent->child_table) {
+		size_t count = 0;
+		profile_for_each_child (child, parent) {
+			if (child->name == name && child->is_kernel == is_kernel)
+				return child;
+			count++;
+		}
+		if (count < CHILDREN_SCANNED_MAX)
+			return add_child(builder->profile, parent, name, is_kernel);
+		struct map *table = array_push(builder->child_tables, builder->child_table_count);
+		parent->child_table = builder->child_table_count;
+		profile_for_each_child (child, parent)
+			map_put(table, child_key(child->name, child->is_kernel), child);
+	}
+	struct map *table = &builder->child_tables[parent->child_table - 1];
+	struct profile_node *child = map_get(table, child_key(name, is_kernel));
+	if (!child)
+		map_put(table, child_key(name, is_kernel),
+			child = add_child(builder->profile, parent, name, is_kernel));
+	return child;
+}
+
 struct profile_node *profile_builder_child(struct profile_builder *builder,
 					   struct profile_node *parent, const char *text,
 					   bool is_kernel)
 {
-	builder->safe.length = 0;
-	escape_terminal(&builder->safe, text, strlen(text));
-	const char *name = text_string(&builder->safe);
-	size_t low = 0;
-	for (size_t high = parent->child_count; low < high;) {
-		size_t middle = low + (high - low) / 2;
-		struct profile_node *child = parent->children[middle];
-		int order = is_kernel != child->is_kernel ? is_kernel - child->is_kernel :
-							    strcmp(name, child->name);
-		if (!order)
-			return child;
-		low = order > 0 ? middle + 1 : low;
-		high = order > 0 ? high : middle;
-	}
-	*array_push(parent->children, parent->child_count) = NULL;
-	memmove(parent->children + low + 1, parent->children + low,
-		(parent->child_count - 1 - low) * sizeof(struct profile_node *));
-	struct profile_node *child = parent->children[low] = xcalloc(1, sizeof(*child));
-	*child = (struct profile_node){ xstrdup(name), .is_kernel = is_kernel };
-	return child;
+	return find_child(builder, parent, intern_name(builder, text), is_kernel);
 }
 
 static struct profile_node *process_node(struct profile_builder *builder, const struct event *event)
@@ -53,12 +106,9 @@ struct profile_node *profile_builder_find_stack(struct profile_builder *builder,
 		if (stack.is_incomplete || stack.count > FRAMES_MAX)
 			node = profile_builder_child(builder, node, INCOMPLETE_FRAME,
 						     kind == STACK_KERNEL);
-		for (size_t i = stack.count > FRAMES_MAX ? FRAMES_MAX : stack.count; i-- > 0;) {
-			builder->plain.length = 0;
-			frame_describe(&builder->plain, &stack.frames[i]);
-			node = profile_builder_child(builder, node, text_string(&builder->plain),
-						     kind == STACK_KERNEL);
-		}
+		for (size_t i = stack.count > FRAMES_MAX ? FRAMES_MAX : stack.count; i-- > 0;)
+			node = find_child(builder, node, frame_name(builder, &stack.frames[i]),
+					  kind == STACK_KERNEL);
 	}
 	builder->profile->stacks += node != NULL;
 	return node;
@@ -87,18 +137,39 @@ bool profile_builder_repeats_entry(struct profile_builder *builder, const struct
 	       string_map_get(&builder->entries, string_key(name));
 }
 
-static uint64_t add_up(struct profile_node *node)
+static int compare_nodes(const void *a, const void *b)
 {
+	const struct profile_node *x = *(void *const *)a, *y = *(void *const *)b;
+	return x->is_kernel != y->is_kernel ? x->is_kernel - y->is_kernel :
+					      strcmp(x->name, y->name);
+}
+
+static void sort_children(struct profile_node *node, struct text *scratch)
+{
+	scratch->length = 0;
+	profile_for_each_child (child, node)
+		text_add(scratch, &child, sizeof(void *));
+	struct profile_node **children = (void *)scratch->data;
+	size_t count = scratch->length / sizeof(void *);
+	qsort(children, count, sizeof(void *), compare_nodes);
+	for (node->first_child = NULL; count--; node->first_child = children[count])
+		children[count]->next_sibling = node->first_child;
+}
+
+/* Sorts the children of `node`, whose totals must be known, and works out its own total. */
+static void finish_node(struct profile_node *node, struct text *scratch)
+{
+	if (node->first_child && node->first_child->next_sibling)
+		sort_children(node, scratch);
 	node->total = node->self;
-	for (size_t i = 0; i < node->child_count; i++)
-		add_weight(&node->total, add_up(node->children[i]));
-	return node->total;
+	profile_for_each_child (child, node)
+		add_weight(&node->total, child->total);
 }
 
 void profile_builder_begin(struct profile_builder *builder, struct profile *profile,
 			   const struct reader *reader, bool keeps_mangling)
 {
-	*profile = (struct profile){ .root.name = xstrdup("all") };
+	*profile = (struct profile){ .root.name = "all" };
 	*builder =
 		(struct profile_builder){ profile,
 					  .stacks = { reader, .keeps_mangling = keeps_mangling } };
@@ -125,48 +196,26 @@ struct profile_node *profile_builder_find(struct profile_builder *builder,
 
 void profile_builder_end(struct profile_builder *builder)
 {
-	add_up(&builder->profile->root);
+	// A child comes after its parent in memory, which is far quicker to walk than the tree.
+	struct profile *profile = builder->profile;
+	for (size_t i = profile->node_count; i-- > 0;)
+		finish_node(&profile->blocks[i / NODES_PER_BLOCK][i % NODES_PER_BLOCK],
+			    &builder->plain);
+	finish_node(&profile->root, &builder->plain);
+	while (builder->child_table_count)
+		map_destroy(&builder->child_tables[--builder->child_table_count], NULL);
+	free(take_ptr(&builder->child_tables));
+	map_destroy(&builder->function_names, NULL);
 	stack_reader_destroy(&builder->stacks);
 	string_map_destroy(&builder->entries, NULL);
 	text_destroy(&builder->plain);
 	text_destroy(&builder->safe);
 }
 
-static void node_destroy(struct profile_node *node)
-{
-	for (size_t i = 0; i < node->child_count; i++) {
-		node_destroy(node->children[i]);
-		free(node->children[i]);
-	}
-	free(node->children);
-	free(node->name);
-}
-
 void profile_destroy(struct profile *profile)
 {
-	node_destroy(&profile->root);
-}
-
-static void fold(struct text *out, struct text *path, const struct profile_node *node)
-{
-	size_t before = path->length;
-	text_puts(path, before ? ";" : "");
-	for (const char *at = node->name; *at; at++)
-		text_putc(path, *at == ';' ? ':' : *at);
-	text_puts(path, node->is_kernel ? "_[k]" : "");
-	if (node->self) {
-		text_printf(out, "%s ", text_string(path));
-		text_unsigned(out, node->self, 0);
-		text_putc(out, '\n');
-	}
-	for (size_t i = 0; i < node->child_count; i++)
-		fold(out, path, node->children[i]);
-	path->length = before;
-}
-
-void profile_fold(struct text *out, const struct profile *profile)
-{
-	scoped_text struct text path = { 0 };
-	for (size_t i = 0; i < profile->root.child_count; i++)
-		fold(out, &path, profile->root.children[i]);
+	for (size_t i = 0; i < profile->block_count; i++)
+		free(profile->blocks[i]);
+	free(profile->blocks);
+	string_map_destroy(&profile->names, NULL);
 }

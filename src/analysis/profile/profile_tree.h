@@ -5,19 +5,32 @@
 #include "base/string_map.h"
 
 struct profile_node {
-	char *name; /* the frame's or the process's name, safe for a terminal */
-	bool is_kernel;
+	/* The frame's or the process's name, safe for a terminal. Equal names share one string. */
+	const char *name;
 	uint64_t self;	      /* the weight of the stacks that end at this node */
 	uint64_t block_count; /* in a heap profile, the number of blocks that make up `self` */
 	uint64_t total; /* `self` plus the children's totals, which profile_builder_end() sets */
-	struct profile_node **children; /* sorted by name, with user frames before kernel frames */
-	size_t child_count;
+	/*
+	 * profile_builder_end() sorts the children by name, with user frames before kernel frames.
+	 */
+	struct profile_node *first_child, *next_sibling;
+	bool is_kernel;
+	/* If the node has many children, the number of their table in the builder, from 1 on. */
+	uint32_t child_table;
 };
+
+/* Loops over the children of `parent`. */
+#define profile_for_each_child(child, parent)                                \
+	for (struct profile_node * (child) = (parent)->first_child; (child); \
+	     (child) = (child)->next_sibling)
 
 struct profile {
 	struct profile_node root; /* the top of the tree, which has a child for each process name */
-	uint64_t stacks;	  /* how many stacks were added */
-	uint64_t unweighted;	  /* how many of `stacks` got no weight, because it was not known */
+	struct string_map names;  /* its keys are the nodes' names */
+	struct profile_node **blocks; /* the memory of all other nodes */
+	size_t block_count, node_count;
+	uint64_t stacks;     /* how many stacks were added */
+	uint64_t unweighted; /* how many of `stacks` got no weight, because it was not known */
 	/*
 	 * The number of waits that an off-CPU profile leaves out, because the switch that ended
 	 * them fell in a pause or is missing.
@@ -35,6 +48,11 @@ struct profile_builder {
 	 * exits are left out of the profile, so that each call counts once.
 	 */
 	struct string_map entries;
+	/* The nodes' names for the functions seen so far, by the address of the unescaped name. */
+	struct map function_names;
+	/* For each node that has many children, those children by their name and kind. */
+	struct map *child_tables;
+	size_t child_table_count;
 	struct text plain, safe; /* scratch space for a frame's name, before and after escaping */
 };
 
@@ -73,13 +91,7 @@ void profile_add_weight(struct profile_node *node, uint64_t weight);
  * exit that carries its entry's fields, since that exit stands for the whole call.
  */
 bool profile_builder_repeats_entry(struct profile_builder *builder, const struct event_type *type);
-/* Works out the nodes' totals, and frees the builder's memory. The profile stays. */
+/* Sorts the nodes, works out their totals, and frees the builder's memory. The profile stays. */
 void profile_builder_end(struct profile_builder *builder);
 
 void profile_destroy(struct profile *profile);
-
-/*
- * Appends the profile as folded stacks, the input of flame graph tools. Each line has one stack's
- * frames, outermost first and joined by semicolons, and then its weight.
- */
-void profile_fold(struct text *out, const struct profile *profile);

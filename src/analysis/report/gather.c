@@ -204,9 +204,9 @@ static void find_hot_stacks(struct hot_stacks *hot, size_t top, const struct pro
 							    text_string(path), path->length),
 						     path->length / sizeof(void *), node->self };
 	}
-	for (size_t i = 0; i < node->child_count; i++) {
-		text_add(path, &node->children[i], sizeof(void *));
-		find_hot_stacks(hot, top, node->children[i], path);
+	profile_for_each_child (child, node) {
+		text_add(path, &child, sizeof(void *));
+		find_hot_stacks(hot, top, child, path);
 		path->length -= sizeof(void *);
 	}
 }
