@@ -16,6 +16,7 @@ foreach name : [
   'retention',
   'ring_copy',
   'spool',
+  'stderr_queue',
   'string_map',
   'thread_names',
   'time_bound',

@@ -6,12 +6,19 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/stderr_queue.h"
+
+void exit_out_of_memory(void)
+{
+	stderr_queue_settle();
+	fputs("weft: out of memory\n", stderr);
+	_exit(125);
+}
+
 static void *checked(void *memory)
 {
-	if (!memory) {
-		fputs("weft: out of memory\n", stderr);
-		_exit(125);
-	}
+	if (!memory)
+		exit_out_of_memory();
 	return memory;
 }
 

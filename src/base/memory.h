@@ -8,6 +8,9 @@
 
 #define UNUSED __attribute__((unused))
 
+/* Says that memory has run out, and ends the process. */
+_Noreturn void exit_out_of_memory(void);
+
 /* The allocators below end the process when memory runs out, so libweft must never call them. */
 __attribute__((returns_nonnull)) void *xcalloc(size_t count, size_t size);
 __attribute__((returns_nonnull)) void *xrealloc(void *old, size_t size);

@@ -202,6 +202,7 @@ static void record_until_done(struct request *request, struct foreground *run)
 		}
 	}
 	progress_end();
+	messages_end_recording();
 }
 
 /* Sets `*status` to the exit status, or to -1 after a write failure that has been reported. */

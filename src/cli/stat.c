@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "cli/commands.h"
+#include "cli/common/interruption.h"
 #include "cli/common/recorder_setup.h"
 #include "cli/common/results.h"
 #include "cli/common/run_checks.h"
@@ -24,6 +25,7 @@ struct request {
 	bool json;
 
 	struct results results;
+	struct interruption interruption; /* of the reading and printing of a table */
 	size_t drawn_lines; /* the height of the table on the terminal, which the next replaces */
 };
 
@@ -143,9 +145,26 @@ static struct error *parse(struct request *request, char **args)
 		       NULL;
 }
 
+static void init_counts(struct request *request, struct counts *ret)
+{
+	counts_init(ret, &request->setup.recorder.rules.counting, request->grouping,
+		    &request->interruption.cancellation);
+}
+
+/* Frees `counts`, unless the user is waiting for weft to exit. A million rows take a while. */
+static void release_counts(struct counts *counts)
+{
+	static struct counts *abandoned;
+	static size_t abandoned_count;
+	if (counts->cancellation->is_cancelled)
+		*array_push(abandoned, abandoned_count) = *counts;
+	else
+		counts_destroy(counts);
+}
+
 static void read_counts(struct request *request, struct foreground *run, struct counts *ret)
 {
-	counts_init(ret, &request->setup.recorder.rules.counting, request->grouping);
+	init_counts(request, ret);
 	recorder_read_counts(run->recorders[0], &ret->visitor);
 	perf_counts_read(&request->counters, ret);
 }
@@ -157,18 +176,18 @@ static void read_counts(struct request *request, struct foreground *run, struct 
 static void show(struct request *request, const struct counts *counts, const char *heading,
 		 const struct count_interval *interval, bool is_final)
 {
+	bool redraws = !request->json && can_redraw(request->results.fd);
 	scoped_text struct text table = { 0 };
-	text_puts(&table, request->json ? "" : heading);
+	struct text *out = redraws ? &table : &request->results.text;
+	text_puts(out, request->json ? "" : heading);
 	if (request->json)
-		counts_print_json(&table, counts, interval);
+		counts_print_json(out, counts, interval);
 	else
-		counts_print(&table, counts);
-	if (!request->json && can_redraw(request->results.fd))
+		counts_print(out, counts);
+	if (redraws)
 		redraw(&request->results.text, request->results.fd, &table, &request->drawn_lines,
 		       is_final);
-	else
-		text_add(&request->results.text, table.data, table.length);
-	results_flush(&request->results);
+	results_flush_unless_cancelled(&request->results, &request->interruption.cancellation);
 }
 
 /*
@@ -179,8 +198,8 @@ static void show_interval(struct request *request, struct counts *now, struct co
 			  uint64_t start, uint64_t *last)
 {
 	uint64_t time = clock_ns(CLOCK_MONOTONIC);
-	scoped(counts_destroy) struct counts added;
-	counts_init(&added, now->counting, request->grouping);
+	scoped(release_counts) struct counts added;
+	init_counts(request, &added);
 	counts_add_run(&added, now);
 	counts_subtract(&added, earlier);
 	added.runs = 0;
@@ -188,7 +207,7 @@ static void show_interval(struct request *request, struct counts *now, struct co
 					      (double)(*last - start) / 1e9,
 					      (double)(time - start) / 1e9);
 	show(request, &added, heading, &(struct count_interval){ *last, time }, false);
-	counts_destroy(earlier);
+	release_counts(earlier);
 	*earlier = *now;
 	*last = time;
 }
@@ -199,15 +218,23 @@ static void count_until_done(struct request *request, struct foreground *run, st
 	uint64_t start = clock_ns(CLOCK_MONOTONIC), last = start,
 		 next = request->interval ? start + request->interval : UINT64_MAX;
 	struct counts now;
-	counts_init(ret, &request->setup.recorder.rules.counting, request->grouping);
-	while (!request->results.write_error && foreground_step(run, next)) {
+	init_counts(request, ret);
+	while (!request->results.write_error && !request->interruption.signal &&
+	       foreground_step(run, next)) {
 		if (clock_ns(CLOCK_MONOTONIC) < next)
 			continue;
+		interruption_begin(&request->interruption, false);
 		read_counts(request, run, &now);
 		show_interval(request, &now, ret, start, &last);
 		next = last + request->interval - (last - start) % request->interval;
 	}
+	// The signal that has cancelled a table is for the command too.
+	if (request->interruption.signal)
+		foreground_wait(run, 0);
 	recorder_stop(run->recorders[0]);
+	// A signal between two runs only ends the repeating, and must not cost the earlier runs.
+	if (request->repeats < 0 || run->stop_signal)
+		interruption_begin(&request->interruption, run->stop_signal);
 	if (!request->interval) {
 		read_counts(request, run, ret);
 		return;
@@ -246,6 +273,12 @@ static void print_totals(struct request *request, const struct counts *counts,
 							   xstrdup("");
 		show(request, counts, heading, NULL, true);
 	}
+	if (request->interruption.signal) {
+		warn(error_new("not all counts were printed, because of a signal: %s",
+			       strsignal(request->interruption.signal)));
+		summary_print_losses(options, &outcome->totals, "event");
+		return;
+	}
 	outcome->totals.events = counts_any(counts, false);
 	if (options->rules.count && !request->results.write_error)
 		check_after_run(options, outcome, options->output.reader, NULL,
@@ -275,14 +308,25 @@ static void add_losses(struct recorder_outcome *sum, const struct recorder_outco
 	sum->has_gaps |= run->has_gaps;
 }
 
+/* Adds the counts of one run to `all`. Without --repeat they are moved, which saves a copy. */
+static void add_run(struct request *request, struct counts *all, struct counts *counts)
+{
+	if (request->repeats >= 0) {
+		counts_add_run(all, counts);
+		return;
+	}
+	*all = *counts;
+	init_counts(request, counts);
+}
+
 /*
  * Counts once, or as often as --repeat says. The caller destroys `run`, which holds the last run.
  */
 static struct error *count(struct request *request, struct foreground *run, int *status)
 {
 	struct recorder_options *options = &request->setup.recorder;
-	scoped(counts_destroy) struct counts all;
-	counts_init(&all, &options->rules.counting, request->grouping);
+	scoped(release_counts) struct counts all;
+	init_counts(request, &all);
 	struct recorder_outcome outcome = { 0 }, run_outcome;
 	struct error *err = NULL;
 	for (bool runs_again = true; runs_again && !err;) {
@@ -298,25 +342,31 @@ static struct error *count(struct request *request, struct foreground *run, int 
 			return err;
 		if (!options->scope.command && !all.runs)
 			print_note("counting; press Ctrl-C to stop");
-		scoped(counts_destroy) struct counts counts;
+		scoped(release_counts) struct counts counts;
 		count_until_done(request, run, &counts);
 		perf_counts_close(&request->counters);
 		err = foreground_finish_recorder(run, 0, &run_outcome);
 		int command_status = foreground_end_command(run);
 		// A run that was cut short would spoil the mean.
-		bool is_cut_short = run->stop_signal || command_status == 128 + SIGINT;
+		bool is_cut_short = run->stop_signal || request->interruption.signal ||
+				    command_status == 128 + SIGINT;
 		if (command_status && !is_cut_short && request->repeats >= 0)
 			warn(error_new("run %u ended with status %d", all.runs + 1,
 				       command_status));
 		if (!is_cut_short || !all.runs) {
-			counts_add_run(&all, &counts);
+			add_run(request, &all, &counts);
 			add_losses(&outcome, &run_outcome);
 		}
-		runs_again = !is_cut_short && (!request->repeats || all.runs < request->repeats);
+		runs_again = !is_cut_short && !request->interruption.signal &&
+			     (!request->repeats || all.runs < request->repeats);
 		*status = *status || (is_cut_short && !request->repeats) ? *status : command_status;
 	}
-	all.runs = request->repeats < 0 ? 0 : all.runs;
+	messages_end_recording();
+	if (request->repeats >= 0 && !run->stop_signal)
+		interruption_begin(&request->interruption, false);
 	print_totals(request, &all, &outcome);
+	if (request->interruption.signal)
+		*status = 128 + request->interruption.signal;
 	note_slow_detach(run);
 	return err ? err : recorder_setup_check_strict(&request->setup, &outcome, *status);
 }

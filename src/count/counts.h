@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/cancellation.h"
 #include "base/string_map.h"
 #include "rule/count_sample.h"
 
@@ -20,8 +21,20 @@ struct cpu_group {
  */
 enum number_kind { NUMBER_NONE, NUMBER_WHOLE, NUMBER_REAL };
 
+/* What all the rows of one event or perf counter share. */
+struct count_name {
+	const char *text;
+	uint64_t total; /* the sum of the rows' counts, which counts_list() sets */
+};
+
+/* One bin of a histogram. */
+struct count_bin {
+	unsigned number;
+	uint64_t count;
+};
+
 struct count_row {
-	char *name;	      /* the name of the event or the perf counter */
+	struct count_name *name; /* the event or the perf counter */
 	const char *identity; /* the row's key in `by_identity`, made of its name, group and keys */
 	struct cpu_group group;
 	/*
@@ -37,9 +50,10 @@ struct count_row {
 	double sum_of_squares;
 	enum number_kind sum_kind;
 	enum number_kind bin_kind;
-	__int128 sum;	 /* the total of the integer values of --sum */
-	double real_sum; /* the total of the floating-point values of --sum */
-	struct map bins; /* the count of each bin that is not empty, by the bin's number */
+	__int128 sum;		/* the total of the integer values of --sum */
+	double real_sum;	/* the total of the floating-point values of --sum */
+	struct count_bin *bins; /* the bins that are not empty, in ascending order of values */
+	size_t bin_count;
 };
 
 struct counts {
@@ -52,12 +66,18 @@ struct counts {
 	enum cpu_grouping grouping;
 	struct map groups;	       /* each CPU's struct cpu_group, as read from sysfs */
 	struct string_map by_identity; /* owns each struct count_row */
-	unsigned runs;		       /* how many runs counts_add_run() has added */
+	struct string_map names;       /* owns each struct count_name */
+	struct text identity;	       /* scratch space for a row's identity */
+	struct cancellation *cancellation;
+	unsigned runs; /* how many runs counts_add_run() has added */
 };
 
-/* Makes `counts` empty. It borrows `counting`. */
+/*
+ * Makes `counts` empty. It borrows `counting` and `cancellation`. Once that has been cancelled, all
+ * work on the counts returns early, and leaves results that are incomplete.
+ */
 void counts_init(struct counts *counts, const struct count_spec *counting,
-		 enum cpu_grouping grouping);
+		 enum cpu_grouping grouping, struct cancellation *cancellation);
 void counts_destroy(struct counts *counts);
 
 /* Adds `count` to the row of the perf counter `name` for the group that `cpu` is in. */
@@ -78,6 +98,8 @@ void counts_subtract(struct counts *counts, const struct counts *earlier);
  */
 const struct count_row **counts_list(const struct counts *counts, size_t *ret_count);
 
+/* Adds `count`, which may wrap around to subtract, to a bin of the row's histogram. */
+void count_row_add_to_bin(struct count_row *row, unsigned bin, uint64_t count);
 /*
  * Estimates a percentile of the row's histogram, with `share` from 0 to 1. Returns the middle of
  * the first bin that has at least that share of the values in or below it, or 0 if there are none.
@@ -96,9 +118,10 @@ static inline unsigned bin_in_order(unsigned nth)
 	return nth < BIN_NEGATIVE ? 2 * BIN_NEGATIVE - 1 - nth : nth - BIN_NEGATIVE;
 }
 
-static inline uint64_t count_row_bin_count(const struct count_row *row, unsigned bin)
+/* Returns the position of `bin` in ascending order of values. It undoes bin_in_order(). */
+static inline unsigned bin_position(unsigned bin)
 {
-	return (uintptr_t)map_get(&row->bins, bin);
+	return bin < BIN_NEGATIVE ? BIN_NEGATIVE + bin : 2 * BIN_NEGATIVE - 1 - bin;
 }
 
 /* Returns whether the row's integer sum fits neither an int64_t nor a uint64_t. */

@@ -90,19 +90,16 @@ static void put_json_bound(struct text *out, const struct count_row *row, unsign
 static void put_json_bins(struct document *document, const struct count_row *row)
 {
 	document_open_list(document, "hist");
-	for (unsigned nth = 0, shown = 0; shown < row->bins.count; nth++) {
-		unsigned bin = bin_in_order(nth);
-		if (!count_row_bin_count(row, bin))
-			continue;
-		shown++;
+	for (size_t i = 0; i < row->bin_count; i++) {
+		unsigned bin = row->bins[i].number;
 		document_open_object(document, NULL);
 		put_json_bound(document_json_value(document, "from"), row, bin, false);
 		put_json_bound(document_json_value(document, "to"), row, bin, true);
-		document_unsigned(document, "count", count_row_bin_count(row, bin));
+		document_unsigned(document, "count", row->bins[i].count);
 		document_close(document);
 	}
 	document_close(document);
-	for (size_t i = 0; row->bins.count && i < COUNT_OF(percentiles); i++) {
+	for (size_t i = 0; row->bin_count && i < COUNT_OF(percentiles); i++) {
 		scoped_free char *name = xasprintf("p%u", percentiles[i]);
 		document_number(document, name, row->bin_kind == NUMBER_REAL ? "%g" : "%.0f",
 				count_row_percentile(row, percentiles[i] / 100.0));
@@ -113,7 +110,7 @@ static void put_json_row(struct document *document, const struct counts *counts,
 			 const struct count_row *row)
 {
 	const struct count_spec *counting = counts->counting;
-	document_text(document, "name", row->name);
+	document_text(document, "name", row->name->text);
 	document_open_object(document, "key");
 	for (unsigned i = 0; i < counting->key_count; i++)
 		if (row->has_keys)
@@ -152,7 +149,7 @@ void counts_print_json(struct text *out, const struct counts *counts,
 	size_t count;
 	scoped_free const struct count_row **rows = counts_list(counts, &count);
 	struct document document = { out, .format = DOCUMENT_JSON };
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0; i < count && !is_cancelled(counts->cancellation); i++) {
 		document_open_object(&document, NULL);
 		put_json_row(&document, counts, rows[i]);
 		if (interval) {
@@ -170,8 +167,12 @@ static struct formatted format_bound(const struct counts *counts, double value)
 	if (strcmp(counts->counting->formulas[FORMULA_HIST].text, "duration") == 0)
 		return duration_format(value);
 	struct formatted formatted;
-	snprintf(formatted.text, sizeof(formatted.text), fabs(value) >= 100 ? "%.0f" : "%.3g",
-		 value);
+	// printf() is several times faster with an integer.
+	if (fabs(value) >= 100 && fabs(value) < 0x1p63)
+		snprintf(formatted.text, sizeof(formatted.text), "%lld", llrint(value));
+	else
+		snprintf(formatted.text, sizeof(formatted.text),
+			 fabs(value) >= 100 ? "%.0f" : "%.3g", value);
 	return formatted;
 }
 
@@ -179,47 +180,61 @@ static struct formatted format_bound(const struct counts *counts, double value)
 static unsigned bar_of(const struct count_row *row, unsigned bin)
 {
 	__int128 bound = bin_bound(bin % BIN_NEGATIVE, false);
-	unsigned power = 0;
-	while (bound >> power)
-		power++;
-	power = row->bin_kind == NUMBER_REAL ? bin % BIN_NEGATIVE / 8 : power;
+	unsigned power = row->bin_kind == NUMBER_REAL ? bin % BIN_NEGATIVE / 8 :
+			 bound >> 64		      ? 65U :
+			 bound			      ? 64U - __builtin_clzll((uint64_t)bound) :
+							0;
 	return bin < BIN_NEGATIVE ? 128 + power : 127 - power;
+}
+
+/* Returns the lower bound of the bar that shows `bin` or, with `is_end`, its upper bound. */
+static double bar_bound(const struct count_row *row, unsigned bin, bool is_end)
+{
+	unsigned bar = bar_of(row, bin), step = is_end ? 1 : -1U;
+	for (unsigned nth = bin_position(bin) + step;
+	     nth < 2 * BIN_NEGATIVE && bar_of(row, bin_in_order(nth)) == bar; nth += step)
+		bin = bin_in_order(nth);
+	return count_row_bin_bound(row, bin, is_end);
+}
+
+struct bar {
+	unsigned index;
+	uint64_t count;
+	double from, to;
+};
+
+/* Appends the line of `bar`. `most` is the count of the row's longest bar. */
+static void put_bar(struct text *out, const struct counts *counts, const struct bar *bar,
+		    uint64_t most)
+{
+	text_printf(out, "    %10s to %-10s %13s%s", format_bound(counts, bar->from).text,
+		    format_bound(counts, bar->to).text, count_format(bar->count).text,
+		    bar->count ? " " : "");
+	size_t width = (size_t)ceil((double)bar->count / (double)most * BAR_WIDTH);
+	memset(text_reserve(out, width), '#', width);
+	out->length += width;
+	text_putc(out, '\n');
 }
 
 static void put_bars(struct text *out, const struct counts *counts, const struct count_row *row)
 {
-	struct bar {
-		uint64_t count;
-		double from, to;
-	} bars[256] = { { 0 } };
-	unsigned first = COUNT_OF(bars), last = 0;
+	struct bar bars[256];
+	size_t count = 0;
 	uint64_t most = 1;
-	for (unsigned nth = 0, previous = COUNT_OF(bars); nth < 2 * BIN_NEGATIVE; nth++) {
-		unsigned bin = bin_in_order(nth), at = bar_of(row, bin);
-		bars[at] = (struct bar){ bars[at].count + count_row_bin_count(row, bin),
-					 at == previous ? bars[at].from :
-							  count_row_bin_bound(row, bin, false),
-					 count_row_bin_bound(row, bin, true) };
-		first = bars[at].count ? MIN(first, at) : first;
-		last = bars[at].count ? at : last;
-		most = MAX(most, bars[at].count);
-		previous = at;
+	for (size_t i = 0; i < row->bin_count; i++) {
+		unsigned bin = row->bins[i].number, index = bar_of(row, bin);
+		if (!count || bars[count - 1].index != index)
+			bars[count++] = (struct bar){ index, 0, bar_bound(row, bin, false),
+						      bar_bound(row, bin, true) };
+		bars[count - 1].count += row->bins[i].count;
+		most = MAX(most, bars[count - 1].count);
 	}
-	for (unsigned at = first; at <= last; at++) {
+	for (size_t i = 0; i < count; i++) {
 		// A run of empty bars is shown as one line.
-		if (!bars[at].count && !bars[at - 1].count)
-			continue;
-		unsigned end = at;
-		while (!bars[at].count && !bars[end + 1].count)
-			end++;
-		text_printf(out, "    %10s to %-10s %13s%s",
-			    format_bound(counts, bars[at].from).text,
-			    format_bound(counts, bars[end].to).text,
-			    count_format(bars[at].count).text, bars[at].count ? " " : "");
-		for (int i = 0; i < (int)ceil((double)bars[at].count / (double)most * BAR_WIDTH);
-		     i++)
-			text_putc(out, '#');
-		text_putc(out, '\n');
+		if (i && bars[i].index > bars[i - 1].index + 1)
+			put_bar(out, counts,
+				&(struct bar){ .from = bars[i - 1].to, .to = bars[i].from }, most);
+		put_bar(out, counts, &bars[i], most);
 	}
 	text_puts(out, "   ");
 	for (size_t i = 0; i < COUNT_OF(percentiles); i++)
@@ -238,6 +253,7 @@ struct line {
 static struct text *add_cell(struct line *line, const char *text)
 {
 	struct text *cell = &line->cells[line->count++];
+	cell->length = 0;
 	escape_terminal(cell, text, strlen(text));
 	return cell;
 }
@@ -249,7 +265,8 @@ static void fill_line(struct line *line, const struct counts *counts, const stru
 		[GROUP_CPU] = "CPU", [GROUP_CORE] = "CORE", [GROUP_SOCKET] = "SOCKET"
 	};
 	const struct count_spec *counting = counts->counting;
-	add_cell(line, row ? row->name : "EVENT");
+	line->count = 0;
+	add_cell(line, row ? row->name->text : "EVENT");
 	struct text *cell =
 		counts->grouping ? add_cell(line, row ? "" : headings[counts->grouping]) : NULL;
 	if (cell && row && row->group.core >= 0)
@@ -280,25 +297,27 @@ void counts_print(struct text *out, const struct counts *counts)
 {
 	size_t count, widths[COLUMNS_MAX] = { 0 };
 	scoped_free const struct count_row **rows = counts_list(counts, &count);
-	scoped_free struct line *lines = xcalloc(count + 1, sizeof(*lines));
-	for (size_t i = 0; i <= count; i++) {
-		fill_line(&lines[i], counts, i ? rows[i - 1] : NULL);
-		for (size_t column = 0; column < lines[i].count; column++)
-			widths[column] = MIN(MAX(widths[column], lines[i].cells[column].length),
+	struct line line = { 0 };
+	for (size_t i = 0; i <= count && !is_cancelled(counts->cancellation); i++) {
+		fill_line(&line, counts, i ? rows[i - 1] : NULL);
+		for (size_t column = 0; column < line.count; column++)
+			widths[column] = MIN(MAX(widths[column], line.cells[column].length),
 					     COLUMN_WIDTH_MAX);
 	}
-	for (size_t i = 0; i <= count; i++) {
-		for (size_t column = 0; column < lines[i].count; column++) {
+	for (size_t i = 0; i <= count && !is_cancelled(counts->cancellation); i++) {
+		fill_line(&line, counts, i ? rows[i - 1] : NULL);
+		for (size_t column = 0; column < line.count; column++) {
 			int width = (int)widths[column];
 			text_printf(out, "%s%*s", column ? "  " : "",
-				    column < lines[i].first_number ? -width : width,
-				    text_string(&lines[i].cells[column]));
-			text_destroy(&lines[i].cells[column]);
+				    column < line.first_number ? -width : width,
+				    text_string(&line.cells[column]));
 		}
 		while (out->data[out->length - 1] == ' ')
 			out->length--;
 		text_putc(out, '\n');
-		if (i && rows[i - 1]->bins.count)
+		if (i && rows[i - 1]->bin_count)
 			put_bars(out, counts, rows[i - 1]);
 	}
+	for (size_t column = 0; column < COLUMNS_MAX; column++)
+		text_destroy(&line.cells[column]);
 }

@@ -2,8 +2,12 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <sys/param.h>
+
+/* How many keys one system call reads. It must exceed the keys in any bucket of a hash map. */
+enum { BATCH_KEYS = 512 };
 
 /* The state of one pass over the maps. */
 struct counts_reading {
@@ -11,7 +15,7 @@ struct counts_reading {
 	struct count_visitor *visitor;
 	struct expr_result (*results)[COUNT_FORMULAS]; /* the types of the formulas, by type id */
 	int cpu_count;
-	char *values; /* the value that was last looked up, for each CPU */
+	char *values; /* room for BATCH_KEYS values, each with a copy for each CPU */
 };
 
 static void describe_keys(const struct count_tables *tables, const struct count_key_head *head,
@@ -31,7 +35,7 @@ static void describe_keys(const struct count_tables *tables, const struct count_
 }
 
 static void visit_cpus(const struct counts_reading *reading, const struct count_key_head *head,
-		       bool is_bin)
+		       const char *values, bool is_bin)
 {
 	const struct count_tables *tables = &reading->tracer->counts;
 	struct count_sample sample = { &reading->tracer->hooks.events[head->type]->type,
@@ -42,19 +46,30 @@ static void visit_cpus(const struct counts_reading *reading, const struct count_
 		describe_keys(tables, head, &sample);
 	size_t size = is_bin ? sizeof(uint64_t) : tables->cell_size;
 	for (sample.cpu = 0; sample.cpu < (uint32_t)reading->cpu_count; sample.cpu++) {
-		memcpy(&sample.cell, reading->values + sample.cpu * size, size);
+		memcpy(&sample.cell, values + sample.cpu * size, size);
 		if (sample.cell.count)
 			reading->visitor->visit(reading->visitor, &sample);
 	}
 }
 
-static void read_hash(const struct counts_reading *reading, int fd, bool is_bins)
+static struct error *read_hash(const struct counts_reading *reading, int fd, bool is_bins)
 {
-	scoped_free struct count_key_head *key = xcalloc(reading->tracer->counts.key_size, 1);
-	for (bool is_first = true;
-	     fd >= 0 && bpf_map_get_next_key(fd, is_first ? NULL : key, key) == 0; is_first = false)
-		if (bpf_map_lookup_elem(fd, key, reading->values) == 0)
-			visit_cpus(reading, key, is_bins);
+	const struct count_tables *tables = &reading->tracer->counts;
+	size_t value_size = reading->cpu_count * (is_bins ? sizeof(uint64_t) : tables->cell_size);
+	scoped_free char *keys = xcalloc(BATCH_KEYS, tables->key_size);
+	uint32_t bucket = 0;
+	for (bool has_more = fd >= 0; has_more && !reading->visitor->is_finished;) {
+		uint32_t count = BATCH_KEYS;
+		has_more = !bpf_map_lookup_batch(fd, &bucket, &bucket, keys, reading->values,
+						 &count, NULL);
+		// The last batch comes with ENOENT.
+		if (!has_more && errno != ENOENT)
+			return error_os(errno, "cannot read all the kernel's counts");
+		for (size_t i = 0; i < count; i++)
+			visit_cpus(reading, (const void *)(keys + i * tables->key_size),
+				   reading->values + i * value_size, is_bins);
+	}
+	return NULL;
 }
 
 /* Visits an empty sample for each event that a rule named without a wildcard. */
@@ -78,24 +93,26 @@ static void visit_named(const struct tracer *tracer, struct count_visitor *visit
 	}
 }
 
-void tracer_read_counts(const struct tracer *tracer, struct count_visitor *visitor)
+struct error *tracer_read_counts(const struct tracer *tracer, struct count_visitor *visitor)
 {
 	const struct count_tables *tables = &tracer->counts;
-	int cpu_count = MAX(libbpf_num_possible_cpus(), (int)tracer->options.geometry.cpu_count);
+	int cpu_count = libbpf_num_possible_cpus();
 	struct counts_reading reading = {
 		tracer, visitor, xcalloc(tracer->hooks.event_count, sizeof(*reading.results)),
-		cpu_count, xcalloc(cpu_count, tables->cell_size)
+		cpu_count, xcalloc((size_t)BATCH_KEYS * cpu_count, tables->cell_size)
 	};
 	for (uint32_t type = 1; type < tracer->hooks.event_count; type++) {
 		count_spec_results(tables->counting, &tracer->hooks.events[type]->type,
 				   reading.results[type]);
 		if (bpf_map_lookup_elem(tables->types_fd, &type, reading.values) == 0)
 			visit_cpus(&reading, &(struct count_key_head){ type, 0, COUNT_HAS_NO_KEYS },
-				   false);
+				   reading.values, false);
 	}
-	read_hash(&reading, tables->rows_fd, false);
-	read_hash(&reading, tables->bins_fd, true);
+	struct error *err = read_hash(&reading, tables->rows_fd, false);
+	if (!err)
+		err = read_hash(&reading, tables->bins_fd, true);
 	visit_named(tracer, visitor);
 	free(reading.results);
 	free(reading.values);
+	return err;
 }

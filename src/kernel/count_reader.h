@@ -9,4 +9,4 @@
  * type, row of --by values or histogram bin that it has counted. An event that a rule named without
  * a wildcard also gets an empty sample, so that it is shown even if it never occurred.
  */
-void tracer_read_counts(const struct tracer *tracer, struct count_visitor *visitor);
+struct error *tracer_read_counts(const struct tracer *tracer, struct count_visitor *visitor);

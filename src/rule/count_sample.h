@@ -44,6 +44,8 @@ struct count_visitor {
 	void (*visit)(struct count_visitor *visitor, const struct count_sample *sample);
 	/* The ID of the user whose applications counted the sample; the source sets it. */
 	uint32_t user;
+	/* The visitor wants no more samples, so the source may stop reading. */
+	bool is_finished;
 };
 
 /*

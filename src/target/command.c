@@ -14,6 +14,7 @@
 #include "base/descriptors.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "base/stderr_queue.h"
 #include "runtime/shm/control_page.h"
 #include "runtime/shm/rundir_files.h"
 
@@ -144,6 +145,8 @@ struct error *command_start(struct command *command, const sigset_t *mask, comma
 	scoped_fd int report_fd = ends[0];
 	scoped_free char *path = program_find(command->argv[0]);
 
+	// What weft has said so far belongs before the command's own output.
+	stderr_queue_settle();
 	// Where SIGCHLD is ignored, children leave no status.
 	signal(SIGCHLD, SIG_DFL);
 	pid_t pid = fork();

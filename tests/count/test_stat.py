@@ -162,6 +162,33 @@ def test_repeating_ends_at_ctrl_c(weft, sources):
     assert process.returncode == 0 and stdout.split()[-3:] == ["test:item", "7", "+-0.00%"]
 
 
+def test_a_run_of_empty_bars_is_one_line(weft, sources):
+    text = weft.run("stat", "--hist", f"(n - {FIRST + 1}) * 100", "--", sources, "item", 1, 1, 4)
+    assert [line.split()[:4] for line in text.stdout.splitlines()[2:-1]] == [
+        ["-128", "to", "-64", "1"], ["-64", "to", "0", "0"], ["0", "to", "1", "1"],
+        ["1", "to", "64", "0"], ["64", "to", "128", "1"], ["128", "to", "256", "1"]]
+
+
+@pytest.mark.parametrize("number, options", [(signal.SIGTERM, []), (signal.SIGINT, ["--json"])])
+def test_a_signal_ends_a_long_printing(weft, sources, number, options):
+    stat = weft.spawn(weft.path, "stat", "--by", "n", "--hist", "n", *options, "--", sources,
+                      "item", 1, 1, 5000)
+    assert stat.stdout.readline()
+    stat.send_signal(number)
+    assert stat.wait(30) == 128 + number
+    assert "not all counts were printed" in stat.stderr.read()
+    assert weft.buffers() == []
+
+
+def test_a_signal_ends_the_long_printing_of_an_interval_and_the_command(weft, sources):
+    stat = weft.spawn(weft.path, "stat", "--by", "n", "--hist", "n", "-I", "1s", "--", sources,
+                      "item", 1, 1, 5000, 100_000_000)
+    wait_until(lambda: any("test:item" in stat.stdout.readline() for _ in range(3)))
+    stat.terminate()
+    assert stat.wait(30) == 128 + signal.SIGTERM
+    assert "not all counts were printed" in stat.stderr.read()
+
+
 def test_perf_events_join_the_table(host, sources):
     touch = "import mmap; mmap.mmap(-1, 5000 << 12).write(bytes(5000 << 12))"
     rows = host.rows("stat", "--counter", "page-faults,software/config=1/", "-e", "test:item", "--",

@@ -1,10 +1,7 @@
+#include <stdlib.h>
+
 #include "count/counts.h"
 #include "unit.h"
-
-static void add(struct count_row *row, unsigned bin, uintptr_t count)
-{
-	map_put(&row->bins, bin, (void *)(count_row_bin_count(row, bin) + count));
-}
 
 static unsigned bin_of_double(double value)
 {
@@ -49,25 +46,40 @@ TEST(percentiles_of_small_integers_are_exact)
 {
 	struct count_row row = { .bin_kind = NUMBER_WHOLE };
 	assert_true(count_row_percentile(&row, 0.5) == 0);
-	add(&row, bin_of_integer(-3, true), 50);
-	add(&row, bin_of_integer(2, true), 49);
-	add(&row, bin_of_integer(15, true), 1);
+	count_row_add_to_bin(&row, bin_of_integer(-3, true), 50);
+	count_row_add_to_bin(&row, bin_of_integer(2, true), 49);
+	count_row_add_to_bin(&row, bin_of_integer(15, true), 1);
 	assert_true(count_row_percentile(&row, 0) == -3);
 	assert_true(count_row_percentile(&row, 0.5) == -3);
 	assert_true(count_row_percentile(&row, 0.9) == 2);
 	assert_true(count_row_percentile(&row, 1) == 15);
-	map_destroy(&row.bins, NULL);
+	free(row.bins);
 }
 
 TEST(other_percentiles_are_the_middles_of_their_bins)
 {
 	struct count_row whole = { .bin_kind = NUMBER_WHOLE }, real = { .bin_kind = NUMBER_REAL };
-	add(&whole, bin_of_integer(1030, false), 1);
-	add(&real, bin_of_double(1.01), 1);
+	count_row_add_to_bin(&whole, bin_of_integer(1030, false), 1);
+	count_row_add_to_bin(&real, bin_of_double(1.01), 1);
 	assert_true(count_row_percentile(&whole, 0.5) == (1024 + 1151) / 2.0);
 	assert_true(count_row_percentile(&real, 0.5) == (1 + 1.125) / 2);
-	map_destroy(&whole.bins, NULL);
-	map_destroy(&real.bins, NULL);
+	free(whole.bins);
+	free(real.bins);
+}
+
+TEST(a_row_holds_only_the_bins_that_have_counts_and_holds_them_in_order)
+{
+	struct count_row row = { .bin_kind = NUMBER_WHOLE };
+	const int64_t values[] = { 7, -900, 5000, 0, -1, 7 }, sorted[] = { -900, -1, 7, 5000 };
+	for (size_t i = 0; i < COUNT_OF(values); i++)
+		count_row_add_to_bin(&row, bin_of_integer(values[i], true), 1);
+	count_row_add_to_bin(&row, bin_of_integer(0, true), UINT64_MAX);
+	assert_int_equal(row.bin_count, COUNT_OF(sorted));
+	for (size_t i = 0; i < COUNT_OF(sorted); i++) {
+		assert_int_equal(row.bins[i].number, bin_of_integer(sorted[i], true));
+		assert_int_equal(row.bins[i].count, 1 + (sorted[i] == 7));
+	}
+	free(row.bins);
 }
 
 int main(void)
@@ -77,6 +89,8 @@ int main(void)
 		cmocka_unit_test(a_value_lies_within_its_bin),
 		cmocka_unit_test(percentiles_of_small_integers_are_exact),
 		cmocka_unit_test(other_percentiles_are_the_middles_of_their_bins),
+		cmocka_unit_test(
+			a_row_holds_only_the_bins_that_have_counts_and_holds_them_in_order),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

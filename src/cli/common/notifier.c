@@ -98,6 +98,7 @@ static uint64_t write_remaining(struct results *results, struct foreground *run)
 struct error *notifier_finish(struct notifier *notifier, struct foreground *run, size_t index,
 			      struct recorder_outcome *ret)
 {
+	messages_end_recording();
 	struct error *err = foreground_finish_recorder(run, index, ret);
 	dispatcher_finish(notifier->dispatcher, index ? run->recorders[0] : NULL);
 	uint64_t unwritten = write_remaining(&notifier->results, run);

@@ -107,6 +107,8 @@ struct error *recorder_setup_prepare(struct recorder_setup *setup, const struct 
 	}
 	if (!err && !(err = check_before_run(options, captures)))
 		advise_on_spelling(&options->rules);
+	if (!err)
+		messages_begin_recording();
 	return err;
 }
 

@@ -40,7 +40,8 @@ struct error *recorder_setup_choose_scope(struct recorder_setup *setup, char **o
 
 /*
  * Completes `setup->recorder` once its rules and scope are known. It finds the selected kernel
- * events, and checks the rules and `captures` with check_before_run(). `captures` may be NULL.
+ * events, and checks the rules and `captures` with check_before_run(). `captures` may be NULL. If
+ * all is well, it calls messages_begin_recording().
  */
 struct error *recorder_setup_prepare(struct recorder_setup *setup, const struct formulas *captures);
 

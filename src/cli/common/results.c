@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/stderr_queue.h"
 
 static void do_nothing(int signal UNUSED)
 {
@@ -34,22 +35,47 @@ void results_flush(struct results *results)
 	results->text.length = 0;
 }
 
+/*
+ * Writes some of the text from the offset `done` on, if the output is ready within `timeout_ms`.
+ * Returns how many bytes that took.
+ */
+static size_t write_piece(struct results *results, size_t done, int timeout_ms)
+{
+	// Earlier messages go first. They could also fill the output between the poll and the
+	// write.
+	if (stderr_queue_size() && file_is_at(results->fd, STDERR_FILENO, "")) {
+		poll(NULL, 0, MIN(timeout_ms, 1));
+		return 0;
+	}
+	if (poll(&(struct pollfd){ results->fd, POLLOUT, 0 }, 1, timeout_ms) <= 0)
+		return 0;
+	// A pipe that polls as writable takes PIPE_BUF bytes without blocking, and in one piece.
+	const char *start = results->text.data + done;
+	size_t size = MIN(results->text.length - done, PIPE_BUF);
+	const char *end = memrchr(start, '\n', size);
+	size = end ? (size_t)(end + 1 - start) : size;
+	results->write_error = file_write(results->fd, start, size, -1);
+	return size;
+}
+
 void results_write_without_blocking(struct results *results)
 {
 	struct text *text = &results->text;
 	size_t done = 0;
-	// A pipe that polls as writable takes PIPE_BUF bytes without blocking, and in one piece.
-	while (done < text->length && !results->write_error &&
-	       poll(&(struct pollfd){ results->fd, POLLOUT, 0 }, 1, 0) > 0) {
-		size_t size = MIN(text->length - done, PIPE_BUF);
-		const char *end = memrchr(text->data + done, '\n', size);
-		size = end ? (size_t)(end + 1 - text->data) - done : size;
-		results->write_error = file_write(results->fd, text->data + done, size, -1);
-		done += size;
-	}
+	for (size_t size = 1; size && done < text->length && !results->write_error; done += size)
+		size = write_piece(results, done, 0);
 	if (done)
 		memmove(text->data, text->data + done, text->length - done);
 	text->length = results->write_error ? 0 : text->length - done;
+}
+
+void results_flush_unless_cancelled(struct results *results, struct cancellation *cancellation)
+{
+	enum { CHECK_PERIOD_MS = 100 };
+	for (size_t done = 0; done < results->text.length && !results->write_error &&
+			      !is_cancelled_now(cancellation);)
+		done += write_piece(results, done, CHECK_PERIOD_MS);
+	results->text.length = 0;
 }
 
 bool results_flush_if_full(struct results *results)

@@ -1,6 +1,7 @@
 /* Where a command's results go: standard output, or the file that -o names. */
 #pragma once
 
+#include "base/cancellation.h"
 #include "base/error.h"
 #include "base/text.h"
 
@@ -21,6 +22,9 @@ struct error *results_open(struct results *results, const char *path);
 /* Writes out the text if 64 KiB have collected. Returns false once any write has failed. */
 bool results_flush_if_full(struct results *results);
 void results_flush(struct results *results);
+
+/* Writes out the text, but drops the rest of it once `cancellation` is cancelled. */
+void results_flush_unless_cancelled(struct results *results, struct cancellation *cancellation);
 
 /* Writes as much of the text as the output takes without blocking, and keeps the rest. */
 void results_write_without_blocking(struct results *results);

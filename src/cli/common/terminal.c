@@ -6,11 +6,19 @@
 #include <unistd.h>
 
 #include "base/escape.h"
-#include "base/file.h"
+#include "base/stderr_queue.h"
+#include "base/units.h"
 
 #define SAVE_CURSOR "\0337"
 #define RESTORE_CURSOR "\0338"
 #define CLEAR_LINE "\r\033[K"
+
+/* The most bytes of messages that wait for a reader while a recording runs. */
+#define WAITING_MAX (256 * KIB)
+
+/* Whether messages beyond WAITING_MAX are dropped, and how many of those are yet to be reported. */
+static bool drops_messages;
+static uint64_t dropped_messages;
 
 /* Whether progress is showing, and on which row. Row 0 stands for the cursor's row. */
 static bool progress_shown;
@@ -31,10 +39,10 @@ bool wants_colour(int fd)
 /* Uses one write, so that the text stays whole among a COMMAND's own output. */
 static void write_to_stderr(const struct text *text)
 {
-	file_write(STDERR_FILENO, text->data, text->length, -1);
+	stderr_queue_add(text->data, text->length);
 }
 
-static void print_message(const char *label, const char *message)
+static void print_line(const char *label, const char *message)
 {
 	scoped_text struct text line = { 0 };
 	if (progress_shown && !progress_row)
@@ -43,6 +51,40 @@ static void print_message(const char *label, const char *message)
 	escape_terminal(&line, message, strlen(message));
 	text_putc(&line, '\n');
 	write_to_stderr(&line);
+}
+
+static void report_dropped_messages(void)
+{
+	if (!dropped_messages)
+		return;
+	scoped_free char *message = xasprintf(
+		"%s message%s dropped here, since standard error was not read in time",
+		count_format(dropped_messages).text, dropped_messages == 1 ? " was" : "s were");
+	print_line("warning: ", message);
+	dropped_messages = 0;
+}
+
+static void print_message(const char *label, const char *message)
+{
+	// A gap lasts until half the room is free, so that a slow reader sees few of them.
+	if (drops_messages && stderr_queue_size() >= WAITING_MAX / (dropped_messages ? 2 : 1)) {
+		dropped_messages++;
+		return;
+	}
+	report_dropped_messages();
+	print_line(label, message);
+}
+
+void messages_begin_recording(void)
+{
+	stderr_queue_begin();
+	drops_messages = true;
+}
+
+void messages_end_recording(void)
+{
+	drops_messages = false;
+	report_dropped_messages();
 }
 
 void print_note(const char *format, ...)
@@ -64,7 +106,8 @@ void warn(struct error *warning)
 int fail(struct error *err)
 {
 	int status = err->usage ? EXIT_USAGE : EXIT_FAILURE;
-	print_message("", err->message);
+	report_dropped_messages();
+	print_line("", err->message);
 	error_destroy(err);
 	return status;
 }
@@ -77,7 +120,8 @@ static bool is_in_foreground(void)
 
 void progress_show(const char *format, ...)
 {
-	if (!is_capable_terminal(STDERR_FILENO) || !is_in_foreground())
+	// Progress that had to wait would be out of date.
+	if (!is_capable_terminal(STDERR_FILENO) || !is_in_foreground() || stderr_queue_size())
 		return;
 	struct winsize size = { 0 };
 	ioctl(STDERR_FILENO, TIOCGWINSZ, &size);

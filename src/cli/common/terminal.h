@@ -13,6 +13,16 @@
  */
 enum { EXIT_USAGE = 2, EXIT_WEFT_FAILED = 125 };
 
+/*
+ * From this call on, printing a message never waits for the reader of standard error. Until
+ * messages_end_recording(), a message is dropped if too many are waiting, and a warning in its
+ * place says how many were dropped. Only the main thread may print messages.
+ */
+void messages_begin_recording(void);
+
+/* Call this when tracing has stopped. No later message, such as the closing summary, is dropped. */
+void messages_end_recording(void);
+
 /* Prints a line that begins with "weft: ". */
 __attribute__((format(printf, 1, 2))) void print_note(const char *format, ...);
 

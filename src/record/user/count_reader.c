@@ -95,7 +95,8 @@ void buffer_read_counts(const struct buffer *buffer, const struct buffer_geometr
 	size_t cell_words = table->shape.cell_words,
 	       cell_count =
 		       REGISTRY_SLOTS + MIN(load_acquire(&table->head->written), table->row_count);
-	for (uint32_t cell = RECORD_FIRST_EVENT; cell < cell_count; cell++) {
+	for (uint32_t cell = RECORD_FIRST_EVENT; cell < cell_count && !visitor->is_finished;
+	     cell++) {
 		struct count_sample sample;
 		if (cell < REGISTRY_SLOTS && !describe_type(&reader, cell, &sample))
 			continue;
@@ -103,7 +104,7 @@ void buffer_read_counts(const struct buffer *buffer, const struct buffer_geometr
 			visitor->visit(visitor, &sample);
 		visit_cpus(&reader, cell, -1, cell * cell_words, cell_words);
 	}
-	for (uint32_t i = 0; i < table->bin_count; i++) {
+	for (uint32_t i = 0; i < table->bin_count && !visitor->is_finished; i++) {
 		uint32_t id = load_relaxed(&table_bin_ids(table)[i]);
 		if (id && id >> BIN_BITS < cell_count)
 			visit_cpus(&reader, id >> BIN_BITS, (int)(id % (1 << BIN_BITS)),
