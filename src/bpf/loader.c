@@ -26,8 +26,9 @@ static const struct {
 	[PROGRAM_FUNCTION_EXIT] = { BPF_PROG_TYPE_TRACING, BPF_TRACE_FEXIT, 0 },
 	[PROGRAM_SAMPLE] = { BPF_PROG_TYPE_PERF_EVENT, 0, 0 },
 	[PROGRAM_PROBE] = { BPF_PROG_TYPE_KPROBE, 0, 0 },
-	[PROGRAM_MULTI_PROBE] = { BPF_PROG_TYPE_KPROBE, (enum bpf_attach_type)ATTACH_UPROBE_MULTI,
-				  0 },
+	[PROGRAM_MULTI_KPROBE] = { BPF_PROG_TYPE_KPROBE, BPF_TRACE_KPROBE_MULTI, 0 },
+	[PROGRAM_MULTI_UPROBE] = { BPF_PROG_TYPE_KPROBE, (enum bpf_attach_type)ATTACH_UPROBE_MULTI,
+				   0 },
 };
 
 /* The kernel demands BTF for functions and task storage, but accepts almost any types. */
@@ -130,6 +131,17 @@ struct error *program_load(struct generator *gen, enum program_kind kind, uint32
 		err = program_image_load(&image, ret);
 	machine_code_destroy(&image.code);
 	return err;
+}
+
+int program_load_empty(enum program_kind kind)
+{
+	struct bpf_insn code[] = { { .code = BPF_ALU64 | BPF_MOV },
+				   { .code = BPF_JMP | BPF_EXIT } };
+	int fd = -1;
+	error_destroy(program_image_load(
+		&(struct program_image){ .code = { code, COUNT_OF(code), NULL, 0 }, .kind = kind },
+		&fd));
+	return fd < 0 ? -1 : fd;
 }
 
 struct error *program_iterate(int program_fd, struct text *out)

@@ -13,7 +13,8 @@ enum program_kind {
 	PROGRAM_FUNCTION_EXIT,	/* an fexit program, which runs when a kernel function returns */
 	PROGRAM_SAMPLE,		/* runs when a perf event takes a sample */
 	PROGRAM_PROBE,		/* a kprobe or uprobe, with a link for each attach point */
-	PROGRAM_MULTI_PROBE,	/* uprobes, with one link for many attach points in a file */
+	PROGRAM_MULTI_UPROBE,	/* uprobes, with one link for many attach points in a file */
+	PROGRAM_MULTI_KPROBE,	/* kprobes, with one link for many functions */
 };
 
 /* A program that has been assembled and is ready to load. */
@@ -38,6 +39,9 @@ struct error *program_image_load(const struct program_image *image, int *ret);
 /* Finishes the generator's program, loads it, and sets `ret` to its descriptor. */
 struct error *program_load(struct generator *gen, enum program_kind kind, uint32_t target,
 			   int *ret);
+
+/* Loads a program that does nothing, to try a feature with. Returns its descriptor, or -1. */
+int program_load_empty(enum program_kind kind);
 
 /* Runs an iterator program over all tasks, and appends what it writes to `out`. */
 struct error *program_iterate(int program_fd, struct text *out);

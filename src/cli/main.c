@@ -9,6 +9,7 @@
 #include "cli/common/terminal.h"
 #include "cli/complete/complete.h"
 #include "cli/lttng/subcommands.h"
+#include "kernel/attach/detach_process.h"
 
 static const struct command_entry commands[] = {
 	{ "record", record_run },
@@ -101,6 +102,8 @@ static int dispatch(char **words, bool is_quiet)
 
 int main(int argc, char **argv)
 {
+	if (argc > 0 && strcmp(*argv, DETACH_PROCESS_NAME) == 0)
+		return detach_process_run(argv + 1);
 	options_allow_help(help_print);
 	char **words = argv + (argc > 0);
 	bool is_quiet = false;

@@ -6,6 +6,7 @@
 #include "binary/dwarf_inlined.h"
 #include "binary/function_code.h"
 #include "bpf/filter.h"
+#include "kernel/attach/detach_process.h"
 #include "rule/rule_check.h"
 
 enum { WARNINGS_MAX = 10 };
@@ -94,6 +95,7 @@ struct error *kernel_catalog_init(struct kernel_catalog *catalog,
 	const struct rules *rules = request->rules;
 	*catalog = (struct kernel_catalog){ *request, .kernel.tracefs_fd = -1 };
 	struct error *err = needs_kernel(request) ? kernel_open(&catalog->kernel) : NULL;
+	scoped_fd UNUSED int pause_fd = detach_processes_pause(catalog->kernel.tracefs_fd);
 	for (size_t i = 0; i < COUNT_OF(sources) && !err; i++)
 		if (rules_name_source(rules, sources[i]))
 			err = sources[i]->list(catalog);

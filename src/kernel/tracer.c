@@ -10,6 +10,7 @@
 #include "bpf/loader.h"
 #include "bpf/stacks.h"
 #include "kernel/attach/context_fetch.h"
+#include "kernel/attach/detach_process.h"
 #include "kernel/attach/extra_contexts.h"
 #include "kernel/attach/task_fetch.h"
 #include "kernel/sources/block_layer.h"
@@ -154,6 +155,7 @@ struct error *tracer_init(struct tracer *tracer, const struct tracer_options *op
 	}
 	// Each tracepoint takes two descriptors.
 	descriptors_raise_limit();
+	scoped_fd UNUSED int pause_fd = detach_processes_pause(options->catalog->kernel.tracefs_fd);
 
 	size_t stacks_size = 0;
 	for (size_t i = 0; i < options->catalog->sites.count; i++)
@@ -245,10 +247,7 @@ void tracer_set_enabled(struct tracer *tracer, bool on)
 uint64_t tracer_take_misses(struct tracer *tracer)
 {
 	uint64_t before = tracer->misses;
-	tracer->misses = 0;
-	for (size_t i = 0; i < tracer->hooks.count; i++)
-		if (!tracer->hooks.items[i].records_nothing)
-			tracer->misses += program_misses(tracer->hooks.items[i].program_fd);
+	tracer->misses = hooks_count_misses(&tracer->hooks);
 	return tracer->misses - before;
 }
 

@@ -48,7 +48,9 @@ struct probe {
 	struct strings fetches; /* the text of each fetch that the user asked for */
 	struct prototype prototype;
 	struct exit_points exit_points; /* how the function's returns are probed */
-	struct back_edges back_edges;	/* the jumps back to the entry, which are not calls */
+	bool lacks_ftrace; /* ftrace is known to be unable to trace the kernel function */
+	bool shares_links; /* the probe is attached together with other functions of the kernel */
+	struct back_edges back_edges; /* the jumps back to the entry, which are not calls */
 };
 
 static inline struct probe *probe_of(const struct event_site *site)

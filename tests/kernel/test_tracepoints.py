@@ -10,6 +10,7 @@ import pytest
 
 from harness import ALICE, wait_until
 
+AWAIT_DETACHING = "while pgrep -x weft-detach -r R,S,D; do sleep 0.2; done"
 WAKE = ["comm", "tid", "prio", "target_cpu"]
 LTTNG_FIELDS = {
     "sched_switch": ["prev_comm", "prev_tid", "prev_prio", "prev_state", "next_comm", "next_tid",
@@ -118,13 +119,57 @@ def test_every_tracepoint_loads_or_is_listed_with_the_reason(guest_at_length):
     for name in offered:
         assert bool(selectors[f"kernel:{name}"]) == name.startswith("syscalls:")
 
-    trace = guest.record("-e", "kernel:*", "--", "ls", "/")
+    trace = guest.record("-e", "kernel:*", "--", "sh", "-c", "ls -l /proc/$PPID/fd || :")
     assert "warning" not in trace.stderr
-    attached = re.search(r"detaching from ([\d,]+)", trace.stderr)[1].replace(",", "")
-    assert int(attached) > sum(not name.startswith("syscalls:") for name in offered) - 30 > 500
+    attached = trace.stdout.count("perf_event")
+    assert attached > sum(not name.startswith("syscalls:") for name in offered) - 30 > 500
     assert len(set(trace.names())) > 30
     assert len(guest.json("view", trace.path)) >= len(trace.all)
     assert set(guest.losses(trace.path)) <= {"skipped"}
+    guest.script(AWAIT_DETACHING)
+
+
+def test_tracepoints_with_equal_fields_share_a_program(guest, program):
+    lister = program("bpf_exists", link="none")
+    before = set(guest.execute(lister).stdout.split())
+    trace = guest.record("-e", "kernel:cgroup_mkdir,cgroup_rmdir,cgroup_release,cgroup_rename",
+                         "--", lister)
+    # The other four follow forks, list tasks, dump their state, and dispatch.
+    assert len(set(trace.stdout.split()) - before) == 1 + 4
+
+
+def test_many_tracepoints_are_left_to_a_process_that_holds_nothing_else(guest, program):
+    lister = program("bpf_exists", link="none")
+    guest.script(AWAIT_DETACHING)
+    before = set(guest.execute(lister).stdout.split())
+    # This lock keeps the process from finishing, as a recorder does while it attaches.
+    pauser = guest.spawn("unshare", "--mount", "sh", "-ec", """
+        mount -t tracefs none /sys/kernel/tracing
+        exec /usr/bin/python3 -Sc 'import fcntl; fcntl.lockf(3, fcntl.LOCK_SH, 1); print(flush=True)
+input()' 3</sys/kernel/tracing/available_events""")
+    assert pauser.stdout.readline() == "\n"
+    held = guest.script("""
+        weft record -o t -e 'kernel:timer:*' -- true 2>&1 7>&1 9>&1 | cat >summary
+        cd /proc/$(pgrep -x weft-detach -r R,S,D)
+        readlink cwd fd/* || true
+        grep -c 'bpf-map\\|/dev/shm' maps || true
+    """).stdout.split()
+    assert (held[0], held[-1]) == ("/", "0") and "anon_inode:[perf_event]" in held
+    assert all(re.search(r"perf_event|bpf.link|available_events|/dev/null|socket", name)
+               for name in held[1:-1])
+    wait_until(lambda: len(set(guest.execute(lister).stdout.split()) - before) <= 1,
+               "all programs but the dispatcher to be freed")
+
+    pauser.communicate("\n")
+    guest.script(AWAIT_DETACHING)
+    wait_until(lambda: set(guest.execute(lister).stdout.split()) <= before,
+               "the dispatcher to be freed")
+
+
+def test_the_detaching_process_is_no_child_of_a_recorder_that_lives_on(host):
+    result = host.run("stat", "--repeat", 3, "-o", "counts", "-e", "kernel:timer:*", "--",
+                      "sh", "-c", "echo $(ps -o comm= --ppid $PPID)")
+    assert result.stdout.splitlines() == ["sh"] * 3
 
 
 def test_programs_that_the_kernel_skips_are_counted(host, program):

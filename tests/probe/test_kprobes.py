@@ -2,7 +2,16 @@
 
 import errno
 
+import pytest
+
+from conftest import machine
+
 READS = ["dd", "if=/dev/zero", "of=/dev/null", "bs=4321", "count=50", "status=none"]
+# With these, a recording has enough probes for them to share links.
+OTHERS = ["-e", "kretprobe:vfs_mkdir,vfs_mknod,vfs_rmdir,vfs_link,vfs_symlink,vfs_rename,vfs_unlink"
+          ",vfs_create"]
+# Debian's 6.1 has no such links, so all the other tests cover its way of attaching.
+with_shared_links = pytest.mark.parametrize("guest", [machine("6.12")], indirect=True)
 
 
 def test_a_function_has_named_arguments_and_a_result(guest):
@@ -108,6 +117,50 @@ def test_a_modules_function_is_followed_without_a_kretprobe(guest):
     """)
     assert 3 in trace.values("v9fs_file_read_iter_exit", "ret")
     assert [line.split()[1] for line in trace.stdout.splitlines()] == ["k"]
+
+
+@with_shared_links
+def test_many_probes_share_links_unless_they_cannot(guest):
+    trace = guest.record("-e", "kretprobe:vfs_*", "-e", "kprobe:ksys_write", "--fetch", "at=%ip",
+                         "--", "sh", "-c", "echo; cat /proc/$PPID/fdinfo/* || true")
+    kinds = [line.split()[1] for line in trace.stdout.splitlines() if line.startswith("link_type")]
+    assert 2 <= sum("multi" in kind for kind in kinds) <= 4 and kinds.count("perf") == 1
+    assert "cannot trace 'vfs_caches_init': the kernel forbids" in trace.stderr
+    assert trace.events("vfs_write_exit") and trace.events("ksys_write")
+
+
+@with_shared_links
+def test_shared_links_give_the_same_fields_and_stacks(guest):
+    def record(*others):
+        trace = guest.record(
+            "--stack=kernel", "-e", "kretprobe:vfs_read", "-f", "count == 4321",
+            "--fetch", "name=file->f_path.dentry->d_name.name:string", "-e", "kprobe:read_zero",
+            "-e", "kretprobe:vfs_read", "--event-name", "again", "-f", "ret == 4321",
+            *others, "--", *READS)
+        for entry, exit in zip(trace.events("vfs_read_entry"), trace.events("vfs_read_exit")):
+            assert exit["duration"] == exit.time - entry.time
+        assert not trace.lost
+        return sorted(
+            (line["name"], [frame["function"] for frame in line["stack"]["kernel"]],
+             [line["fields"].get(name) for name in ("ip", "parent_ip", "count", "name", "ret")])
+            for line in guest.json("view", trace.path))
+
+    shared = record(*OTHERS)
+    assert len(shared) >= 4 * 50 and shared == record()
+
+
+@with_shared_links
+def test_a_tail_call_does_not_show_how_its_callers_return_is_followed(guest):
+    trace = guest.record("-e", "kretprobe:__x64_sys_read,ksys_read", *OTHERS, "--", *READS)
+    callers = trace.values("ksys_read_exit", "parent_ip")
+    assert len(callers) > 50 and callers == trace.values("__x64_sys_read_exit", "parent_ip")
+
+
+@with_shared_links
+def test_a_shared_link_follows_many_calls_at_once(guest, probed):
+    trace = guest.record_unharmed("-e", "kretprobe:pipe_read", *OTHERS, "--",
+                                  probed(guest, name="blocked"), 300, status=0)
+    assert trace.values("pipe_read_exit", "ret") == [1] * 300
 
 
 def test_what_the_kernel_forbids_is_refused_and_nothing_stays(guest):

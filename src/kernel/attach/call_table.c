@@ -7,14 +7,14 @@
 #include "base/memory.h"
 #include "base/units.h"
 
-#define ROWS_MAX 32768
 #define TABLE_SIZE_MAX (16 * MIB)
 
 struct error *call_table_create(struct call_table *table, size_t row_size)
 {
 	table->row_size = row_size;
 	table->fd = bpf_map_create(BPF_MAP_TYPE_HASH, "weft_calls", sizeof(struct call_key),
-				   row_size, MIN(ROWS_MAX, TABLE_SIZE_MAX / row_size), NULL);
+				   row_size, MIN(CALL_TABLE_ROWS_MAX, TABLE_SIZE_MAX / row_size),
+				   NULL);
 	return table->fd < 0 ?
 		       error_os(errno, "cannot create the eBPF map for probed calls in progress") :
 		       NULL;
@@ -25,7 +25,7 @@ struct call_key *call_table_list(const struct call_table *table, size_t *ret_cou
 	// If a key is removed meanwhile, the kernel starts again from the first, so the loop needs
 	// a limit.
 	struct call_key *keys = NULL, key;
-	for (*ret_count = 0; *ret_count < ROWS_MAX &&
+	for (*ret_count = 0; *ret_count < CALL_TABLE_ROWS_MAX &&
 			     bpf_map_get_next_key(table->fd, keys ? &key : NULL, &key) == 0;)
 		*array_push(keys, *ret_count) = key;
 	return keys;

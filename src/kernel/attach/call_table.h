@@ -41,6 +41,8 @@ enum {
 	CALL_MUST_RETURN = 4,
 };
 
+enum { CALL_TABLE_ROWS_MAX = 32768 };
+
 struct call_table {
 	int fd;		 /* the hash map, or -1 if no probe needs the table */
 	size_t row_size; /* the size of a row's value, in bytes */

@@ -16,6 +16,7 @@
 #include "bpf/filter.h"
 #include "bpf/loader.h"
 #include "bpf/write_record.h"
+#include "kernel/attach/kprobe_multi.h"
 
 enum { LOADERS_MAX = 8, DETACHERS_MAX = 32 };
 
@@ -27,7 +28,9 @@ uint16_t hooks_add_event_type(struct hooks *hooks, const struct kernel_event *ev
 	return hooks->event_count - 1;
 }
 
-void hooks_emit_event(struct hooks *hooks, struct generator *gen, const struct kernel_event *event)
+/* Emits an event with the id `type`, or with the id that its tracepoint's link has if that is 0. */
+static void emit_event(struct hooks *hooks, struct generator *gen, const struct kernel_event *event,
+		       uint16_t type)
 {
 	scoped(program_destroy) struct filter_program filter;
 	error_keep_first(&gen->error,
@@ -36,11 +39,19 @@ void hooks_emit_event(struct hooks *hooks, struct generator *gen, const struct k
 				     &filter));
 	label rejected = asm_label(&gen->code);
 	emit_filter(gen, event, &filter, rejected);
-	frame_store(&gen->code, FRAME_TYPE, hooks_add_event_type(hooks, event));
+	if (type)
+		frame_store(&gen->code, FRAME_TYPE, type);
+	else
+		tracepoint_emit_type(gen);
 	emit_record(gen, event);
 	asm_goto(&gen->code, gen->done);
 	asm_place(&gen->code, rejected);
 	emit_count_if_unread(gen);
+}
+
+void hooks_emit_event(struct hooks *hooks, struct generator *gen, const struct kernel_event *event)
+{
+	emit_event(hooks, gen, event, hooks_add_event_type(hooks, event));
 }
 
 uint32_t raw_tracepoint_find(const struct running_kernel *kernel, const char *name)
@@ -71,16 +82,25 @@ struct error *hooks_add_raw_tracepoint(struct hooks *hooks, struct generator *ge
 	return add_hook(hooks, gen, PROGRAM_RAW_TRACEPOINT, target, hook);
 }
 
-struct error *hooks_add_tracepoint(struct hooks *hooks, struct generator *gen, uint32_t id,
-				   struct hook hook)
+struct error *hooks_add_tracepoint(struct hooks *hooks, struct generator *gen,
+				   const struct kernel_event *event, uint32_t id, struct hook hook)
 {
-	// The kernel attaches the program to the tracepoint itself, so it runs on every CPU
-	// although this perf event stays disabled.
-	hook.event = (struct perf_event_attr){ .type = PERF_TYPE_TRACEPOINT,
-					       .size = sizeof(hook.event),
-					       .config = id,
-					       .disabled = 1 };
-	return add_hook(hooks, gen, PROGRAM_TRACEPOINT, 0, hook);
+	hook.tracepoint.id = id;
+	hook.tracepoint.type = hooks_add_event_type(hooks, event);
+	emit_event(hooks, gen, event, 0);
+	struct error *err = add_hook(hooks, gen, PROGRAM_TRACEPOINT, 0, hook);
+	if (err)
+		return err;
+	struct hook *added = &hooks->items[hooks->count - 1];
+	const struct machine_code *code = &added->image.code;
+	struct string_map_entry *first = string_map_enter(
+		&hooks->tracepoint_slots,
+		(struct string_key){ code->instructions, code->count * sizeof(*code->instructions),
+				     0 });
+	if (!first->value)
+		first->value = (void *)(uintptr_t)hooks->count;
+	added->tracepoint.slot = (uintptr_t)first->value - 1;
+	return NULL;
 }
 
 struct error *hooks_add_sample(struct hooks *hooks, struct generator *gen, struct hook hook)
@@ -89,20 +109,21 @@ struct error *hooks_add_sample(struct hooks *hooks, struct generator *gen, struc
 	return add_hook(hooks, gen, PROGRAM_SAMPLE, 0, hook);
 }
 
-struct error *hooks_add_probes(struct hooks *hooks, struct generator *gen, struct hook hook)
+struct error *hooks_add_probes(struct hooks *hooks, struct generator *gen, struct hook hook,
+			       bool shares_kernel_links)
 {
 	bool in_files = hook.attach_point_count && hook.attach_points->object;
 	hooks->has_user_probes |= in_files;
-	struct error *err = add_hook(hooks, gen,
-				     in_files && probes_have_multi_links() ? PROGRAM_MULTI_PROBE :
-									     PROGRAM_PROBE,
-				     0, hook);
+	enum program_kind kind = shares_kernel_links ? PROGRAM_MULTI_KPROBE : PROGRAM_PROBE;
+	if (in_files && probes_have_multi_links())
+		kind = PROGRAM_MULTI_UPROBE;
+	struct error *err = add_hook(hooks, gen, kind, 0, hook);
 	return err || !in_files ? err : probes_check_support(true);
 }
 
 static struct error *place_probes(struct hooks *hooks, const struct hook *hook, uint32_t pid)
 {
-	return links_add(&hooks->links, hook->program_fd, hook->image.kind == PROGRAM_MULTI_PROBE,
+	return links_add(&hooks->links, hook->program_fd, hook->image.kind != PROGRAM_PROBE,
 			 hook->attach_points, hook->attach_point_count, pid);
 }
 
@@ -145,7 +166,8 @@ static void load_one(void *argument, size_t index)
 	// The longest programs are queued last, and should begin to load first.
 	struct hooks *hooks = argument;
 	struct hook *hook = &hooks->items[hooks->count - 1 - index];
-	hook->error = program_image_load(&hook->image, &hook->program_fd);
+	if (hook->image.kind != PROGRAM_TRACEPOINT || hook == &hooks->items[hook->tracepoint.slot])
+		hook->error = program_image_load(&hook->image, &hook->program_fd);
 }
 
 static int attach_to_event(struct hook *hook, uint32_t cpu)
@@ -167,6 +189,34 @@ static struct error *attach_sample(struct hooks *hooks, struct hook *hook)
 	return NULL;
 }
 
+/* Returns an error, unless tracing can go on without the hook that the kernel refused. */
+static struct error *note_refusal(const struct hook *hook, int code)
+{
+	struct error *err = error_os(code, "the kernel would not attach a program");
+	if (!hook->why_untraceable || code == EMFILE || code == ENFILE || code == ENOMEM)
+		return error_context(err, "cannot trace %s", hook->title);
+	*hook->why_untraceable = xstrdup(err->message);
+	error_destroy(err);
+	return NULL;
+}
+
+static struct error *attach_tracepoint(struct hooks *hooks, struct hook *hook)
+{
+	struct tracepoint_links *tracepoints = &hooks->tracepoints;
+	struct error *err =
+		tracepoints->is_open ?
+			NULL :
+			tracepoint_links_open(tracepoints, &hooks->config, hooks->count);
+	scoped_fd int program_fd = take_fd(&hook->program_fd);
+	if (!err && program_fd >= 0)
+		err = tracepoint_links_set_program(tracepoints, hook->tracepoint.slot, program_fd);
+	if (err)
+		return err;
+	int code = tracepoint_links_add(tracepoints, hook->tracepoint.id, hook->tracepoint.slot,
+					hook->tracepoint.type, hooks->config.memory->ring_cpus[0]);
+	return code ? note_refusal(hook, code) : NULL;
+}
+
 static struct error *attach_one(struct hooks *hooks, struct hook *hook)
 {
 	if (hook->image.kind >= PROGRAM_PROBE)
@@ -176,20 +226,10 @@ static struct error *attach_one(struct hooks *hooks, struct hook *hook)
 			       place_probes_everywhere(hooks, hook);
 	if (hook->image.kind == PROGRAM_SAMPLE)
 		return attach_sample(hooks, hook);
-	bool is_slow_to_close = hook->image.kind == PROGRAM_TRACEPOINT;
-	int fd = is_slow_to_close ? attach_to_event(hook, hooks->config.memory->ring_cpus[0]) :
-				    bpf_raw_tracepoint_open(NULL, hook->program_fd);
-	if (fd >= 0) {
-		*array_push(hooks->links.items, hooks->links.count) =
-			(struct link){ fd, .is_slow_to_close = is_slow_to_close };
-		return NULL;
-	}
-	struct error *err = error_os(errno, "the kernel would not attach a program");
-	if (!hook->why_untraceable || err->code == EMFILE || err->code == ENFILE ||
-	    err->code == ENOMEM)
-		return error_context(err, "cannot trace %s", hook->title);
-	*hook->why_untraceable = xstrdup(err->message);
-	error_destroy(err);
+	int fd = bpf_raw_tracepoint_open(NULL, hook->program_fd);
+	if (fd < 0)
+		return note_refusal(hook, errno);
+	*array_push(hooks->links.items, hooks->links.count) = (struct link){ .fd = fd };
 	return NULL;
 }
 
@@ -203,8 +243,14 @@ struct error *hooks_attach(struct hooks *hooks)
 		if (hook->error)
 			error_keep_first(&err, error_context(take_ptr(&hook->error),
 							     "cannot trace %s", hook->title));
+	// The perf events of tracepoints are closed last, so they must be the oldest; see
+	// detach_one().
+	for (size_t i = hooks->attached; i < hooks->count && !err; i++)
+		if (hooks->items[i].image.kind == PROGRAM_TRACEPOINT)
+			err = attach_tracepoint(hooks, &hooks->items[i]);
 	for (; hooks->attached < hooks->count && !err; hooks->attached++)
-		err = attach_one(hooks, &hooks->items[hooks->attached]);
+		if (hooks->items[hooks->attached].image.kind != PROGRAM_TRACEPOINT)
+			err = attach_one(hooks, &hooks->items[hooks->attached]);
 	return err;
 }
 
@@ -213,9 +259,21 @@ void hooks_own_fd(struct hooks *hooks, int fd)
 	*array_push(hooks->owned_fds.items, hooks->owned_fds.count) = fd;
 }
 
+uint64_t hooks_count_misses(const struct hooks *hooks)
+{
+	uint64_t count = tracepoint_links_misses(&hooks->tracepoints);
+	for (const struct hook *hook = hooks->items; hook < hooks->items + hooks->count; hook++)
+		if (!hook->records_nothing && hook->program_fd >= 0)
+			count += program_misses(hook->program_fd);
+	for (size_t i = 0; i < hooks->links.count; i++)
+		if (hooks->links.items[i].counts_misses)
+			count += kprobe_multi_misses(hooks->links.items[i].fd);
+	return count;
+}
+
 size_t hooks_count_slow_links(const struct hooks *hooks)
 {
-	size_t count = 0;
+	size_t count = tracepoint_links_count_slow(&hooks->tracepoints);
 	for (size_t i = 0; i < hooks->links.count; i++)
 		count += hooks->links.items[i].is_slow_to_close;
 	return count;
@@ -243,9 +301,12 @@ void hooks_detach(struct hooks *hooks)
 		machine_code_destroy(&hook->image.code);
 		free(hook->attach_points);
 	}
+	string_map_destroy(&hooks->tracepoint_slots, NULL);
 	close_indirect(&hooks->calls.fd);
 	for (size_t i = 0; i < hooks->owned_fds.count; i++)
 		close((int)hooks->owned_fds.items[i]);
 	free(hooks->owned_fds.items);
 	free(hooks->items);
+	// This comes last, because whatever goes on detaching tracepoints would slow down the rest.
+	tracepoint_links_destroy(&hooks->tracepoints, hooks->kernel->tracefs_fd);
 }

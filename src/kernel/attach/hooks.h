@@ -1,14 +1,17 @@
 /*
  * The eBPF programs of one tracer, and their attachment to the kernel. A hook is one program with
  * the place that it runs at. Sources generate programs and queue them here, and hooks_attach()
- * loads and attaches the queue. Only descriptors keep the programs attached, so none outlives weft.
+ * loads and attaches the queue. Only descriptors keep the programs attached, so none outlives
+ * weft's processes.
  */
 #pragma once
 
+#include "base/string_map.h"
 #include "bpf/loader.h"
 #include "kernel/attach/call_table.h"
 #include "kernel/attach/links.h"
 #include "kernel/attach/scope.h"
+#include "kernel/attach/tracepoint_links.h"
 #include "rule/rule.h"
 
 /* One program, and what it is to be attached to. */
@@ -22,7 +25,14 @@ struct hook {
 	/* The program writes no events, so none is lost if the kernel skips it. */
 	bool records_nothing;
 	struct program_image image;
-	struct perf_event_attr event; /* the tracepoint, or the perf event to sample */
+	struct perf_event_attr event; /* the perf event to sample */
+	/* These members serve a PROGRAM_TRACEPOINT. */
+	struct {
+		uint32_t id; /* the tracepoint's id in tracefs */
+		/* The index of the first hook that has the same code. Only that hook is loaded. */
+		uint32_t slot;
+		uint16_t type; /* the type id of the tracepoint's event */
+	} tracepoint;
 	/* The instructions that a program for probes is attached to. The hook owns this array. */
 	struct attach_point *attach_points;
 	size_t attach_point_count;
@@ -48,6 +58,9 @@ struct hooks {
 	/* Some program cannot wake the recorder, which must therefore poll the rings. */
 	bool needs_polling;
 	struct links links;
+	struct tracepoint_links tracepoints;
+	/* Maps the code of each queued PROGRAM_TRACEPOINT to its slot plus 1. */
+	struct string_map tracepoint_slots;
 	bool has_user_probes;
 	/*
 	 * The first thread of a process given with -p has exited. The kernel needs that thread to
@@ -88,19 +101,22 @@ uint32_t raw_tracepoint_find(const struct running_kernel *kernel, const char *na
 struct error *hooks_add_raw_tracepoint(struct hooks *hooks, struct generator *gen, const char *name,
 				       struct hook hook);
 /*
- * Finishes the generator's program, and queues it for the tracepoint with this tracefs `id`. The
- * program takes the record that tracefs describes.
+ * Ends the generator's program as hooks_emit_event() does, and queues it for the tracepoint with
+ * this tracefs `id`. The program takes the record that tracefs describes. One call of
+ * hooks_attach() must attach all such programs.
  */
-struct error *hooks_add_tracepoint(struct hooks *hooks, struct generator *gen, uint32_t id,
-				   struct hook hook);
+struct error *hooks_add_tracepoint(struct hooks *hooks, struct generator *gen,
+				   const struct kernel_event *event, uint32_t id, struct hook hook);
 
 /* Finishes the generator's program, and queues it for the samples of `hook.event` on each CPU. */
 struct error *hooks_add_sample(struct hooks *hooks, struct generator *gen, struct hook hook);
 /*
  * Finishes the generator's program, and queues it for `hook.attach_points`. This takes ownership of
- * that array, whose points must be all in the kernel or all in files.
+ * that array, whose points must be all in the kernel or all in files. With `shares_kernel_links`
+ * they must all be fit for kprobe_multi_link().
  */
-struct error *hooks_add_probes(struct hooks *hooks, struct generator *gen, struct hook hook);
+struct error *hooks_add_probes(struct hooks *hooks, struct generator *gen, struct hook hook,
+			       bool shares_kernel_links);
 
 /*
  * Returns whether uprobes are placed for one process at a time. That is done with -p, so that the
@@ -120,8 +136,11 @@ struct error *hooks_attach(struct hooks *hooks);
 /* Takes over a map's descriptor, which hooks_detach() closes. */
 void hooks_own_fd(struct hooks *hooks, int fd);
 
+/* Returns how often the kernel has skipped the programs that record events. */
+uint64_t hooks_count_misses(const struct hooks *hooks);
+
 /*
- * Returns how many of the links, which keep the programs attached, are slow to close because the
+ * Returns how many of the links, which keep the programs attached, delay hooks_detach() because the
  * kernel waits for grace periods.
  */
 size_t hooks_count_slow_links(const struct hooks *hooks);

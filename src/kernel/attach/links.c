@@ -10,10 +10,12 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/map.h"
 #include "base/memory.h"
 #include "base/units.h"
 #include "bpf/loader.h"
 #include "event/perf_event.h"
+#include "kernel/attach/kprobe_multi.h"
 #include "kernel/attach/kretprobe_pools.h"
 
 /* The kernel returns this errno, but only its own sources define it. */
@@ -51,13 +53,7 @@ static int create_multi_link(struct multi_request request)
 
 bool probes_have_multi_links(void)
 {
-	struct bpf_insn code[] = { { .code = BPF_ALU64 | BPF_MOV },
-				   { .code = BPF_JMP | BPF_EXIT } };
-	scoped_fd int program_fd = -1;
-	error_destroy(program_image_load(
-		&(struct program_image){ .code = { code, COUNT_OF(code), NULL, 0 },
-					 .kind = PROGRAM_MULTI_PROBE },
-		&program_fd));
+	scoped_fd int program_fd = program_load_empty(PROGRAM_MULTI_UPROBE);
 	// A kernel that has such links fails with EBADF, since "/" is no regular file. A kernel
 	// that also confines them to a whole process, and not to one thread, rejects the bad pid
 	// first.
@@ -74,11 +70,22 @@ static int compare_attach_points(const void *a, const void *b)
 	const struct attach_point *x = a, *y = b;
 	if (x->is_entry != y->is_entry || x->is_return != y->is_return)
 		return 2 * (x->is_entry - y->is_entry) + x->is_return - y->is_return;
+	if (x->repeat != y->repeat)
+		return x->repeat < y->repeat ? -1 : 1;
 	return x->object == y->object ? 0 : (uintptr_t)x->object < (uintptr_t)y->object ? -1 : 1;
 }
 
 void attach_points_sort(struct attach_point *attach_points, size_t count)
 {
+	struct map latest[2] = { 0 };
+	for (struct attach_point *point = attach_points; point < attach_points + count; point++) {
+		const struct attach_point *previous =
+			point->object ? NULL :
+					map_put(&latest[point->is_return], point->location, point);
+		point->repeat = previous ? previous->repeat + 1 : 0;
+	}
+	for (int i = 0; i < 2; i++)
+		map_destroy(&latest[i], NULL);
 	if (count)
 		qsort(attach_points, count, sizeof(*attach_points), compare_attach_points);
 }
@@ -92,6 +99,8 @@ static char *path_of(const struct attach_point *attach_point)
 static int link_many(int program_fd, const struct attach_point *attach_points, size_t count,
 		     uint32_t pid)
 {
+	if (!attach_points->object)
+		return kprobe_multi_link(program_fd, attach_points, count);
 	scoped_free char *path = path_of(attach_points);
 	scoped_free uint64_t *columns = xcalloc(3 * count, sizeof(*columns));
 	for (size_t i = 0; i < count; i++) {
@@ -178,8 +187,10 @@ static int add_group(struct links *links, int program_fd, bool is_multi,
 	int code = errno;
 	if (fd >= 0) {
 		*array_push(links->items, links->count) =
-			(struct link){ fd, pid, !is_multi,
-				       count == 1 ? attach_points->why_untraceable : NULL };
+			(struct link){ fd, pid, !is_multi || !attach_points->object,
+				       count == 1 ? attach_points->why_untraceable : NULL,
+				       is_multi && !attach_points->object &&
+					       !attach_points->is_return };
 		return 0;
 	}
 	if (code == ESRCH || code == EMFILE || code == ENFILE || code == ENOMEM || code == EACCES ||
@@ -204,7 +215,7 @@ struct error *links_add(struct links *links, int program_fd, bool is_multi,
 	scoped_free struct attach_point *group = xcalloc(count, sizeof(*group));
 	size_t kretprobes = 0;
 	for (size_t i = 0; i < count; i++)
-		kretprobes += is_kretprobe(&attach_points[i]);
+		kretprobes += !is_multi && is_kretprobe(&attach_points[i]);
 	if (kretprobes)
 		links->pool_size = kretprobe_pool_size(links->kretprobe_count += kretprobes);
 	int code = 0;

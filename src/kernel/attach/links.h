@@ -24,6 +24,11 @@ struct attach_point {
 	 * probe.
 	 */
 	char **why_untraceable;
+	/*
+	 * How many other points of this kind are at this kernel address and sort before this one.
+	 * Each needs a link of its own.
+	 */
+	uint32_t repeat;
 };
 
 struct link {
@@ -35,6 +40,11 @@ struct link {
 	 * turns out to be untraceable.
 	 */
 	char *const *why_untraceable;
+	/*
+	 * The link is for the entries of many kernel functions, and has its own count of misses. A
+	 * missed return is counted by its call's row instead.
+	 */
+	bool counts_misses;
 };
 
 struct links {
@@ -78,9 +88,9 @@ void attach_points_sort(struct attach_point *attach_points, size_t count);
 
 /*
  * Attaches a program to sorted attach points. `is_multi` says that it was loaded as
- * PROGRAM_MULTI_PROBE, so that one link can hold many uprobes. If `pid` is not 0, uprobes trap only
- * in that process. If the kernel refuses an attach point, this stores the reason in its event site
- * and closes the links that serve only that site.
+ * PROGRAM_MULTI_UPROBE or PROGRAM_MULTI_KPROBE, so that one link can hold many probes. If `pid` is
+ * not 0, uprobes trap only in that process. If the kernel refuses an attach point, this stores the
+ * reason in its event site and closes the links that serve only that site.
  */
 struct error *links_add(struct links *links, int program_fd, bool is_multi,
 			const struct attach_point *attach_points, size_t count, uint32_t pid);

@@ -44,6 +44,9 @@ static const struct {
 	{ "return_instance.orig_ret_vaddr", AT(return_original), true },
 	{ "mm_struct.uprobes_state.xol_area", AT(mm_trampoline_area), true },
 	{ "xol_area.vaddr", AT(area_address), true },
+	{ "task_struct.rethooks.first", AT(task_rethooks), true },
+	{ "rethook_node.llist.next", AT(rethook_next), true },
+	{ "rethook_node.ret_addr", AT(rethook_original), true },
 };
 
 static bool has_capabilities(void)

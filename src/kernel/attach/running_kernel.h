@@ -24,6 +24,12 @@ struct kernel_offsets {
 	 * and to the trampoline that replaces them. They are -1 if the kernel has no uprobes.
 	 */
 	int32_t task_probes, probes_returns, return_original, mm_trampoline_area, area_address;
+	/*
+	 * The same for the return addresses that are replaced in the kernel's own functions. The
+	 * trampoline's address is 0 unless a kernel probe needs it.
+	 */
+	int32_t task_rethooks, rethook_next, rethook_original;
+	uint64_t rethook_trampoline;
 };
 
 struct running_kernel {

@@ -261,11 +261,12 @@ static struct error *attach_one(struct hooks *hooks, struct event_site *site)
 
 	hooks->records_switches |= is_recorded_switch(hooks, site);
 	emit_scope(hooks, &gen, site);
-	hooks_emit_event(hooks, &gen, site->events);
 	struct hook hook = { .title = site->events->type.name,
 			     .why_untraceable = &site->why_untraceable };
-	return raw ? hooks_add_raw_tracepoint(hooks, &gen, site->name, hook) :
-		     hooks_add_tracepoint(hooks, &gen, site->number, hook);
+	if (!raw)
+		return hooks_add_tracepoint(hooks, &gen, site->events, site->number, hook);
+	hooks_emit_event(hooks, &gen, site->events);
+	return hooks_add_raw_tracepoint(hooks, &gen, site->name, hook);
 }
 
 static struct error *attach(struct hooks *hooks, struct event_site *sites, size_t count)

@@ -24,6 +24,42 @@ static void emit_pointers(struct generator *gen, const int32_t *offsets, size_t 
 		emit_deref(gen, (struct deref){ offsets[i], 8, ACCESS_KERNEL }, 0);
 }
 
+/*
+ * If the return address in R0 is the trampoline by which the kernel follows returns, this puts the
+ * real one there. That happens after a tail call from a function whose return is followed, and if
+ * the function has several probes. The task has a list of the replaced addresses, newest first.
+ */
+static void emit_undo_rethooks(struct generator *gen)
+{
+	enum { NODE = FRAME_SPILL, STEPS_LEFT = FRAME_SPILL + 8, STEPS_MAX = 8 };
+	struct assembly *code = &gen->code;
+	const struct kernel_offsets *offsets = gen->config->offsets;
+	if (!offsets->rethook_trampoline || offsets->task_rethooks < 0 ||
+	    offsets->rethook_next < 0 || offsets->rethook_original < 0)
+		return;
+	label next = asm_label(code), after = asm_label(code);
+	asm_if(code, R0, BPF_JNE, offsets->rethook_trampoline, after);
+	asm_move(code, R1, STEPS_MAX);
+	frame_store(code, STEPS_LEFT, R1);
+	asm_address(code, R0, TASK, offsets->task_rethooks);
+	frame_store(code, NODE, R0);
+
+	asm_place(code, next);
+	frame_load(code, R0, NODE);
+	emit_deref(gen, (struct deref){ 0, 8, ACCESS_KERNEL }, 0);
+	frame_store(code, NODE, R0);
+	emit_deref(gen,
+		   (struct deref){ offsets->rethook_original - offsets->rethook_next, 8,
+				   ACCESS_KERNEL },
+		   0);
+	asm_if(code, R0, BPF_JNE, offsets->rethook_trampoline, after);
+	frame_load(code, R1, STEPS_LEFT);
+	asm_op(code, BPF_SUB, R1, 1);
+	frame_store(code, STEPS_LEFT, R1);
+	asm_if(code, R1, BPF_JNE, 0, next);
+	asm_place(code, after);
+}
+
 /* Puts the return address in R0. `finish_args[0]` says whether the function is in the kernel. */
 static void finish_caller(struct generator *gen, const struct fetch *fetch, label failed UNUSED)
 {
@@ -36,6 +72,8 @@ static void finish_caller(struct generator *gen, const struct fetch *fetch, labe
 #else
 	asm_load(code, 8, R0, BASE, REGISTER_LINK);
 #endif
+	if (is_kernels)
+		emit_undo_rethooks(gen);
 	if (is_kernels || offsets->return_original < 0 || offsets->area_address < 0)
 		return;
 

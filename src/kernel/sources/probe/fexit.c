@@ -42,6 +42,11 @@ static const char *const locking_functions[] = {
 	"lock_release",	    "lock_contended",  NULL,
 };
 
+/* These run before and after the program of a link for many functions. */
+static const char *const link_functions[] = {
+	"*fprobe*", "*rethook*", "*kprobe_multi*", "*ftrace*", "*objpool*", NULL,
+};
+
 static bool is_among(const char *const *patterns, const char *name)
 {
 	while (*patterns && !pattern_matches_name(substring_of(*patterns), substring_of(name)))
@@ -53,6 +58,12 @@ static bool is_unsafe(const char *name)
 {
 	return is_among(trampoline_functions, name) || is_among(helper_functions, name) ||
 	       is_among(final_functions, name);
+}
+
+bool function_serves_tracing(const char *name)
+{
+	return is_among(trampoline_functions, name) || is_among(helper_functions, name) ||
+	       is_among(locking_functions, name) || is_among(link_functions, name);
 }
 
 bool fexit_could_deadlock(const struct event_site *sites, size_t count)
@@ -114,7 +125,7 @@ bool fexit_target_find(const struct running_kernel *kernel, const struct probe *
 	// the function by its name, and its trampoline preserves only the arguments that BTF lists,
 	// so BTF must not be describing another function of that name.
 	if (!RETURN_ADDRESS_SIZE || probe->object || probe->has_namesakes || probe->has_clones ||
-	    is_unsafe(probe->symbol->name))
+	    probe->lacks_ftrace || is_unsafe(probe->symbol->name))
 		return false;
 	if (probe->symbol->version)
 		return find_in_module(kernel, probe->symbol, ret);

@@ -27,6 +27,9 @@ struct fexit_target {
  */
 bool fexit_could_deadlock(const struct event_site *sites, size_t count);
 
+/* Returns whether the kernel calls the function in the course of running a probe's program. */
+bool function_serves_tracing(const char *name);
+
 /*
  * Describes the probe's function in `ret`, or returns false if fexit cannot follow it safely. The
  * caller closes `ret->module_btf_fd`.

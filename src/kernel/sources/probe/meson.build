@@ -1,3 +1,4 @@
 core_sources += files(
-  'branches.c', 'call_blocks.c', 'entry_addresses.c', 'fexit.c', 'programs.c', 'source.c',
+  'branches.c', 'call_blocks.c', 'entry_addresses.c', 'fexit.c', 'programs.c',
+  'shared_links.c', 'source.c',
 )

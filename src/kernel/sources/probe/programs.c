@@ -13,6 +13,16 @@
 /* A program is closed once it has this many items, which is well within the reach of a jump. */
 enum { PROGRAM_ITEMS_MAX = 16000 };
 
+/* Each group of probes needs another kind of program. */
+enum probe_group { GROUP_KERNEL, GROUP_KERNEL_SHARED, GROUP_FILES, GROUPS };
+
+static enum probe_group group_of(const struct probe *probe)
+{
+	if (probe->object)
+		return GROUP_FILES;
+	return probe->shares_links ? GROUP_KERNEL_SHARED : GROUP_KERNEL;
+}
+
 /* The program that is being generated, with the attach points that it will serve. */
 struct builder {
 	struct generator gen;
@@ -23,6 +33,7 @@ struct builder {
 	size_t attach_point_count;
 	bool is_open;
 	bool may_use_fexit;
+	enum probe_group group;	  /* the group of all the program's probes */
 	struct probe_block block; /* describes the site that is being added */
 };
 
@@ -58,7 +69,8 @@ static struct error *close_program(struct builder *builder)
 	struct hook hook = { .title = "probes",
 			     .attach_points = take_ptr(&builder->attach_points),
 			     .attach_point_count = builder->attach_point_count };
-	struct error *err = hooks_add_probes(builder->hooks, &builder->gen, hook);
+	struct error *err = hooks_add_probes(builder->hooks, &builder->gen, hook,
+					     builder->group == GROUP_KERNEL_SHARED);
 	generator_destroy(&builder->gen);
 	blocks_destroy(&builder->blocks);
 	builder->attach_point_count = builder->is_open = 0;
@@ -86,7 +98,8 @@ static void add_attach_point(struct builder *builder, uint16_t type,
 						       function << COOKIE_FUNCTION_SHIFT,
 					       builder->block.is_after_return,
 					       emit == emit_probe_entry,
-					       &builder->block.site->why_untraceable };
+					       &builder->block.site->why_untraceable,
+					       0 };
 	if (probe->object)
 		object_offset_of(probe->object, address, 0, &attach_point->location);
 }
@@ -123,7 +136,7 @@ static bool attach_fexit(const struct builder *builder, uint16_t type)
 	struct hooks *hooks = builder->hooks;
 	struct probe_block block = builder->block;
 	struct fexit_target target;
-	if (!builder->may_use_fexit || exit_reads_registers(&block) ||
+	if (!builder->may_use_fexit || block.probe->shares_links || exit_reads_registers(&block) ||
 	    !fexit_target_find(hooks->kernel, block.probe, &target))
 		return false;
 	scoped(generator_destroy) struct generator gen;
@@ -210,9 +223,9 @@ struct error *probes_attach(struct hooks *hooks, struct event_site *sites, size_
 				   .may_use_fexit = !fexit_could_deadlock(sites, count),
 				   .block = { .gen = &builder.gen, .calls = &hooks->calls } };
 	struct error *err = create_table(hooks, sites, count);
-	for (int in_files = 0; in_files <= 1; in_files++) {
+	for (builder.group = 0; builder.group < GROUPS; builder.group++) {
 		for (struct event_site *site = sites; site < sites + count && !err; site++) {
-			if (!site->is_selected || (probe_of(site)->object != NULL) != in_files)
+			if (!site->is_selected || group_of(probe_of(site)) != builder.group)
 				continue;
 			builder.block.site = site;
 			builder.block.probe = probe_of(site);

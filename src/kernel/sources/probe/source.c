@@ -7,12 +7,22 @@
 #include "kernel/attach/uprobe_safety.h"
 #include "kernel/sources/probe/entry_addresses.h"
 #include "kernel/sources/probe/programs.h"
+#include "kernel/sources/probe/shared_links.h"
 #include "probe/find_prototype.h"
 #include "probe/find_sites.h"
+
+static void find_return_trampoline(struct kernel_catalog *catalog)
+{
+	const struct symbol_table *table = &catalog->kallsyms;
+	for (size_t i = 0; i < table->count; i++)
+		if (strcmp(table->items[i].name, "arch_rethook_trampoline") == 0)
+			catalog->kernel.offsets.rethook_trampoline = table->items[i].address;
+}
 
 static struct error *list(struct kernel_catalog *catalog)
 {
 	const struct rules *rules = catalog->request.rules;
+	size_t first_site = catalog->sites.count;
 	struct probe_finder finder = { .catalog = catalog, .source = &probe_source };
 	struct error *err = NULL;
 	for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++) {
@@ -30,6 +40,10 @@ static struct error *list(struct kernel_catalog *catalog)
 		}
 	}
 	finder_finish(&finder);
+	if (!err && catalog->request.depth == DEPTH_ADDRESSES) {
+		find_return_trampoline(catalog);
+		shared_links_choose(catalog, first_site);
+	}
 	return err;
 }
 
