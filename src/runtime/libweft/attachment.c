@@ -26,6 +26,14 @@ static struct membership {
 
 static _Atomic unsigned mappings;
 
+void attachments_prepare(void)
+{
+	if (rseq_available())
+		store_relaxed(&rseq_offset, __rseq_offset);
+	// This takes the page fault that the first attachment would otherwise take.
+	atomic_fetch_add(&mappings, 0);
+}
+
 bool desc_view_read(struct desc_view *view, enum control_page_role role, unsigned index,
 		    uint64_t generation)
 {
@@ -113,7 +121,7 @@ static struct attachment *attachment_create(const struct desc_view *view,
 		arena_allocate(views_offset + buffer->ring_count * sizeof(struct ring_view));
 	if (!attachment)
 		return NULL;
-	attachment->rseq_offset = rseq_offset();
+	attachments_prepare();
 	if (buffer->header && buffer->mode == BUFFER_RSEQ)
 		attachment->rseq_rings = buffer->ring_count;
 	attachment->clock = desc->clock == RECORD_CLOCK_CYCLES ? RECORD_CLOCK_CYCLES :
@@ -188,7 +196,7 @@ static enum join_result attach(const struct desc_view *view, struct membership *
 	return JOINED;
 }
 
-static bool is_admitted(const struct desc_view *view, bool was_member)
+static bool is_admitted(const struct desc_view *view, bool was_member, struct own_namespaces *own)
 {
 	if (!recorder_desc_is_known(view->desc)) {
 		add_relaxed(&desc_view_join_errors(view)->unknown_version, 1);
@@ -197,7 +205,7 @@ static bool is_admitted(const struct desc_view *view, bool was_member)
 	// A process can leave a cgroup, but not its ancestry.
 	if (was_member && view->desc->scope != PUBLISHED_CGROUP)
 		return true;
-	enum scope_verdict verdict = scope_check_self(view->desc);
+	enum scope_verdict verdict = scope_check_self(view->desc, own);
 	if (verdict == SCOPE_UNKNOWN && !was_member)
 		add_relaxed(&desc_view_join_errors(view)->unknown_scope, 1);
 	return verdict == IN_SCOPE || (verdict == SCOPE_UNKNOWN && was_member);
@@ -209,6 +217,7 @@ enum join_result attachment_join(const struct desc_view *view, uint64_t generati
 	struct membership *membership = &memberships[view->role][view->index];
 	if (atomic_load(&membership->outside_at) == generation + 1)
 		return NOT_JOINED;
+	struct own_namespaces own = { 0 };
 	for (bool tried = atomic_load(&membership->inside_at) == generation + 1;; tried = true) {
 		*ret = atomic_load(&membership->attachment);
 		bool member = *ret && (*ret)->recorder_id == view->recorder_id;
@@ -217,13 +226,13 @@ enum join_result attachment_join(const struct desc_view *view, uint64_t generati
 			// creator. Otherwise a thread could write to the buffer without logging its
 			// name.
 			if (atomic_load(&membership->announced) != *ret) {
-				thread_new_epoch();
+				thread_new_epoch(&own);
 				atomic_store(&membership->announced, *ret);
 			}
 			atomic_store(&membership->inside_at, generation + 1);
 			return JOINED;
 		}
-		if (!is_admitted(view, member)) {
+		if (!is_admitted(view, member, &own)) {
 			if (desc_view_is_current(view))
 				atomic_store(&membership->outside_at, generation + 1);
 			return NOT_JOINED;

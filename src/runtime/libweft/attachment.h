@@ -14,7 +14,6 @@
 /* This process's link to one recorder. struct recorder_desc explains the copied settings. */
 struct attachment {
 	/* All that an event's fast path reads is in the first cache line. */
-	ptrdiff_t rseq_offset;
 	/* The number of per-CPU rings. It is 0 if there is no buffer, or its rings are locked. */
 	uint32_t rseq_rings;
 	uint16_t clock; /* the clock of the timestamps, as an enum record_clock */
@@ -57,6 +56,9 @@ struct desc_view {
 	uint32_t sequence;
 	uint64_t recorder_id;
 };
+
+/* Does the part of joining a recorder that is the same for all. It may be called again. */
+void attachments_prepare(void);
 
 /*
  * Begins to read slot `index` of the control page for `role`. Returns false if no living recorder

@@ -148,6 +148,7 @@ static void draft_plan(struct draft *draft)
 					     field_code_of(draft->declaration.types[i])
 						     << FIELD_CODE_BITS * i :
 					     0;
+		plan->numbers_size += plan->sizes[i];
 		if (plan->shapes[i] != SHAPE_NUMBER)
 			plan->path = plan->path == EMIT_PATH_NUMBERS ? EMIT_PATH_ONE_VARLEN :
 								       EMIT_PATH_GENERAL;

@@ -85,6 +85,7 @@ struct emit_plan {
 	uint8_t target_count;
 	uint8_t path; /* the code that writes the event, as an enum emit_path */
 	bool has_event_filters;
+	uint32_t numbers_size;	/* the bytes that the fields take on EMIT_PATH_NUMBERS */
 	uint32_t signed_fields; /* a bit for each field of signed integers */
 	uint8_t shapes[DECLARED_FIELDS_MAX];
 	uint8_t sizes[DECLARED_FIELDS_MAX];

@@ -46,7 +46,7 @@ void contexts_read(const struct attachment *attachment, uint64_t words[APPLICATI
 	words[CONTEXT_VPID] = writer_pid(this_thread.writer);
 	words[CONTEXT_VTID] = writer_tid(this_thread.writer);
 	words[CONTEXT_PROCNAME] = (uintptr_t)this_thread.name;
-	words[CONTEXT_CPU] = current_cpu(attachment);
+	words[CONTEXT_CPU] = current_cpu();
 	words[CONTEXT_PTHREAD_ID] = (uintptr_t)pthread_self();
 	words[CONTEXT_IP] = (uintptr_t)(this_thread.caller.site ? this_thread.caller.site :
 								  this_thread.caller.ip);

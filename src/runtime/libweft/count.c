@@ -201,8 +201,7 @@ static always_inline bool add_event(const struct attachment *attachment, uint32_
 	uint64_t *cells = buffer_cells(buffer, cpu),
 		 *cell = cells + (size_t)index * table->shape.cell_words, value;
 	if (attachment->rseq_rings && has_only_counts(table))
-		return rseq_increment(rseq_area(attachment->rseq_offset), cpu,
-				      &buffer->header->rings[cpu], cell);
+		return rseq_increment(rseq_area(), cpu, &buffer->header->rings[cpu], cell);
 	add_word(cell, 1);
 	if (formulas && table->shape.cell_words > 1 &&
 	    compute(&formulas[FORMULA_SUM], fields, extras, &value))
@@ -242,9 +241,7 @@ void count_event(struct binding *binding, const struct attachment *attachment, u
 	const struct buffer *buffer = &attachment->buffer;
 	enum cpu_role role;
 	for (int attempt = 0; attempt < ATTEMPTS_MAX; attempt++) {
-		uint32_t cpu = likely(attachment->rseq_rings) ?
-				       rseq_area(attachment->rseq_offset)->cpu_id :
-				       current_cpu(attachment);
+		uint32_t cpu = likely(attachment->rseq_rings) ? rseq_area()->cpu_id : current_cpu();
 		role = attachment_cpu_role(attachment, cpu);
 		if (unlikely(role != CPU_TRACED || !buffer->header || type < RECORD_FIRST_EVENT))
 			break;
@@ -280,7 +277,7 @@ void count_fields(struct binding *binding, const uint64_t *fields)
 	const struct attachment *attachment = target->attachment;
 	const struct buffer *buffer = &attachment->buffer;
 	const struct count_table *table = &buffer->table;
-	struct rseq_area *area = rseq_area(attachment->rseq_offset);
+	struct rseq_area *area = rseq_area();
 	uint32_t cpu = area->cpu_id;
 	uint64_t key;
 	if (likely(table->shape.key_count == 1 && has_only_counts(table) &&

@@ -29,7 +29,7 @@ void count_fields(struct binding *binding, const uint64_t *fields);
  */
 static always_inline bool count_fast(const struct attachment *attachment, uint32_t type)
 {
-	struct rseq_area *area = rseq_area(attachment->rseq_offset);
+	struct rseq_area *area = rseq_area();
 	uint32_t cpu = area->cpu_id;
 	const struct buffer *buffer = &attachment->buffer;
 	return likely(cpu < attachment->rseq_rings && attachment->cpus[cpu] == CPU_TRACED) &&

@@ -1,6 +1,8 @@
 #include "runtime/libweft/current_cpu.h"
 
-uint32_t current_cpu(const struct attachment *attachment)
+_Atomic ptrdiff_t rseq_offset;
+
+uint32_t current_cpu(void)
 {
-	return current_cpu_inline(attachment);
+	return current_cpu_inline();
 }

@@ -178,15 +178,12 @@ static __attribute__((noinline)) void emit_general(struct binding *binding, cons
 /* Each fast path is a function of its own, so that none saves the registers that another needs. */
 static __attribute__((noinline)) void emit_numbers(struct binding *binding, const uint64_t *values)
 {
-	struct staging_buffer stage;
-	uint64_t field_codes = binding->plan.field_codes;
-	const uint64_t *next = values;
-	size_t size = stage_numbers(stage.bytes, &field_codes, &next);
-	const struct binding_target *target = binding->targets;
 	struct commit commit;
-	if (unlikely(!ring_prepare_commit(target->attachment, target->type, size, &commit) ||
-		     !rseq_commit_staged(&commit, &stage, size)))
-		ring_write_bytes(binding, target->attachment, target->type, &stage, size);
+	if (unlikely(!ring_begin_commit(binding->targets[0].attachment, &commit) ||
+		     !ring_place_commit(binding->targets[0].attachment, binding->targets[0].type,
+					binding->plan.numbers_size, &commit) ||
+		     !rseq_commit_numbers(&commit, binding->plan.field_codes, values)))
+		emit_to_targets(binding, 1, values, NULL);
 }
 
 static __attribute__((noinline)) void emit_one_varlen(struct binding *binding,

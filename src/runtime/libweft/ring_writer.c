@@ -66,7 +66,7 @@ static bool append(struct attempt *attempt, uint64_t head, uint32_t type, uint32
 								       &nothing;
 	attempt->time = thread_now(attachment->clock);
 	struct commit commit = {
-		.area = rseq_area(attachment->rseq_offset),
+		.area = rseq_area(),
 		.cpu = attempt->cpu,
 		.ring = attempt_ring(attempt),
 		.head = head,
@@ -105,7 +105,7 @@ static enum outcome ring_step(struct attempt *attempt)
 		return BUSY; /* only a stray write leaves such a head */
 
 	if (left == view->packet_size) {
-		// Pairs with the release in release_room(): the recorder is done with these bytes.
+		// Pairs with the release in app_ring_release(): the recorder has read these bytes.
 		attempt->tail = load_acquire(&ring->tail);
 		if (!overwrites &&
 		    (int64_t)(head + left - attempt->tail) > (int64_t)ring_view_size(view))
@@ -162,7 +162,7 @@ static enum outcome attempt_write(struct attempt *attempt)
 	enum outcome outcome = AGAIN;
 	int attempts = attachment->buffer.mode == BUFFER_LOCKED ? LOCKED_PASSES_MAX : ATTEMPTS_MAX;
 	for (int i = 0; i < attempts && outcome == AGAIN; i++) {
-		attempt->index = attempt->cpu = current_cpu_inline(attachment);
+		attempt->index = attempt->cpu = current_cpu_inline();
 		enum cpu_role role = attachment_cpu_role(attachment, attempt->cpu);
 		if (role == CPU_EXCLUDED)
 			outcome = EXCLUDED;
@@ -212,7 +212,7 @@ static _Atomic uint64_t *deliver(struct attempt *attempt, enum outcome *outcome)
 	const struct buffer *buffer = &attachment->buffer;
 	*outcome = EXCLUDED;
 	if (attempt->type == TYPE_UNSELECTED ||
-	    attachment_cpu_role(attachment, current_cpu_inline(attachment)) == CPU_EXCLUDED)
+	    attachment_cpu_role(attachment, current_cpu_inline()) == CPU_EXCLUDED)
 		return NULL;
 	*outcome = NO_RING;
 	if (!buffer->header)
@@ -285,7 +285,7 @@ static __attribute__((noinline)) uint64_t put_with_contexts(struct binding *bind
 		const struct binding_target *target = binding->targets;
 		while (target->attachment != attachment)
 			target++;
-		uint32_t cpu = current_cpu_inline(attachment);
+		uint32_t cpu = current_cpu_inline();
 		size_t packet = cpu < attachment->rseq_rings ?
 					attachment->ring_views[cpu].packet_size :
 					attachment->buffer.packet_size;
@@ -326,8 +326,7 @@ static bool put_name(const struct attachment *attachment, const struct name_entr
  */
 static uint64_t current_packet(const struct attachment *attachment)
 {
-	uint32_t ring = attachment->rseq_rings ? current_cpu_inline(attachment) :
-						 this_thread.locked_ring;
+	uint32_t ring = attachment->rseq_rings ? current_cpu_inline() : this_thread.locked_ring;
 	ring %= attachment->buffer.ring_count;
 	return load_relaxed(&attachment->buffer.header->rings[ring].head) /
 		       attachment->ring_views[ring].packet_size * CPU_LIMIT +

@@ -48,41 +48,51 @@ _Static_assert(sizeof(struct record_header) + STAGING_SIZE + PACKET_SLACK < RING
 	       "a staged event must fit any packet");
 
 /*
- * Begins the fast path for an event whose fields take `size` bytes, at most STAGING_SIZE. If this
- * CPU's current packet has room, it reads the clock, fills in `ret` for one of the rseq_commit_*()
- * functions, and returns true. `type` must be an id in the type registry.
- *
- * It loads as little as it can before it reads the clock, so that few registers have to be saved
- * across that call.
+ * Begins the fast path, by loading the head of this CPU's ring and then reading the clock. Returns
+ * false if the CPU has no such ring. Reading the clock waits for all earlier instructions, so this
+ * does as little as it can before that.
  */
+static always_inline bool ring_begin_commit(const struct attachment *attachment, struct commit *ret)
+{
+	ret->cpu = rseq_area()->cpu_id;
+	if (unlikely(ret->cpu >= attachment->rseq_rings))
+		return false;
+	ret->ring = &attachment->buffer.header->rings[ret->cpu];
+	ret->head = load_relaxed(&ret->ring->head);
+	ret->time = thread_now(attachment->clock);
+	return true;
+}
+
+/*
+ * Goes on with the fast path for an event whose fields take `size` bytes, at most STAGING_SIZE. If
+ * the current packet has room, it completes `commit` for one of the rseq_commit_*() functions, and
+ * returns true. `type` must be an id in the type registry.
+ */
+static always_inline bool ring_place_commit(const struct attachment *attachment, uint32_t type,
+					    uint32_t size, struct commit *commit)
+{
+	// At offset 0 the subtraction wraps, so one test also finds a packet not yet begun.
+	uint32_t whole = (sizeof(struct record_header) + size + 3) & ~3U;
+	const struct ring_view *view = &attachment->ring_views[commit->cpu];
+	uint32_t offset = commit->head & (view->packet_size - 1);
+	if (unlikely(offset - 1 >= view->packet_size - PACKET_SLACK - whole))
+		return false;
+	commit->area = rseq_area();
+	commit->new_head = commit->head + whole;
+	commit->into = ring_view_at(view, commit->head);
+	commit->tag = record_tag(type, whole);
+	commit->writer = this_thread.writer;
+	// These cache lines were last read by the recorder, a lap ago, and the processor will not
+	// prefetch across a page by itself.
+	__builtin_prefetch(commit->into + PREFETCH_DISTANCE, 1);
+	return true;
+}
+
+/* Takes both of the steps above. */
 static always_inline bool ring_prepare_commit(const struct attachment *attachment, uint32_t type,
 					      uint32_t size, struct commit *ret)
 {
-	const struct buffer *buffer = &attachment->buffer;
-	struct commit commit;
-	commit.cpu = rseq_area(attachment->rseq_offset)->cpu_id;
-	if (unlikely(commit.cpu >= attachment->rseq_rings))
-		return false;
-	commit.head = load_relaxed(&buffer->header->rings[commit.cpu].head);
-	commit.time = thread_now(attachment->clock);
-
-	// At offset 0 the subtraction wraps, so one test also finds a packet not yet begun.
-	uint32_t whole = (sizeof(struct record_header) + size + 3) & ~3U;
-	const struct ring_view *view = &attachment->ring_views[commit.cpu];
-	uint32_t offset = commit.head & (view->packet_size - 1);
-	if (unlikely(offset - 1 >= view->packet_size - PACKET_SLACK - whole))
-		return false;
-	commit.area = rseq_area(attachment->rseq_offset);
-	commit.ring = &buffer->header->rings[commit.cpu];
-	commit.new_head = commit.head + whole;
-	commit.into = ring_view_at(view, commit.head);
-	commit.tag = record_tag(type, whole);
-	commit.writer = this_thread.writer;
-	// These cache lines were last read by the recorder, a lap ago, and the processor will not
-	// prefetch across a page by itself.
-	__builtin_prefetch(commit.into + PREFETCH_DISTANCE, 1);
-	*ret = commit;
-	return true;
+	return ring_begin_commit(attachment, ret) && ring_place_commit(attachment, type, size, ret);
 }
 
 /*

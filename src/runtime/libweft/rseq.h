@@ -28,15 +28,17 @@ static inline bool rseq_available(void)
 	return &__rseq_size && __rseq_size;
 }
 
-static inline ptrdiff_t rseq_offset(void)
-{
-	return rseq_available() ? __rseq_offset : 0;
-}
+/*
+ * A copy of `__rseq_offset`, which takes one load less to reach, or 0 without rseq. It is set
+ * before any attachment exists.
+ */
+extern hidden _Atomic ptrdiff_t rseq_offset;
 
-/* Returns the calling thread's rseq area. `offset` is the result of rseq_offset(). */
-static always_inline struct rseq_area *rseq_area(ptrdiff_t offset)
+/* Returns the calling thread's rseq area. */
+static always_inline struct rseq_area *rseq_area(void)
 {
-	return (struct rseq_area *)((char *)__builtin_thread_pointer() + offset);
+	return (struct rseq_area *)((char *)__builtin_thread_pointer() +
+				    load_relaxed(&rseq_offset));
 }
 
 /* Bytes to copy into a record from where they are, like a struct iovec. */

@@ -98,6 +98,35 @@ failed:
 	return false;
 }
 
+/*
+ * Appends a record whose fields are all numbers, straight from their `values`. `sizes` has the
+ * bytes of each in four bits. It may write up to 8 bytes beyond the record.
+ */
+static always_inline bool rseq_commit_numbers(const struct commit *c, uint64_t sizes,
+					      const uint64_t *values)
+{
+	__asm__ volatile goto(
+		     RSEQ_BEGIN
+		     "mov x12, %[values]\n"
+		     "mov x13, %[sizes]\n"
+		     "5: cbz x13, 6f\n"
+		     "ldr x14, [x12], 8\n"
+		     "str x14, [x15]\n"
+		     "and x14, x13, 15\n"
+		     "add x15, x15, x14\n"
+		     "lsr x13, x13, 4\n"
+		     "b 5b\n"
+		     "6:\n"
+		     RSEQ_END
+		     :
+		     : RSEQ_INPUTS(c), [sizes] "r"(sizes), [values] "r"(values)
+		     : "x12", "x13", "x14", "x15", "cc", "memory"
+		     : failed);
+	return true;
+failed:
+	return false;
+}
+
 /* Copies x13 bytes from the address in x12 to the address in x15, and advances both. */
 #define RSEQ_COPY \
 	"6: cmp x13, 16\n" \

@@ -4,6 +4,9 @@
  */
 #pragma once
 
+_Static_assert(sizeof(struct record_header) == 20 && PACKET_SLACK == 48,
+	       "the sequences know these sizes");
+
 /* clang-format off */
 /* Begins a sequence, and aborts it unless the thread is on `cpu` and the ring is open. */
 #define RSEQ_ENTER \
@@ -15,11 +18,18 @@
 	"cmpq $0, 8(%[ring])\n" \
 	"jne 4f\n"
 
-/* Begins a sequence that appends a record: checks the ring's head, and writes the header. */
-#define RSEQ_BEGIN \
+/*
+ * Begins a sequence that appends a record: checks the ring's head, and writes the header.
+ *
+ * It first reads the byte at the offset `ahead`, which PACKET_SLACK keeps within the packet. So
+ * the first touch of a page is mostly a read, for which the kernel maps the next pages too. For a
+ * write it maps only one.
+ */
+#define RSEQ_BEGIN(ahead) \
 	RSEQ_ENTER \
 	"cmpq %[head], (%[ring])\n" \
 	"jne 4f\n" \
+	"movzbl " #ahead "(%[into]), %%eax\n" \
 	"movl %k[tag], (%[into])\n" \
 	"movq %[time], 4(%[into])\n" \
 	"movq %[writer], 12(%[into])\n"
@@ -94,7 +104,7 @@ failed:
 static always_inline bool rseq_commit_staged(const struct commit *c, const void *stage, size_t size)
 {
 	__asm__ volatile goto(
-		     RSEQ_BEGIN
+		     RSEQ_BEGIN(67)
 		     "xorl %%eax, %%eax\n"
 		     "5: movups (%[stage], %%rax), %%xmm0\n"
 		     "movups %%xmm0, 20(%[into], %%rax)\n"
@@ -113,6 +123,39 @@ failed:
 }
 
 /*
+ * Appends a record whose fields are all numbers, straight from their `values`. `sizes` has the
+ * bytes of each in four bits. It may write up to 8 bytes beyond the record.
+ */
+static always_inline bool rseq_commit_numbers(const struct commit *c, uint64_t sizes,
+					      const uint64_t *values)
+{
+	char *into = c->into;
+	__asm__ volatile goto(
+		     RSEQ_BEGIN(67)
+		     "testq %[sizes], %[sizes]\n"
+		     "jz 6f\n"
+		     "5: movq (%[values]), %%rax\n"
+		     "movq %%rax, 20(%[into])\n"
+		     "movl %k[sizes], %%eax\n"
+		     "andl $15, %%eax\n"
+		     "addq %%rax, %[into]\n"
+		     "addq $8, %[values]\n"
+		     "shrq $4, %[sizes]\n"
+		     "jnz 5b\n"
+		     "6:\n"
+		     RSEQ_END
+		     : [into] "+&r"(into), [sizes] "+&r"(sizes), [values] "+&r"(values)
+		     : [area] "r"(c->area), [cpu] "r"(c->cpu), [ring] "r"(c->ring),
+		       [head] "r"(c->head), [new_head] "r"(c->new_head), [tag] "r"(c->tag),
+		       [time] "r"(c->time), [writer] "r"(c->writer)
+		     : "rax", "cc", "memory"
+		     : failed);
+	return true;
+failed:
+	return false;
+}
+
+/*
  * Appends a record with the fields in `parts`. It may write up to 16 bytes beyond the record, but
  * reads nothing beyond the variable-length field.
  */
@@ -123,7 +166,7 @@ static always_inline bool rseq_commit_split_payload(const struct commit *c,
 	// destination, the variable-length field's address and a spare word.
 	uint64_t time = c->time, writer = c->writer, tag = c->tag;
 	__asm__ volatile goto(
-		     RSEQ_BEGIN
+		     RSEQ_BEGIN(67)
 		     "xorl %%eax, %%eax\n"
 		     "5: movups 32(%[parts], %%rax), %%xmm0\n"
 		     "movups %%xmm0, 20(%[into], %%rax)\n"
@@ -184,7 +227,7 @@ static always_inline bool rseq_commit_pieces(const struct commit *c, const struc
 	register uint64_t writer __asm__("rdi") = c->writer;
 	register uint32_t tag __asm__("ecx") = c->tag;
 	__asm__ volatile goto(
-		     RSEQ_BEGIN
+		     RSEQ_BEGIN(47)
 		     "leaq 20(%[into]), %%rdi\n"
 		     "movq %[pieces], %%rax\n"
 		     "5: movq (%%rax), %%rsi\n"

@@ -35,11 +35,10 @@ static bool is_published(const struct recorder_desc *desc, uint32_t pid, uint32_
 	return false;
 }
 
-static bool descends_from_published(const struct recorder_desc *desc)
+static bool descends_from_published(const struct recorder_desc *desc, struct own_namespaces *own)
 {
-	uint32_t ns = proc_namespace(0, "pid");
-	struct time_offsets offsets = { 0 };
-	proc_time_offsets(&offsets);
+	uint32_t ns = own_namespaces_read(own)->pid_ns;
+	struct time_offsets offsets = own->offsets;
 
 	// The process that loaded libweft is this one or an ancestor, even if it has gone since.
 	const struct startup *startup = startup_get();
@@ -60,29 +59,29 @@ static bool descends_from_published(const struct recorder_desc *desc)
 	return false;
 }
 
-static bool is_inside(const struct recorder_desc *desc)
+static bool is_inside(const struct recorder_desc *desc, struct own_namespaces *own)
 {
 	switch (desc->scope) {
 	case PUBLISHED_ALL:
 		return true;
 	case PUBLISHED_COMMAND:
-		return holds_token(desc->recorder_id) || descends_from_published(desc);
+		return holds_token(desc->recorder_id) || descends_from_published(desc, own);
 	case PUBLISHED_TREE:
-		return descends_from_published(desc);
+		return descends_from_published(desc, own);
 	case PUBLISHED_CGROUP:
 		if (proc_namespace(0, "cgroup") != desc->cgroup_ns)
-			return descends_from_published(desc);
+			return descends_from_published(desc, own);
 		return proc_in_cgroup(desc->cgroup, strnlen(desc->cgroup, PUBLISHED_CGROUP_MAX));
 	default:
 		return false;
 	}
 }
 
-enum scope_verdict scope_check_self(const struct recorder_desc *desc)
+enum scope_verdict scope_check_self(const struct recorder_desc *desc, struct own_namespaces *own)
 {
 	errno = 0;
-	if (is_inside(desc))
+	if (is_inside(desc, own))
 		return IN_SCOPE;
 	bool lacked_resources = errno == EMFILE || errno == ENFILE || errno == ENOMEM;
-	return lacked_resources || !proc_namespace(0, "pid") ? SCOPE_UNKNOWN : OUT_OF_SCOPE;
+	return lacked_resources || !own_namespaces_read(own)->pid_ns ? SCOPE_UNKNOWN : OUT_OF_SCOPE;
 }

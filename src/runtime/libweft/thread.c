@@ -12,6 +12,8 @@ enum { SPAN_BLOCK = 1024 };
 
 /* Holds the epoch until thread_prepare_process() maps a page for it. */
 static _Atomic uint64_t early_epoch;
+/* The page for the epoch, from thread_load() until it is needed. */
+static _Atomic uint64_t *_Atomic spare_epoch_page;
 static _Atomic uint64_t epochs;
 static _Atomic bool watching_forks;
 
@@ -35,11 +37,27 @@ static void forget_epoch(void)
 	atomic_store(atomic_load(&process_epoch), 0);
 }
 
-void thread_watch_forks(void)
+static void find_clock(void)
+{
+	if (!atomic_load(&clock_source))
+		atomic_store(&clock_source, vdso_find_clock());
+}
+
+static _Atomic uint64_t *map_epoch_page(void)
+{
+	return sys_map(-1, sizeof(uint64_t), PROT_READ | PROT_WRITE);
+}
+
+void thread_load(void)
 {
 	// Emulators lack rseq too, so that on a real kernel libweft registers nothing.
 	if (!rseq_available() && pthread_atfork(NULL, NULL, forget_epoch) == 0)
 		atomic_store(&watching_forks, true);
+	find_clock();
+	_Atomic uint64_t *page = map_epoch_page();
+	if (page)
+		store_relaxed(page, 0);
+	atomic_store(&spare_epoch_page, page);
 }
 
 bool thread_prepare_process(void)
@@ -47,8 +65,8 @@ bool thread_prepare_process(void)
 	_Atomic uint64_t *early = &early_epoch;
 	if (atomic_load(&process_epoch) != early)
 		return true;
-	_Atomic uint64_t *page = sys_map(-1, sizeof(*page), PROT_READ | PROT_WRITE);
-	if (!page)
+	_Atomic uint64_t *page = atomic_exchange(&spare_epoch_page, NULL);
+	if (!page && !(page = map_epoch_page()))
 		return false;
 	bool detects_forks = sys_advise((void *)page, sizeof(*page), MADV_WIPEONFORK) == 0 ||
 			     atomic_load(&watching_forks);
@@ -57,18 +75,16 @@ bool thread_prepare_process(void)
 	return detects_forks;
 }
 
-void thread_new_epoch(void)
+void thread_new_epoch(struct own_namespaces *own)
 {
 	// A child with the id 1 has a new namespace, so its parent's would be a wrong guess.
-	uint32_t ns = proc_namespace(0, "pid"), pid = (uint32_t)syscall(SYS_getpid);
+	uint32_t ns = own_namespaces_read(own)->pid_ns, pid = (uint32_t)syscall(SYS_getpid);
 	if (ns || (pid == 1 && !atomic_load(&is_first_process)))
 		atomic_store(&pid_ns, ns);
 	atomic_store(&is_first_process, pid == 1);
-	struct time_offsets offsets = { .monotonic = atomic_load(&time_offset) };
-	proc_time_offsets(&offsets);
-	atomic_store(&time_offset, offsets.monotonic);
-	if (!atomic_load(&clock_source))
-		atomic_store(&clock_source, vdso_find_clock());
+	if (own->offsets.monotonic != TIME_OFFSET_UNKNOWN)
+		atomic_store(&time_offset, own->offsets.monotonic);
+	find_clock();
 	atomic_store(atomic_load(&process_epoch), atomic_fetch_add(&epochs, 1) + 1);
 }
 

@@ -10,13 +10,12 @@
 #pragma once
 
 #include "runtime/event/context.h"
+#include "runtime/libweft/own_namespaces.h"
 #include "runtime/libweft/vdso.h"
 #include "runtime/shm/control_page.h"
 #include "runtime/shm/cycle_counter.h"
+#include "runtime/shm/hints.h"
 
-#define likely(condition) __builtin_expect(!!(condition), 1)
-#define unlikely(condition) __builtin_expect(!!(condition), 0)
-#define always_inline inline __attribute__((always_inline))
 #define hidden __attribute__((visibility("hidden")))
 
 /* The registers of the code that called libweft, as they will be when that call returns. */
@@ -86,17 +85,18 @@ extern hidden __thread struct thread this_thread __attribute__((tls_model("initi
 extern hidden _Atomic uint64_t *_Atomic process_epoch;
 
 /*
- * Registers a fork handler if the process has no rseq; call it when libweft is loaded. The handler
- * is for emulators, which accept MADV_WIPEONFORK and then ignore it.
+ * Call this when libweft is loaded. It does in advance what it can of the work of the first event.
+ * It also registers a fork handler if the process has no rseq. The handler is for emulators, which
+ * accept MADV_WIPEONFORK and then ignore it.
  */
-void thread_watch_forks(void);
+void thread_load(void);
 /*
  * Moves the process's epoch to a page that a fork zeroes. Call this before using any buffer.
  * Returns false if a fork could go unnoticed, and the process must then write to no buffer.
  */
 bool thread_prepare_process(void);
 /* Begins a new epoch, so that every thread refreshes its cache and logs its name again. */
-void thread_new_epoch(void);
+void thread_new_epoch(struct own_namespaces *own);
 /* Reads the calling thread's ids, name and clock into `this_thread`, as valid for `epoch`. */
 void thread_fill_cache(uint64_t epoch);
 /* Reads the calling thread's name into its cache, and sets `name_read_at` to `renamed_at`. */

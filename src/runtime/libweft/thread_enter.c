@@ -42,7 +42,7 @@ void thread_refresh(void)
 	int saved = errno;
 	uint64_t epoch;
 	while (!(epoch = atomic_load(atomic_load(&process_epoch))))
-		thread_new_epoch();
+		thread_new_epoch(&(struct own_namespaces){ 0 });
 	if (this_thread.epoch != epoch)
 		thread_fill_cache(epoch);
 	announce_to_all();

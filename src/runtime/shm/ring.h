@@ -183,6 +183,6 @@ static inline uint32_t writer_pid_ns(uint64_t writer)
  */
 static inline uint64_t ring_wake_stride(uint64_t ring_size, uint64_t packet_size)
 {
-	uint64_t stride = ring_size / 16 > packet_size ? ring_size / 16 : packet_size;
-	return stride < 1 << 20 ? stride : 1 << 20;
+	uint64_t stride = ring_size / 8 > packet_size ? ring_size / 8 : packet_size;
+	return stride < 2 << 20 ? stride : 2 << 20;
 }
