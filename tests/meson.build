@@ -12,6 +12,7 @@ foreach name : [
   'match',
   'merge',
   'nearest_name',
+  'new_tasks',
   'quoting',
   'retention',
   'ring_copy',

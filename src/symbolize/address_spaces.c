@@ -62,6 +62,7 @@ void address_spaces_destroy(struct address_spaces *spaces)
 	map_destroy(&spaces->by_pid, space_destroy);
 	map_destroy(&spaces->reported, space_destroy);
 	map_destroy(&spaces->aliases, NULL);
+	pid_index_destroy(&spaces->pid_index);
 	map_destroy(&spaces->users, NULL);
 	held_files_destroy(&spaces->held_files);
 	objects_destroy(&spaces->objects);
@@ -230,7 +231,7 @@ static uint64_t reported_key(uint32_t reporter_number, uint64_t writer)
 static bool learn_alias(struct address_spaces *spaces, uint32_t pid)
 {
 	struct process process;
-	if (!process_read(pid, &process))
+	if (!process_read(pid, &process) || process.tgid != pid)
 		return false;
 	struct address_space *space = get_or_add_space(&spaces->by_pid, pid);
 	space->pid = pid;
@@ -250,7 +251,26 @@ static uint32_t known_pid(const struct address_spaces *spaces, uint64_t writer,
 	return (uintptr_t)map_get(&spaces->aliases, process_of(writer)) & INT32_MAX;
 }
 
-/* Returns the pid of a writer's process, searching /proc if need be, or 0 if it is not found. */
+/*
+ * Learns the alias of a writer's process. It also learns those of the other new processes in that
+ * namespace, which may have ended by the time that their events are read.
+ */
+static void search_for_alias(struct address_spaces *spaces, uint64_t writer)
+{
+	pid_index_update(&spaces->pid_index);
+	struct number_list added = pid_index_take_added(&spaces->pid_index, writer_pid_ns(writer));
+	for (size_t i = 0; i < added.count; i++)
+		learn_alias(spaces, added.items[i]);
+	free(added.items);
+	if (known_pid(spaces, writer, 0))
+		return;
+	uint32_t pid =
+		pid_index_find(&spaces->pid_index, writer_pid_ns(writer), writer_pid(writer));
+	if (pid)
+		learn_alias(spaces, pid);
+}
+
+/* Returns the pid of a writer's process, searching for it if need be, or 0 if it is not found. */
 static uint32_t find_pid(struct address_spaces *spaces, uint64_t writer, uint32_t machine_pid)
 {
 	uint32_t known = known_pid(spaces, writer, machine_pid);
@@ -260,11 +280,7 @@ static uint32_t find_pid(struct address_spaces *spaces, uint64_t writer, uint32_
 	if (!map_get(&spaces->aliases, process_of(writer)) &&
 	    spaces->aliases.count < REPORTED_MAX) {
 		map_put(&spaces->aliases, process_of(writer), NOT_FOUND);
-		scoped_dir DIR *listing = dir_open(AT_FDCWD, "/proc");
-		for (uint32_t pid; (pid = dir_next_id(listing));) {
-			if (proc_namespace(pid, "pid") == writer_pid_ns(writer))
-				learn_alias(spaces, pid);
-		}
+		search_for_alias(spaces, writer);
 	}
 	return known_pid(spaces, writer, 0);
 }

@@ -14,6 +14,7 @@
 #include "binary/file_lookup.h"
 #include "binary/mapped_files.h"
 #include "symbolize/sideband.h"
+#include "target/pid_index.h"
 
 /*
  * Takes the place of a user's id as the `reporter` of a mapping or an event that comes from the
@@ -65,7 +66,8 @@ struct address_spaces {
 	 * pid and namespace.
 	 */
 	struct map aliases;
-	struct map users; /* a small number for each user who has reported mappings */
+	struct pid_index pid_index; /* finds the processes that `aliases` lacks */
+	struct map users;	    /* a small number for each user who has reported mappings */
 };
 
 void address_spaces_destroy(struct address_spaces *spaces);

@@ -1,3 +1,4 @@
 core_sources += files(
-  'cgroup.c', 'command.c', 'id_map.c', 'preload_env.c', 'process.c', 'process_tracker.c',
+  'cgroup.c', 'command.c', 'id_map.c', 'new_tasks.c', 'pid_index.c', 'preload_env.c',
+  'process.c', 'process_tracker.c',
 )

@@ -61,6 +61,18 @@ uint32_t process_inner_tid(uint32_t pid, uint32_t tid)
 	return status ? status_number(status, "\nNSpid:", UINT32_MAX) : 0;
 }
 
+uint32_t process_nested_pid(uint32_t pid)
+{
+	scoped_free char *status = file_read_system("/proc/%u/status", pid);
+	const char *ids = status ? strstr(status, "\nNSpid:\t") : NULL;
+	if (!ids || status_number(status, "\nTgid:", 0) != pid)
+		return 0;
+	// The line has an id for each namespace from the recorder's inwards.
+	ids += strlen("\nNSpid:\t");
+	return ids[strcspn(ids, "\t\n")] == '\t' ? status_number(status, "\nNSpid:", UINT32_MAX) :
+						   0;
+}
+
 uint32_t process_own_pid_ns(void)
 {
 	static uint32_t pid_ns;

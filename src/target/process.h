@@ -26,6 +26,11 @@ struct process {
 bool process_read(uint32_t pid, struct process *ret);
 /* Returns the id that a thread has in its own PID namespace, or 0 if the thread has ended. */
 uint32_t process_inner_tid(uint32_t pid, uint32_t tid);
+/*
+ * Returns the id that a process has in its own PID namespace. Returns 0 if that is the recorder's
+ * namespace, or if `pid` is not a process.
+ */
+uint32_t process_nested_pid(uint32_t pid);
 /* Returns the inode of the recorder's own PID namespace. */
 uint32_t process_own_pid_ns(void);
 /*
