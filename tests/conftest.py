@@ -5,6 +5,7 @@ import fcntl
 import hashlib
 import json
 import os
+import re
 import resource
 import shutil
 import signal
@@ -21,6 +22,9 @@ ROOT = Path(__file__).resolve().parent.parent
 GUESTS = ["6.1", "6.12"]
 # Only the tests that are marked "realtime" run on this guest too.
 REALTIME_GUEST = "6.1-rt"
+# The CPUs of these guests run in parallel, and the large one has 32.
+PARALLEL_GUEST, LARGE_GUEST = "6.12-parallel", "6.1-large"
+PARALLEL_CPUS = {PARALLEL_GUEST: 4, LARGE_GUEST: 32}
 WARNINGS = ["-Wall", "-Wextra", "-Wshadow", "-Werror"]
 PERFETTO_FAULTS = ("select name from stats "
                    "where value > 0 and (severity != 'info' or name like '%error%')")
@@ -29,6 +33,8 @@ PERFETTO_FAULTS = ("select name from stats "
 def pytest_addoption(parser):
     parser.addoption("--build", default=ROOT / "build", help="the Meson build to test")
     parser.addoption("--quick", action="store_true", help="leave out guests and slow tests")
+    parser.addoption("--threads", action="store_true",
+                     help="run only the quick tests that are meant for ThreadSanitizer")
     parser.addoption("--fast", action="store_true",
                      help="leave out what needs a guest or a browser and, unless tests are chosen, "
                           "what needs root or is slow")
@@ -42,6 +48,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "slow: is left out by --quick")
     config.addinivalue_line("markers", "browser: needs Chromium, so --fast leaves it out")
     config.addinivalue_line("markers", "realtime: also runs on the real-time kernel")
+    config.addinivalue_line("markers", "threads: also runs under ThreadSanitizer")
     os.umask(0o022)
     # nohup and a script's & have these ignored, which the traced programs would inherit.
     for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:
@@ -76,7 +83,9 @@ def suits_fast_run(config, item):
 def pytest_collection_modifyitems(config, items):
     items[:] = [item for item in items
                 if item.get_closest_marker("realtime") or not is_on_realtime_guest(item)]
-    if config.getoption("--quick"):
+    if config.getoption("--threads"):
+        items[:] = [item for item in items if item.get_closest_marker("threads")]
+    if config.getoption("--quick") or config.getoption("--threads"):
         items[:] = [item for item in items if not item.get_closest_marker("slow")]
     if config.getoption("--fast"):
         items[:] = [item for item in items if suits_fast_run(config, item)]
@@ -178,7 +187,7 @@ def weft(prefix):
 @pytest.fixture
 def sessions(weft):
     """For background processes, whose sanitizers have no standard error. It ends them in order."""
-    for name in "ASAN_OPTIONS", "UBSAN_OPTIONS":
+    for name in "ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS":
         weft.environment[name] += f":log_path={weft.folder}/sanitizer"
     yield weft
     for pid in weft.background().values():
@@ -245,11 +254,11 @@ def boot():
     guests = {}
 
     def running(name):
-        kernel = ROOT / "build/guests" / name.removesuffix("-apart")
+        kernel = ROOT / "build/guests" / re.sub("-(apart|parallel|large)$", "", name)
         if not shutil.which("qemu-system-x86_64") or not (kernel / "initramfs").exists():
             pytest.skip(f"needs QEMU and {kernel}, which ./dev test prepares on x86-64 Debian")
         if name not in guests:
-            guests[name] = Guest(kernel, open_folder())
+            guests[name] = Guest(kernel, open_folder(), parallel_cpus=PARALLEL_CPUS.get(name))
         return guests[name]
 
     yield running

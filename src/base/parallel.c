@@ -1,6 +1,7 @@
 #include "base/parallel.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <sys/param.h>
 
 #include "base/memory.h"
@@ -32,4 +33,12 @@ void parallel_for(size_t count, size_t threads, void (*work)(void *argument, siz
 	run_worker(&queue);
 	while (started)
 		pthread_join(workers[--started], NULL);
+}
+
+unsigned parallel_thread_limit(void)
+{
+	cpu_set_t allowed[8] = { 0 };
+	sched_getaffinity(0, sizeof(allowed), allowed);
+	unsigned cpus = CPU_COUNT_S(sizeof(allowed), allowed);
+	return cpus < 2 ? 1 : MAX(cpus / 4, 2);
 }

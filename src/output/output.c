@@ -70,7 +70,7 @@ static struct delivery_status get_status(const struct output *output)
 
 static void flush_sink(struct output *output)
 {
-	output->sink->ops->flush(output->sink);
+	sink_flush(output->sink);
 }
 
 static void retry_directories(struct output *output)
@@ -196,6 +196,20 @@ struct output_counters *output_counters(struct output *output)
 	return &output->counters;
 }
 
+void output_add_borrower(struct output *output, struct stream_borrower *borrower)
+{
+	borrower->next = output->sink->borrowers;
+	output->sink->borrowers = borrower;
+}
+
+void output_remove_borrower(struct output *output, struct stream_borrower *borrower)
+{
+	struct stream_borrower **link = &output->sink->borrowers;
+	while (*link != borrower)
+		link = &(*link)->next;
+	*link = borrower->next;
+}
+
 void output_add_thread_name(struct output *output, const struct thread_name *name)
 {
 	sidecar_writer_add_thread(&output->sidecars, name);
@@ -270,7 +284,8 @@ struct totals output_totals(struct output *output)
 		totals.parts = output->files->numbered_parts;
 		totals.exceeds_limit = output->files->exceeds_limit;
 	}
-	memcpy(totals.lost, written->lost, sizeof(totals.lost));
+	for (int loss = 0; loss < LOSS_COUNT; loss++)
+		totals.lost[loss] = written->lost[loss];
 	totals.lost[LOSS_WRITE_FAILED] = status.unwritten_events;
 	for (int loss = 0; loss < LOSS_COUNT; loss++) {
 		totals.lost[loss] += trace_writers_count_waiting(&output->writers, loss);
@@ -476,6 +491,14 @@ bool output_should_rotate(struct output *output, uint64_t owed_bytes)
 		output->part.ends_for_size = output_deletes_chunks(output) &&
 					     should_end_chunk(output, &status, owed_bytes);
 	return output->part.ends_for_size;
+}
+
+bool output_needs_main_thread(const struct output *output)
+{
+	struct delivery_status status = get_status(output);
+	return status.is_failing || status.is_halted || status.has_losses ||
+	       (output_deletes_chunks(output) &&
+		size_limit_chunk_is_full(get_size_limit(output), count_packet_bytes(output), 0));
 }
 
 uint64_t output_flush_chunk(struct output *output)

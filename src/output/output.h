@@ -113,6 +113,9 @@ void output_record_loss(struct output *output, uid_t uid, enum loss cause, uint6
 			uint64_t since, uint64_t until);
 /* Returns the counts that no stream keeps, such as of truncated events, for the caller to raise. */
 struct output_counters *output_counters(struct output *output);
+/* Has the output recall the borrower's streams whenever it needs them, as at the end of a part. */
+void output_add_borrower(struct output *output, struct stream_borrower *borrower);
+void output_remove_borrower(struct output *output, struct stream_borrower *borrower);
 /* Adds a thread's name to the open part's sidecar file of threads. */
 void output_add_thread_name(struct output *output, const struct thread_name *name);
 /* Adds the name of a code address to the open part's sidecar file of symbols. */
@@ -169,6 +172,12 @@ void output_retry(struct output *output);
  * drain. `owed_bytes` estimates how many bytes closing the chunk would still add to it.
  */
 bool output_should_rotate(struct output *output, uint64_t owed_bytes);
+/*
+ * Returns whether the next packet must wait for output_should_rotate(), because the chunk is full
+ * or a write has failed. This is the only function here that a drain worker may call, besides
+ * output_counters().
+ */
+bool output_needs_main_thread(const struct output *output);
 /* Flushes the open chunk. Returns the time of its last event, or 0 if writing is failing. */
 uint64_t output_flush_chunk(struct output *output);
 /*

@@ -8,8 +8,9 @@
 
 /* Counts that no stream keeps. Whoever writes the events adds to them; see output_counters(). */
 struct output_counters {
-	uint64_t truncated;  /* events that were recorded with a field truncated */
-	uint64_t unreadable; /* events that were recorded with a field that could not be read */
+	/* Drain workers add to the first two counts too. */
+	_Atomic uint64_t truncated;  /* events that were recorded with a field truncated */
+	_Atomic uint64_t unreadable; /* events with a field that could not be read */
 	/*
 	 * Events whose stack is incomplete, because a mapping or its file was gone before the
 	 * recorder could read it.

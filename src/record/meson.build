@@ -1,3 +1,3 @@
 core_sources += files(
-  'foreground.c', 'recorder.c', 'recovery.c', 'replacement.c',
+  'drain_cycle.c', 'foreground.c', 'recorder.c', 'recovery.c', 'replacement.c',
 )

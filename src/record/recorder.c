@@ -5,8 +5,12 @@
 #include <sys/eventfd.h>
 #include <sys/param.h>
 
+#include "base/parallel.h"
+#include "base/priority.h"
 #include "base/random.h"
+#include "record/common/drain_workers.h"
 #include "record/common/recovery_manifest.h"
+#include "record/drain_cycle.h"
 #include "record/kernel/bpf_source.h"
 #include "record/user/app_source.h"
 
@@ -21,10 +25,6 @@
 #define WAKE_PERIOD (10 * NS_PER_MS)
 enum { WAKES_MAX = 30 };
 
-/* Listing the rings for a drain takes less than this, unless the recorder is held up. */
-#define LISTING_TIME_MAX (NS_PER_MS / 2)
-enum { LISTING_TRIES = 3 };
-
 /*
  * Most operations take the sources in this order. Switching writers on or off goes in the reverse
  * order, since telling applications can take a while. Rings are listed in the reverse order too.
@@ -33,17 +33,13 @@ static const struct source_ops *const source_table[] = { &app_source_ops, &bpf_s
 
 struct recorder {
 	struct recording recording;
-	struct source *first, *last;
+	struct drain_cycle cycle;
 	bool is_retired;
-	bool has_warned_of_output;
-	bool has_warned_of_descriptors;
-	uint64_t watermark;
 
 	/* These times are by CLOCK_MONOTONIC. */
 	bool wants_scan; /* the doorbell has rung since the last search for new rings */
 	uint64_t next_scan;
 	uint64_t next_thorough_drain;
-	uint64_t next_repeat; /* when a source has asked for another drain */
 	uint64_t next_process_poll;
 	uint64_t wakes_since;
 	unsigned wakes;
@@ -52,18 +48,10 @@ struct recorder {
 
 static struct source *find_source(const struct recorder *recorder, const struct source_ops *ops)
 {
-	struct source *source = recorder->first;
+	struct source *source = recorder->recording.first_source;
 	while (source && source->ops != ops)
 		source = source->next;
 	return source;
-}
-
-static struct ring_list collect_rings(const struct recorder *recorder)
-{
-	struct ring_list rings = { 0 };
-	for (const struct source *source = recorder->first; source; source = source->next)
-		source->ops->collect_rings(source, &rings);
-	return rings;
 }
 
 struct process_poll {
@@ -74,7 +62,7 @@ struct process_poll {
 static void add_process(void *argument, const struct process *process)
 {
 	struct process_poll *poll = argument;
-	for (struct source *source = poll->recorder->first; source; source = source->next)
+	for_each_source (source, &poll->recorder->recording)
 		if (source->ops->add_process && !poll->err)
 			poll->err = source->ops->add_process(source, process);
 }
@@ -85,7 +73,7 @@ static struct error *poll_processes(struct recorder *recorder)
 	uint64_t start = clock_ns(CLOCK_MONOTONIC);
 	struct process_poll poll = { .recorder = recorder };
 	bool has_changed = process_tracker_poll(recorder->recording.tracker, add_process, &poll);
-	for (struct source *source = recorder->first; source; source = source->next)
+	for_each_source (source, &recorder->recording)
 		if (source->ops->update_scope)
 			source->ops->update_scope(source, has_changed);
 	// However many processes there are, polling takes only a small share of the time.
@@ -162,6 +150,8 @@ static struct error *open_recording(struct recording *recording,
 	state_store_init(&recording->state, recording->output, recording->timebase.offset,
 			 recording->is_snapshot);
 	recording->state.symbolizer.spaces.command_uid = command_uid;
+	if (!err && recording->rules->mode == RECORDER_RECORDS && !recording->is_snapshot)
+		recording->workers = drain_workers_create(recording, parallel_thread_limit());
 	return err;
 }
 
@@ -174,24 +164,28 @@ static struct error *start_sources(struct recorder *recorder,
 			continue;
 		struct source *source;
 		err = source_table[i]->create(&recorder->recording, options, command_uid, &source);
-		source->previous = recorder->last;
-		*(recorder->last ? &recorder->last->next : &recorder->first) = source;
-		recorder->last = source;
+		source->previous = recorder->recording.last_source;
+		*(recorder->recording.last_source ? &recorder->recording.last_source->next :
+						    &recorder->recording.first_source) = source;
+		recorder->recording.last_source = source;
 	}
 	if (!err && recorder->recording.tracker)
 		err = poll_processes(recorder);
-	for (struct source *source = recorder->last; source && !err; source = source->previous)
+	for (struct source *source = recorder->recording.last_source; source && !err;
+	     source = source->previous)
 		err = source->ops->start(source);
 	return err;
 }
 
 static void destroy_sources(struct recorder *recorder)
 {
-	while (recorder->first) {
-		struct source *source = recorder->first;
-		recorder->first = source->next;
+	drain_workers_recall(recorder->recording.workers);
+	while (recorder->recording.first_source) {
+		struct source *source = recorder->recording.first_source;
+		recorder->recording.first_source = source->next;
 		source->ops->destroy(source);
 	}
+	drain_workers_destroy(take_ptr(&recorder->recording.workers));
 }
 
 struct error *recorder_create(const struct recorder_options *options, uid_t command_uid,
@@ -199,6 +193,7 @@ struct error *recorder_create(const struct recorder_options *options, uid_t comm
 {
 	struct recorder *recorder = xcalloc(1, sizeof(*recorder));
 	recorder->recording.warn = warn;
+	recorder->cycle.recording = &recorder->recording;
 	recorder->next_process_poll = UINT64_MAX;
 	struct error *err = open_recording(&recorder->recording, options, command_uid);
 	if (!err)
@@ -236,7 +231,8 @@ struct error *recorder_admit_command(struct recorder *recorder, pid_t command,
 {
 	*ret = (struct scope_bit){ 0 };
 	struct error *err = NULL;
-	for (struct source *source = recorder->first; source && !err; source = source->next)
+	for (struct source *source = recorder->recording.first_source; source && !err;
+	     source = source->next)
 		err = source->ops->admit_command(source, command, ret);
 	return err;
 }
@@ -269,98 +265,7 @@ bool recorder_scope_has_ended(const struct recorder *recorder)
 
 uint64_t recorder_watermark(const struct recorder *recorder)
 {
-	return recorder->watermark;
-}
-
-static void warn_of_failures(struct recorder *recorder)
-{
-	struct recording *recording = &recorder->recording;
-	if (recording->state.symbolizer.spaces.lacks_descriptors &&
-	    !recorder->has_warned_of_descriptors) {
-		recorder->has_warned_of_descriptors = true;
-		recording->warn(error_new("too many programs and libraries are open, so some "
-					  "stacks are incomplete; raise 'ulimit -n'"));
-	}
-	const struct error *failure =
-		recorder->has_warned_of_output ? NULL : output_failure(recording->output);
-	if (!failure)
-		return;
-	recorder->has_warned_of_output = true;
-	recording->warn(error_new("in '%s': %s; events are counted as lost while that lasts",
-				  output_path(recording->output), failure->message));
-}
-
-static void find_rings(struct recorder *recorder)
-{
-	for (struct source *source = recorder->first; source; source = source->next)
-		if (source->ops->find_rings)
-			source->ops->find_rings(source);
-}
-
-/*
- * If the recorder is held up between listing two rings, the first ring's newer events are left for
- * the next drain, and a size limit could then delete even newer ones to make room for them. So in
- * that case the rings are listed again.
- */
-static void list_rings(struct recorder *recorder, struct drain *drain)
-{
-	for (int tries = 0; tries < LISTING_TRIES; tries++) {
-		uint64_t start = clock_ns(CLOCK_MONOTONIC);
-		drain->ring_count = drain->bytes = 0;
-		for (struct source *source = recorder->last; source; source = source->previous)
-			source->ops->list_rings(source, drain);
-		if (!output_deletes_chunks(recorder->recording.output) ||
-		    clock_ns(CLOCK_MONOTONIC) - start < LISTING_TIME_MAX)
-			return;
-	}
-}
-
-static void finish_sweep(struct recorder *recorder)
-{
-	struct recording *recording = &recorder->recording;
-	if (!state_store_should_sweep(&recording->state))
-		return;
-	// The drain stops short at a record that the kernel has not finished.
-	uint64_t seen_until = recorder->watermark;
-	scoped(ring_list_destroy) struct ring_list rings = collect_rings(recorder);
-	for (size_t i = 0; i < rings.count && recording->is_snapshot; i++) {
-		uint64_t until = rings.items[i]->ops->keep_state(rings.items[i]);
-		seen_until = MIN(seen_until, until);
-	}
-	state_store_sweep(&recording->state, seen_until);
-}
-
-/* With `scans`, which a thorough drain always has, it first looks for new rings. */
-static void drain_sources(struct recorder *recorder, bool scans, bool is_thorough)
-{
-	struct recording *recording = &recorder->recording;
-	struct state_store *state = &recording->state;
-	bool sweeps = is_thorough && recording->timebase.now >= state->sweep.due;
-	address_spaces_read_sideband(&state->symbolizer.spaces);
-	if (sweeps)
-		state_store_find_ended(state);
-	timebase_advance(&recording->timebase);
-	uint64_t now = recording->timebase.now;
-	if (scans)
-		find_rings(recorder);
-
-	scoped(drain_destroy) struct drain drain = { recording, is_thorough, .watermark = now };
-	list_rings(recorder, &drain);
-	drain_merge(&drain);
-	for (struct source *source = recorder->first; source; source = source->next)
-		source->ops->drain(source, &drain);
-
-	recorder->watermark = drain.watermark;
-	recorder->next_repeat =
-		drain.repeat_within ? clock_ns(CLOCK_MONOTONIC) + drain.repeat_within : UINT64_MAX;
-	if (is_thorough)
-		recording->counted_at = now;
-	// A reader in memory shows each event at once, and so needs its names at once.
-	if (recording->rules->mode == RECORDER_NOTIFIES && state->symbolizer.deferred_count)
-		state_store_complete_part(state);
-	if (sweeps)
-		finish_sweep(recorder);
-	warn_of_failures(recorder);
+	return recorder->cycle.watermark;
 }
 
 /*
@@ -402,9 +307,11 @@ uint64_t recorder_work(struct recorder *recorder)
 		recorder->wants_scan = false;
 		recorder->next_scan = now + SCAN_PERIOD;
 	}
-	drain_sources(recorder, scans, is_thorough);
+	uint64_t next_drain = drain_cycle_step(&recorder->cycle, now, scans, is_thorough);
+	next = MIN(next, next_drain);
+	priority_lower_if_due(now);
 
-	for (struct source *source = recorder->first; source; source = source->next) {
+	for_each_source (source, &recorder->recording) {
 		uint64_t due = source->ops->poll ? source->ops->poll(source, now, scans) : next;
 		next = MIN(next, due);
 	}
@@ -412,17 +319,17 @@ uint64_t recorder_work(struct recorder *recorder)
 		error_destroy(poll_processes(recorder));
 		// An orphan that the tracker missed may have announced itself in the meantime.
 		if (recorder_scope_has_ended(recorder))
-			drain_sources(recorder, true, true);
+			drain_cycle_drain_all(&recorder->cycle);
 	}
-	next = MIN(next, MIN(recorder->next_thorough_drain, recorder->next_repeat));
+	next = MIN(next, recorder->next_thorough_drain);
 	next = MIN(next, recorder->next_process_poll);
 	return recorder->wants_scan ? MIN(next, recorder->next_scan) : next;
 }
 
 void recorder_read_counts(struct recorder *recorder, struct count_visitor *visitor)
 {
-	find_rings(recorder);
-	for (struct source *source = recorder->first; source; source = source->next)
+	drain_cycle_find_rings(&recorder->cycle);
+	for_each_source (source, &recorder->recording)
 		source->ops->read_counts(source, visitor);
 }
 
@@ -430,7 +337,8 @@ struct ring_usage recorder_ring_usage(struct recorder *recorder)
 {
 	struct ring_usage usage = { .has_state_dump =
 					    recorder->recording.state.dump.records.length };
-	scoped(ring_list_destroy) struct ring_list rings = collect_rings(recorder);
+	scoped(ring_list_destroy) struct ring_list rings =
+		drain_cycle_collect_rings(&recorder->cycle);
 	for (size_t i = 0; i < rings.count; i++)
 		rings.items[i]->ops->measure(rings.items[i], &usage);
 	return usage;
@@ -439,7 +347,8 @@ struct ring_usage recorder_ring_usage(struct recorder *recorder)
 struct error *recorder_dump_state(struct recorder *recorder)
 {
 	struct error *err = NULL;
-	for (struct source *source = recorder->first; source && !err; source = source->next)
+	for (struct source *source = recorder->recording.first_source; source && !err;
+	     source = source->next)
 		err = source->ops->dump_state ? source->ops->dump_state(source) : NULL;
 	return err;
 }
@@ -449,7 +358,7 @@ void recorder_pause(struct recorder *recorder, bool pauses)
 	if (recorder->recording.is_stopped || recorder->is_retired)
 		return;
 	recorder->recording.is_paused = pauses;
-	for (struct source *source = recorder->last; source; source = source->previous)
+	for_each_source_in_reverse (source, &recorder->recording)
 		source->ops->pause(source, pauses);
 }
 
@@ -472,7 +381,7 @@ void recorder_take_over(struct recorder *recorder, struct recorder *old)
 {
 	// The new recorder goes first, so that no event falls between the two.
 	recorder->recording.is_paused = false;
-	for (struct source *source = recorder->last; source; source = source->previous) {
+	for_each_source_in_reverse (source, &recorder->recording) {
 		struct source *replaced = find_source(old, source->ops);
 		if (replaced && source->ops->take_over)
 			source->ops->take_over(source, replaced);
@@ -487,7 +396,7 @@ void recorder_retire(struct recorder *recorder)
 	if (!recorder->recording.is_paused)
 		recorder_pause(recorder, true);
 	recorder->is_retired = true;
-	for (struct source *source = recorder->first; source; source = source->next)
+	for_each_source (source, &recorder->recording)
 		if (source->ops->retire)
 			source->ops->retire(source);
 }
@@ -512,7 +421,8 @@ bool recorder_can_change_rules(const struct recorder *recorder,
 		    !(ops->can_change_rules && ops->can_change_rules(source, &options->rules)))
 			return false;
 	}
-	return recorder->first && recorder->recording.rules->mode == RECORDER_RECORDS &&
+	return recorder->recording.first_source &&
+	       recorder->recording.rules->mode == RECORDER_RECORDS &&
 	       contexts_equal(&recorder->recording.contexts, &options->contexts);
 }
 
@@ -520,7 +430,7 @@ void recorder_change_rules(struct recorder *recorder, const struct recorder_opti
 {
 	recorder->recording.rules = &options->rules;
 	recorder->recording.channel = options->channel;
-	for (struct source *source = recorder->first; source; source = source->next)
+	for_each_source (source, &recorder->recording)
 		source->ops->change_rules(source);
 	recorder_pause(recorder, recorder->recording.is_paused);
 }
@@ -534,8 +444,8 @@ static void record_ended_threads(struct recording *recording)
 
 void recorder_flush(struct recorder *recorder)
 {
-	drain_sources(recorder, true, true);
-	for (struct source *source = recorder->first; source; source = source->next)
+	drain_cycle_drain_all(&recorder->cycle);
+	for_each_source (source, &recorder->recording)
 		source->ops->flush(source);
 	record_ended_threads(&recorder->recording);
 	state_store_complete_part(&recorder->recording.state);
@@ -543,17 +453,20 @@ void recorder_flush(struct recorder *recorder)
 
 void recorder_clear(struct recorder *recorder)
 {
+	drain_workers_recall(recorder->recording.workers);
 	state_store_begin_part(&recorder->recording.state);
 	recorder->recording.state.dump.records.length = 0;
-	scoped(ring_list_destroy) struct ring_list rings = collect_rings(recorder);
+	scoped(ring_list_destroy) struct ring_list rings =
+		drain_cycle_collect_rings(&recorder->cycle);
 	for (size_t i = 0; i < rings.count; i++)
 		rings.items[i]->ops->clear(rings.items[i]);
 }
 
 void recorder_copy_rings(struct recorder *recorder, uint64_t size)
 {
-	find_rings(recorder);
-	scoped(ring_list_destroy) struct ring_list rings = collect_rings(recorder);
+	drain_cycle_find_rings(&recorder->cycle);
+	scoped(ring_list_destroy) struct ring_list rings =
+		drain_cycle_collect_rings(&recorder->cycle);
 	output_mark_end(recorder->recording.output);
 	for (size_t i = 0; i < rings.count; i++)
 		rings.items[i]->ops->copy(rings.items[i], size);
@@ -564,7 +477,7 @@ void recorder_write_copies(struct recorder *recorder)
 {
 	record_ended_threads(&recorder->recording);
 	state_store_begin_part(&recorder->recording.state);
-	for (struct source *source = recorder->first; source; source = source->next)
+	for_each_source (source, &recorder->recording)
 		source->ops->write_copies(source);
 	state_store_complete_part(&recorder->recording.state);
 }
@@ -600,14 +513,14 @@ char *recorder_rotate_or_snapshot(struct recorder *recorder)
 	if (recording->is_snapshot)
 		take_snapshot(recorder);
 	else
-		drain_sources(recorder, true, true);
+		drain_cycle_drain_all(&recorder->cycle);
 	recording_close_part(recording);
 	char *path = output_last_part(recording->output).has_failed ?
 			     NULL :
 			     xstrdup(output_last_part(recording->output).path);
 	if (!recording->is_snapshot)
 		recording_open_part(recording);
-	warn_of_failures(recorder);
+	drain_cycle_warn_of_failures(&recorder->cycle);
 	return path;
 }
 
@@ -618,13 +531,14 @@ void recorder_stop(struct recorder *recorder)
 		output_mark_end(recording->output);
 	record_ended_threads(recording);
 	recording->is_stopped = true;
-	for (struct source *source = recorder->last; source; source = source->previous)
+	drain_workers_dismiss(recording->workers);
+	for_each_source_in_reverse (source, &recorder->recording)
 		source->ops->stop(source);
 }
 
 static void await_writers(struct recorder *recorder)
 {
-	for (struct source *source = recorder->first; source; source = source->next)
+	for_each_source (source, &recorder->recording)
 		if (source->ops->await_writers)
 			source->ops->await_writers(source);
 }
@@ -637,20 +551,20 @@ struct error *recorder_finish(struct recorder *recorder, bool processes_remain)
 	if (recording->is_snapshot && !recording->is_shared)
 		take_snapshot(recorder);
 	// The sources finish one after another, so they cannot keep the order of time themselves.
-	if (output_deletes_chunks(recording->output)) {
-		scoped(drain_destroy) struct drain drain = { recording, .is_thorough = true };
-		list_rings(recorder, &drain);
-		drain_merge(&drain);
-	}
-	for (struct source *source = recorder->first; source; source = source->next)
+	if (output_deletes_chunks(recording->output))
+		drain_cycle_merge_last(&recorder->cycle);
+	for_each_source (source, &recorder->recording)
 		source->ops->finish(source);
+	// What follows can take long. In a session, other recorders may still be busy.
+	if (!recording->is_shared)
+		priority_lower_if_due(UINT64_MAX);
 	state_store_complete_part(&recording->state);
 	timebase_advance(&recording->timebase);
-	recorder->watermark = UINT64_MAX;
+	recorder->cycle.watermark = UINT64_MAX;
 	struct error *err = recording->is_shared ?
 				    NULL :
 				    output_finish(recording->output, recording->timebase.now);
-	warn_of_failures(recorder);
+	drain_cycle_warn_of_failures(&recorder->cycle);
 	return err;
 }
 
@@ -659,7 +573,7 @@ void recorder_abandon(struct recorder *recorder, bool processes_remain)
 	recorder_stop(recorder);
 	if (processes_remain)
 		await_writers(recorder);
-	for (struct source *source = recorder->first; source; source = source->next)
+	for_each_source (source, &recorder->recording)
 		if (source->ops->abandon)
 			source->ops->abandon(source);
 	output_discard(recorder->recording.output);
@@ -668,7 +582,7 @@ void recorder_abandon(struct recorder *recorder, bool processes_remain)
 size_t recorder_count_slow_hooks(const struct recorder *recorder)
 {
 	size_t count = 0;
-	for (const struct source *source = recorder->first; source; source = source->next)
+	for_each_source (source, &recorder->recording)
 		count += source->ops->count_slow_hooks ? source->ops->count_slow_hooks(source) : 0;
 	return count;
 }

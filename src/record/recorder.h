@@ -3,7 +3,8 @@
  * both, and drains their ring buffers into an output. Depending on the rules' mode, it records
  * events, counts them, or notifies a reader in memory of each one.
  *
- * A recorder has no loop of its own. Its owner waits on recorder_fd() and calls recorder_work().
+ * A recorder has no main loop of its own. Its owner's main thread waits on recorder_fd() and calls
+ * recorder_work(). Between those calls, drain workers (common/drain_workers.h) empty the rings.
  */
 #pragma once
 
@@ -39,8 +40,9 @@ bool recorder_has_gaps(const struct recorder *recorder);
 /* Returns a descriptor that becomes readable when recorder_work() should be called. */
 int recorder_fd(const struct recorder *recorder);
 /*
- * Drains the rings, and does any periodic work that is due. Returns the CLOCK_MONOTONIC time by
- * which it must be called again, even if recorder_fd() does not become readable.
+ * Drains the rings or has the workers do it, and does any periodic work that is due. Returns the
+ * CLOCK_MONOTONIC time by which it must be called again, even if recorder_fd() does not become
+ * readable.
  */
 uint64_t recorder_work(struct recorder *recorder);
 /* Returns whether the scope is -p, and all its processes have ended. */

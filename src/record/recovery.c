@@ -50,7 +50,7 @@ static void repair_stream(struct old_trace *old_trace, int fd)
 	ssize_t size = pread(fd, &found, sizeof(found), end);
 	struct stat info;
 	if (size > 0 && found == magic && fstat(fd, &info) == 0 &&
-	    info.st_size - end <= SINK_BLOCK_SIZE)
+	    info.st_size - end <= SINK_BLOCK_SIZE + PACKET_PADDING_MAX)
 		(void)!ftruncate(fd, end);
 }
 

@@ -33,11 +33,19 @@ struct sink_block {
 	uint64_t packets;
 	uint64_t events;
 	uint64_t discarded; /* how many lost events the packets report */
+	size_t last_packet; /* the offset of the last packet in `data` */
 	/*
 	 * Whether the packets report blocks that were dropped. If so, the sink writes them even
 	 * while earlier metadata and sidecar lines are still waiting to be written.
 	 */
 	bool reports_unwritten;
+	/*
+	 * Whether the sink may pad the last packet, and bypass the page cache. It may not if the
+	 * file must keep to an exact size, or if a live reader will soon read it.
+	 */
+	bool may_bypass_cache;
+	/* Whether the stream's next block follows at once, so that the sink may wait for it. */
+	bool has_sequel;
 	struct sink_losses losses;
 };
 

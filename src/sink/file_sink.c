@@ -56,7 +56,7 @@ static void fail_directory(struct file_sink *sink, struct error *err)
 void file_sink_discard(struct file_sink *sink)
 {
 	if (sink->spool)
-		spool_wait(sink->spool);
+		sink_flush(&sink->base);
 	directory_remove(&sink->part);
 	directory_remove(&sink->top);
 }
@@ -154,7 +154,7 @@ static struct error *create_sidecar_directory(struct file_sink *sink)
 	struct error *err = make_directory(sink, TRACE_SIDECAR_DIRECTORY, &fd);
 	if (err)
 		return err;
-	spool_wait(sink->spool);
+	sink_flush(&sink->base);
 	for (size_t i = 0; i < SIDECAR_COUNT; i++)
 		sink->sidecars[i].dir_fd = fd;
 	do {
@@ -226,7 +226,8 @@ static struct file_trace *get_trace(struct file_sink *sink, const char *name)
 			return sink->traces[i];
 	struct file_trace *trace = xcalloc(1, sizeof(*trace));
 	trace->name = xstrdup(name);
-	trace->metadata = (struct spool_file){ .dir_fd = -1, .name = CTF_METADATA_FILE };
+	trace->metadata =
+		(struct spool_file){ .dir_fd = -1, .name = CTF_METADATA_FILE, .is_metadata = true };
 	TAILQ_INIT(&trace->streams);
 	return *array_push(sink->traces, sink->trace_count) = trace;
 }
@@ -259,7 +260,7 @@ static void retry_trace_directory(struct file_sink *sink, struct file_trace *tra
 	error_destroy(make_directory(sink, trace->name, &fd));
 	if (fd < 0)
 		return;
-	spool_wait(sink->spool);
+	sink_flush(&sink->base);
 	trace->metadata.dir_fd = fd;
 	for (struct file_stream *stream = TAILQ_FIRST(&trace->streams); stream;
 	     stream = TAILQ_NEXT(stream, link))
@@ -318,15 +319,27 @@ static void append_packets(struct trace_sink *sink, struct sink_file *stream,
 	spool_append(file_sink_of(sink)->spool, &((struct file_stream *)stream)->file, block);
 }
 
+static void append_text(struct file_sink *sink, struct spool_file *file, const struct text *text)
+{
+	for (size_t at = 0; at < text->length; at += SINK_BLOCK_SIZE) {
+		struct sink_block *block = spool_take_block(sink->spool);
+		block->size = MIN(text->length - at, SINK_BLOCK_SIZE);
+		memcpy(block->data, text->data + at, block->size);
+		spool_append(sink->spool, file, block);
+	}
+}
+
+static void append_metadata(struct trace_sink *base, const char *trace,
+			    const struct text *declarations)
+{
+	struct file_sink *sink = file_sink_of(base);
+	append_text(sink, &get_trace(sink, trace)->metadata, declarations);
+}
+
 static void append_sidecar(struct trace_sink *base, enum sidecar sidecar, const struct text *lines)
 {
 	struct file_sink *sink = file_sink_of(base);
-	for (size_t at = 0; at < lines->length; at += SINK_BLOCK_SIZE) {
-		struct sink_block *block = spool_take_block(sink->spool);
-		block->size = MIN(lines->length - at, SINK_BLOCK_SIZE);
-		memcpy(block->data, lines->data + at, block->size);
-		spool_append(sink->spool, &sink->sidecars[sidecar], block);
-	}
+	append_text(sink, &sink->sidecars[sidecar], lines);
 }
 
 static void flush(struct trace_sink *sink)
@@ -451,6 +464,7 @@ const struct trace_sink_ops file_sink_ops = {
 	.take_block = take_block,
 	.append_packets = append_packets,
 	.write_metadata = write_metadata,
+	.append_metadata = append_metadata,
 	.append_sidecar = append_sidecar,
 	.write_account = write_account,
 	.flush = flush,

@@ -12,7 +12,7 @@ struct memory_stream {
 	struct sink_file base;
 	char *trace;
 	char *name;
-	struct packet_source *source; /* the reader's; NULL until the first block */
+	struct merged_stream *merged; /* the reader's; NULL until the first block */
 };
 
 struct memory_block {
@@ -104,24 +104,34 @@ static void append_packets(struct trace_sink *base, struct sink_file *file,
 {
 	struct memory_sink *sink = memory_sink_of(base);
 	struct memory_stream *stream = (struct memory_stream *)file;
-	// The reader looks at each of its streams for each event, so it gets only those in use.
-	const struct opened_trace *trace =
-		stream->source ? NULL : string_map_get(&sink->traces, string_key(stream->trace));
+	// A stream takes memory in the reader, so the reader gets only those in use.
+	struct opened_trace *trace =
+		stream->merged ? NULL : string_map_get(&sink->traces, string_key(stream->trace));
 	if (trace)
-		stream->source = reader_add_memory_stream(sink->reader, trace, stream->name);
-	if (stream->source)
-		memory_source_append(stream->source, block->data, block->size);
+		stream->merged = reader_add_memory_stream(sink->reader, trace, stream->name);
+	if (stream->merged)
+		reader_feed_packets(sink->reader, stream->merged, block->data, block->size);
 	file->size += (off_t)block->size;
 	((struct memory_block *)block)->is_taken = false;
 }
 
-static void write_metadata(struct trace_sink *base, const char *trace, const struct text *metadata)
+/* A recording in memory has one part and keeps its clock, so this is called once for a trace. */
+static void write_metadata(struct trace_sink *base, const char *path, const struct text *metadata)
 {
 	struct memory_sink *sink = memory_sink_of(base);
-	struct opened_trace *opened = string_map_get(&sink->traces, string_key(trace));
-	reader_feed_metadata(sink->reader, &opened, metadata);
-	if (opened)
-		string_map_put(&sink->traces, string_key(trace), opened);
+	struct opened_trace *trace = reader_add_memory_trace(sink->reader, metadata);
+	if (trace)
+		string_map_put(&sink->traces, string_key(path), trace);
+}
+
+static void append_metadata(struct trace_sink *base, const char *path,
+			    const struct text *declarations)
+{
+	struct memory_sink *sink = memory_sink_of(base);
+	struct opened_trace *trace = string_map_get(&sink->traces, string_key(path));
+	if (trace)
+		reader_feed_declarations(sink->reader, trace, declarations->data,
+					 declarations->length);
 }
 
 static void append_sidecar(struct trace_sink *sink, enum sidecar sidecar, const struct text *lines)
@@ -151,6 +161,7 @@ const struct trace_sink_ops memory_sink_ops = {
 	.take_block = take_block,
 	.append_packets = append_packets,
 	.write_metadata = write_metadata,
+	.append_metadata = append_metadata,
 	.append_sidecar = append_sidecar,
 	.write_account = write_account,
 	.flush = flush,

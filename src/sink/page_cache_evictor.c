@@ -12,6 +12,7 @@ enum { STRIDE = 4 << 20 };
 static void *evict(void *argument)
 {
 	const struct evictor *evictor = argument;
+	pthread_setname_np(pthread_self(), "weft-evict");
 	sync_file_range(evictor->fd, evictor->from, STRIDE, SYNC_FILE_RANGE_WRITE_AND_WAIT);
 	// overlayfs ignores sync_file_range(). There, this call begins the writing, and the next
 	// eviction drops the pages.

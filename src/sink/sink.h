@@ -7,14 +7,17 @@
  * streams of packets. The CTF writer builds packets in blocks that it takes from the sink, so a
  * sink is called for each block, never for each event.
  *
- *  - What is given to a sink is delivered in the order given, so no packet arrives before the
- *    metadata and the sidecar lines that it needs.
+ *  - No packet is delivered before the metadata, sidecar lines and empty packets that were given
+ *    before it. Only the events of different streams may overtake each other.
  *  - A write can fail even after its operation has returned, so a sink notes every outcome in its
  *    `delivery`. A sink that has failed still accepts every call.
  *  - A block that cannot be delivered is dropped whole, and its events and losses are counted.
  *
- * Only one thread calls a sink. To add a kind of sink, define its `struct trace_sink_ops` in a new
- * file, and add a row to the table in sink.c. memory_sink.c is a short example.
+ * The recorder's main thread calls all of a sink's operations. Unless the sink is private, drain
+ * workers may call `take_block` and `append_packets` at the same time, each for streams of its own.
+ *
+ * To add a kind of sink, define its `struct trace_sink_ops` in a new file, and add a row to the
+ * table in sink.c. memory_sink.c is a short example.
  */
 #pragma once
 
@@ -25,6 +28,12 @@
 #include "sink/delivery.h"
 
 struct reader;
+
+/*
+ * Linux copies a write to a file page by page. So a reader, or a kill, can find a file ending at
+ * any multiple of this size within a write, but nowhere else.
+ */
+enum { METADATA_PAGE_SIZE = 4096 };
 
 /* How a recording is divided into parts. */
 enum part_scheme {
@@ -77,6 +86,13 @@ struct sink_file {
 	size_t listed_count;
 };
 
+/* A group of other threads, to which the main thread lends some of a sink's streams. */
+struct stream_borrower {
+	/* Returns once the threads have flushed those streams, and will not touch them again. */
+	void (*recall)(struct stream_borrower *borrower);
+	struct stream_borrower *next;
+};
+
 /* What all sinks have in common. Each kind of sink begins its own structure with this one. */
 struct trace_sink {
 	/* Where the recording goes, for messages; NULL if it has no single path. */
@@ -84,6 +100,7 @@ struct trace_sink {
 	/* sink_create() sets up the next two members after the operation `create` has returned. */
 	const struct trace_sink_ops *ops;
 	struct delivery delivery;
+	struct stream_borrower *borrowers;
 };
 
 /*
@@ -135,13 +152,22 @@ struct trace_sink_ops {
 	/* Replaces a trace's metadata in one step, so that no reader sees only some of it. */
 	void (*write_metadata)(struct trace_sink *sink, const char *trace,
 			       const struct text *metadata);
+	/*
+	 * Adds whole declarations to a trace's metadata. Unless the sink is private, they take at
+	 * most SINK_BLOCK_SIZE bytes, and none of them crosses a multiple of METADATA_PAGE_SIZE.
+	 */
+	void (*append_metadata)(struct trace_sink *sink, const char *trace,
+				const struct text *declarations);
 	/* Appends whole lines to a sidecar file of the open part. */
 	void (*append_sidecar)(struct trace_sink *sink, enum sidecar sidecar,
 			       const struct text *lines);
 	/* Replaces the account that marks the open part as complete, or with NULL withdraws it. */
 	struct error *(*write_account)(struct trace_sink *sink, const struct text *account);
 
-	/* Waits until all that the sink was given has been delivered or has failed. */
+	/*
+	 * Waits until all that the sink was given has been delivered or has failed. Call it through
+	 * sink_flush().
+	 */
 	void (*flush)(struct trace_sink *sink);
 };
 
@@ -149,3 +175,18 @@ struct trace_sink_ops {
 struct error *sink_create(const struct sink_options *options, struct trace_sink **ret);
 /* Frees a sink that has been flushed, and whose streams have been closed. */
 void sink_destroy(struct trace_sink *sink);
+
+/* Takes back all the streams that have been lent. Call this before touching streams at large. */
+static inline void sink_recall_streams(struct trace_sink *sink)
+{
+	for (struct stream_borrower *borrower = sink->borrowers; borrower;
+	     borrower = borrower->next)
+		borrower->recall(borrower);
+}
+
+/* Takes back the streams that have been lent, and waits until the sink has nothing left to do. */
+static inline void sink_flush(struct trace_sink *sink)
+{
+	sink_recall_streams(sink);
+	sink->ops->flush(sink);
+}

@@ -1,48 +1,26 @@
 /*
- * The spool is a queue of writes to files, which a thread of its own carries out, so that a stall
- * in the file system does not stall the draining of rings. It has a fixed number of blocks.
+ * The spool is a queue of writes to files, which threads of its own carry out (file_writer.h), so
+ * that a stall in the file system does not stall the draining of rings.
  *
- *  - Writes reach the disk in the order given, and a file never ends inside a block.
- *  - On a full disk, the spool has the retention (retention.h) delete old pieces of the recording,
- *    and tries again.
- *  - A block of packets that cannot be written is dropped, and its events and losses are added up.
- *    Later blocks are still tried, so a trace goes on when the disk has room again.
- *  - Metadata and sidecar lines that cannot be written are kept in a backlog. No packet is written
- *    before the backlog is, except one that reports dropped blocks. So every event on the disk has
- *    its metadata and the names that it needs.
- *  - The backlog has a limited size. Dropping sidecar lines that do not fit counts as a failure.
- *  - A file that has no directory yet waits in the backlog, and holds up no other file.
+ *  - Each file's writes reach the disk in the order given. Blocks of events for different files may
+ *    overtake each other, but nothing overtakes any other write, or is overtaken by one.
+ *  - The spool has one thread, and starts more while blocks for several files are waiting.
+ *  - Large batches of blocks are written directly (direct_write.h) while the disk keeps up with
+ *    that. Otherwise they go through the page cache, which can take in a burst.
+ *  - The blocks take at most 4 MiB, or 2 MiB for each thread on a large machine. While a direct
+ *    write is under way, up to 64 MiB more take the page cache's place, if memory is plentiful.
+ *    Those are freed when the spool has caught up.
+ *
+ * Any thread may take and append blocks.
  */
 #pragma once
 
-#include <sys/types.h>
-
-#include "ctf/common/packets.h"
-#include "sink/retention.h"
-#include "sink/sink.h"
-
-/*
- * A file that the spool writes. From its first write until spool_wait(), only the spool may touch
- * it.
- */
-struct spool_file {
-	struct sink_file base;
-	int dir_fd; /* the file's directory, or -1 while that directory is missing */
-	char *name;
-	off_t evicted;	 /* how many leading bytes have been dropped from the page cache */
-	uint64_t events; /* how many events have been written to the file */
-	struct missing_packets missing;
-	/*
-	 * Whether the file is outside any size limit. If so, nothing is deleted to make room for
-	 * it.
-	 */
-	bool is_unbounded;
-};
+#include "sink/file_writer.h"
 
 struct spool;
 
 /*
- * Creates a spool and starts its thread. The spool notes the outcome of each write in `delivery`,
+ * Creates a spool and starts a thread. The spool notes the outcome of each write in `delivery`,
  * and drops every write while the delivery's status has `is_halted`. Both pointers are borrowed.
  */
 struct error *spool_create(struct retention *retention, struct delivery *delivery,
@@ -56,7 +34,7 @@ void spool_destroy(struct spool *spool);
 struct sink_block *spool_take_block(struct spool *spool);
 /*
  * Queues a block from spool_take_block() to be appended to a file, and takes the block back. A
- * block whose `packets` is 0 holds the lines of a sidecar file.
+ * block whose `packets` is 0 holds text, such as the lines of a sidecar file.
  */
 void spool_append(struct spool *spool, struct spool_file *file, struct sink_block *block);
 /*
@@ -64,7 +42,10 @@ void spool_append(struct spool *spool, struct spool_file *file, struct sink_bloc
  */
 void spool_replace(struct spool *spool, struct spool_file *file, const struct text *contents);
 
-/* Waits until every queued write has been carried out or has failed. */
+/*
+ * Waits until every queued write has been carried out or has failed. No other thread may append
+ * meanwhile.
+ */
 void spool_wait(struct spool *spool);
 /*
  * Waits for the queued writes, and then tries to write the backlog. If `is_last_try` is true, what

@@ -313,7 +313,7 @@ def live_server(weft, build):
              + ask(6, "Q", described) + ask(4, "Q", first) + ask(5, "QQI", first, 0, len(stream)))
     later = 2 * ask(4, "Q", first) + ask(7, "Q", session) + ask(4, "Q", 8) + ask(9, "Q", session)
     later += ask(3, "QQI", session, 0, 2)
-    uuid = re.search(rb"uuid = .*?;", text)[0]
+    uuid = re.search(rb"uuid = .*?;", text)[0] + b"\n};\n"
     return [PART_END.join([uuid, stream, begin, bytes([change]) + later]) for change in b"adrc"]
 
 

@@ -4,6 +4,9 @@ import time
 
 import pytest
 
+from conftest import on_one_guest
+from harness import Trace
+
 
 def test_cause_never_follows_effect(weft, program, either_ring):
     trace = weft.record("--", program("stress"), "turns", 2, 20000)
@@ -63,3 +66,19 @@ def test_fast_clock_falls_back_where_the_counter_is_not_the_clock_source(weft, p
                           "fast", "--", program("stress"), "turns", 2, 100)
     assert "using the monotonic clock" in result.stderr
     assert all(line["fields"]["before"] <= line["time_ns"] for line in weft.json("view", "trace"))
+
+
+@on_one_guest
+def test_order_holds_while_the_clock_is_slewed(guest, program):
+    trace = guest.script(f"""
+        {program("slews")} 20 >slewed & slewing=$!
+        trap 'kill $slewing; wait' EXIT
+        await test -s slewed
+        weft record -o calls --strict -e test:*,syscall:lseek --buffer-size 8M -- \\
+            {program("calls")} bracket 3000 2>calls.log
+        weft record -o $trace -- {program("stress")} turns 2 2000""")
+    assert [event["n"] for event in trace.all] == [*range(2000)]
+    for event, following in zip(trace.all, trace.all[1:]):
+        assert event["before"] <= event.time <= following["before"]
+    assert Trace(guest.folder / "calls").names() == 3000 * [
+        "test:tick", "syscall_entry_lseek", "syscall_exit_lseek"]

@@ -196,6 +196,7 @@ class Weft:
             "WEFT_RUNDIR": str(rundir),
             "ASAN_OPTIONS": "exitcode=99",
             "UBSAN_OPTIONS": "halt_on_error=1:exitcode=99",
+            "TSAN_OPTIONS": "halt_on_error=1:exitcode=99:die_after_fork=0",
             "LC_ALL": "C",
             "LTTNG_HOME": str(folder),
         }

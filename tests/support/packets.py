@@ -4,15 +4,17 @@ import collections
 import struct
 
 HEADER = struct.Struct("<I16sIQQQQQQQI")
-Packet = collections.namedtuple("Packet", "has_events discarded")
+TRAILER_SIZE = 32
+Packet = collections.namedtuple("Packet", "has_events discarded padding end")
 
 
 def packets_of(stream):
     data, at = stream.read_bytes(), 0
     while at < len(data):
         content_bits, packet_bits, _, discarded = HEADER.unpack_from(data, at)[6:10]
-        yield Packet(content_bits > 8 * HEADER.size, discarded)
         at += packet_bits // 8
+        yield Packet(content_bits > 8 * HEADER.size, discarded,
+                     (packet_bits - content_bits) // 8 - TRAILER_SIZE, at)
 
 
 def streams_of(trace):

@@ -53,9 +53,13 @@ static bool take(struct ring_cursor *cursor, uint64_t size)
 
 static void begin_drain(uint64_t max_size)
 {
-	static const struct ring_ops ops = { measure_packet, find_slice, .take = take };
+	static const struct ring_ops ops = { .measure_packet = measure_packet,
+					     find_slice,
+					     .take = take };
 	static const uint64_t times[RINGS][6] = { { 1, 4, 5, 9, 10 }, { 3, 6 }, { 2, 7, 8 } };
 	recording = xcalloc(1, sizeof(*recording));
+	static const struct rules rules;
+	recording->rules = &rules;
 	recording->channel = CHANNEL_DEFAULT;
 	scoped_free char *path = xasprintf("%s/trace", scratch_path);
 	struct output_options options = { max_size ? OUTPUT_CHUNKS : OUTPUT_WHOLE, path, max_size,

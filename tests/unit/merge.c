@@ -49,10 +49,10 @@ static void fixture_destroy(struct fixture *fixture)
 	text_destroy(&fixture->out);
 }
 
-/* Appends one packet. `events` is such as "1a 5b": each event's time, and then its one field. */
-static void append_packet(struct packet_source *source, const char *events)
+/* Makes one packet. `events` is such as "1a 5b": each event's time, and then its one field. */
+static struct text make_packet(const char *events)
 {
-	scoped_text struct text packet = { 0 };
+	struct text packet = { 0 };
 	uint64_t context[3] = { 0 };
 	text_add(&packet, context, sizeof(context));
 	context[0] = strtoul(events, NULL, 10);
@@ -62,7 +62,27 @@ static void append_packet(struct packet_source *source, const char *events)
 	}
 	context[2] = 8 * packet.length;
 	memcpy(packet.data, context, sizeof(context));
+	return packet;
+}
+
+static void append_packet(struct packet_source *source, const char *events)
+{
+	scoped_text struct text packet = make_packet(events);
 	memory_source_append(source, packet.data, packet.length);
+}
+
+static void grow(struct fixture *fixture, struct merged_stream *stream, const char *events)
+{
+	scoped_text struct text packet = make_packet(events);
+	merge_append(&fixture->merge, stream, packet.data, packet.length);
+}
+
+static struct merged_stream *add_growing(struct fixture *fixture, size_t trace, const char *events)
+{
+	struct merged_stream *stream =
+		merge_add_growing(&fixture->merge, &fixture->traces[trace], "stream");
+	grow(fixture, stream, events);
+	return stream;
 }
 
 static struct packet_source *add_stream(struct fixture *fixture, size_t trace, const char *events)
@@ -80,7 +100,7 @@ static void print_event(struct text *out, const struct event *event)
 }
 
 /*
- * Returns all the remaining events in the notation of append_packet(), read as reader_next() does.
+ * Returns all the remaining events in the notation of make_packet(), read as reader_next() does.
  */
 static const char *read_all(struct fixture *fixture)
 {
@@ -169,15 +189,59 @@ TEST(growing_streams_are_read_up_to_a_time)
 {
 	scoped(fixture_destroy) struct fixture fixture;
 	fixture_init(&fixture, false);
-	struct packet_source *first = add_stream(&fixture, 0, "1a 6a");
+	struct merged_stream *first = add_growing(&fixture, 0, "1a 6a");
 	assert_string_equal(read_until(&fixture, 3), "1a");
 	assert_true(merge_has_pending(&fixture.merge));
-	add_stream(&fixture, 1, "4b 7b");
+	add_growing(&fixture, 1, "4b 7b");
 	assert_string_equal(read_until(&fixture, 7), "4b 6a 7b");
 	assert_false(merge_has_pending(&fixture.merge));
-	append_packet(first, "8a");
-	append_packet(first, "9a");
+	grow(&fixture, first, "8a");
+	grow(&fixture, first, "9a");
 	assert_string_equal(read_until(&fixture, UINT64_MAX), "8a 9a");
+}
+
+TEST(streams_that_wake_take_their_places_in_time_order)
+{
+	scoped(fixture_destroy) struct fixture fixture;
+	fixture_init(&fixture, false);
+	struct merged_stream *streams[5];
+	for (size_t i = 0; i < COUNT_OF(streams); i++)
+		streams[i] = add_growing(&fixture, i % 2, "1a");
+	assert_string_equal(read_until(&fixture, 1), "1a 1a 1a 1a 1a");
+	grow(&fixture, streams[3], "5d 20d");
+	grow(&fixture, streams[0], "9a");
+	const struct event *event = merge_next_until(&fixture.merge, 5);
+	grow(&fixture, streams[4], "7e 9e");
+	grow(&fixture, streams[1], "6b");
+	grow(&fixture, streams[3], "21d");
+	grow(&fixture, streams[2], "8c 30c");
+	assert_int_equal(event->time, 5);
+	assert_string_equal(read_until(&fixture, UINT64_MAX), "6b 7e 8c 9a 9e 20d 21d 30c");
+}
+
+static size_t opens;
+
+static int count_open(UNUSED struct packet_source *source, UNUSED off_t first_needed)
+{
+	opens++;
+	return 0;
+}
+
+TEST(an_idle_stream_is_not_looked_at)
+{
+	scoped(fixture_destroy) struct fixture fixture;
+	fixture_init(&fixture, false);
+	struct packet_source *idle = add_growing(&fixture, 0, "1a")->decoder.source;
+	struct merged_stream *busy = add_growing(&fixture, 0, "2b");
+	assert_string_equal(read_until(&fixture, 2), "1a 2b");
+
+	static struct packet_source_ops counting;
+	counting = *idle->ops;
+	counting.open = count_open;
+	idle->ops = &counting;
+	grow(&fixture, busy, "3b 4b");
+	assert_string_equal(read_until(&fixture, 9), "3b 4b");
+	assert_int_equal(opens, 0);
 }
 
 int main(void)
@@ -190,6 +254,8 @@ int main(void)
 		cmocka_unit_test(unrelated_traces_never_repeat_each_other),
 		cmocka_unit_test(skipping_passes_over_whole_packets),
 		cmocka_unit_test(growing_streams_are_read_up_to_a_time),
+		cmocka_unit_test(streams_that_wake_take_their_places_in_time_order),
+		cmocka_unit_test(an_idle_stream_is_not_looked_at),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -84,10 +84,12 @@ static struct trace_tail *find_tail(const struct viewer *viewer, uint64_t id)
 static struct tailed_stream *find_stream(const struct viewer *viewer, uint64_t id,
 					 struct trace_tail **ret_tail)
 {
-	for (*ret_tail = viewer->tails; *ret_tail < viewer->tails + viewer->tail_count; ++*ret_tail)
-		for (size_t i = 0; i < (*ret_tail)->stream_count; i++)
-			if ((*ret_tail)->streams[i]->id == id)
-				return (*ret_tail)->streams[i];
+	for (*ret_tail = viewer->tails; *ret_tail < viewer->tails + viewer->tail_count;
+	     ++*ret_tail) {
+		struct tailed_stream *stream = map_get(&(*ret_tail)->by_id, id);
+		if (stream)
+			return stream;
+	}
 	return NULL;
 }
 
@@ -130,16 +132,10 @@ static void create(struct viewer *viewer, struct cursor *request UNUSED)
 /* Appends a status, and the streams of `tail` that the reader does not know. `tail` may be NULL. */
 static void announce(struct text *out, uint32_t status, struct trace_tail *tail)
 {
-	uint32_t count = 0;
-	for (size_t i = 0; tail && i < tail->stream_count; i++)
-		count += !tail->streams[i]->is_announced;
 	put32(out, status);
-	put32(out, count);
-	for (size_t i = 0; tail && i < tail->stream_count; i++) {
-		struct tailed_stream *stream = tail->streams[i];
-		if (stream->is_announced)
-			continue;
-		stream->is_announced = true;
+	put32(out, tail ? tail->stream_count - tail->announced_count : 0);
+	while (tail && trace_tail_has_new_streams(tail)) {
+		const struct tailed_stream *stream = tail->streams[tail->announced_count++];
 		put64(out, stream->id);
 		put64(out, stream->trace->id);
 		put32(out, stream->fd < 0);
@@ -176,8 +172,18 @@ static void new_streams(struct viewer *viewer, struct cursor *request)
 {
 	enum { NONE = 2, CLOSED = 4 };
 	struct trace_tail *tail = find_tail(viewer, be64toh(cursor_u64(request)));
-	bool has_ended = !tail || trace_tail_has_ended(tail);
-	announce(viewer->out, tail && trace_tail_scan(tail) ? OK : has_ended ? CLOSED : NONE, tail);
+	if (!tail) {
+		announce(viewer->out, CLOSED, NULL);
+		return;
+	}
+	trace_tail_update(tail);
+	uint32_t otherwise = tail->has_session_ended ? CLOSED : NONE;
+	announce(viewer->out, trace_tail_has_new_streams(tail) ? OK : otherwise, tail);
+}
+
+static bool lacks_metadata(const struct tailed_stream *stream)
+{
+	return metadata_tail_refresh(&stream->trace->metadata, stream->trace->fd);
 }
 
 static void next_index(struct viewer *viewer, struct cursor *request)
@@ -192,14 +198,12 @@ static void next_index(struct viewer *viewer, struct cursor *request)
 	enum tail_result outcome = stream && stream->fd >= 0 ?
 					   trace_tail_next(tail, stream, &packet, &offset) :
 					   TAIL_END;
-	uint32_t flags = 0;
+	uint32_t flags = stream && trace_tail_has_new_streams(tail) ? HAS_STREAMS : 0;
 	if (outcome != TAIL_PACKET)
 		packet = (struct ctf_packet){ .stream_id = outcome == TAIL_END ? 0 : stream->class,
 					      .timestamp_end = outcome == TAIL_IDLE ? stream->time :
 										      0 };
-	for (size_t i = 0; stream && i < tail->stream_count; i++)
-		flags |= tail->streams[i]->is_announced ? 0 : HAS_STREAMS;
-	if (outcome != TAIL_END && tailed_trace_refresh_metadata(stream->trace))
+	if (outcome != TAIL_END && lacks_metadata(stream))
 		flags |= HAS_METADATA;
 	const uint64_t words[] = { offset,
 				   packet.packet_size,
@@ -237,8 +241,8 @@ static void get_metadata(struct viewer *viewer, struct cursor *request)
 	const struct tailed_stream *stream =
 		find_stream(viewer, be64toh(cursor_u64(request)), &tail);
 	scoped_text struct text packet = { 0 };
-	if (stream && tailed_trace_refresh_metadata(stream->trace))
-		tailed_trace_put_metadata(stream->trace, &packet);
+	if (stream && lacks_metadata(stream))
+		metadata_tail_put_packet(&stream->trace->metadata, &packet);
 	put64(viewer->out, packet.length);
 	put32(viewer->out, packet.length ? OK : stream ? NOTHING_NEW : GONE);
 	text_add(viewer->out, packet.data, packet.length);

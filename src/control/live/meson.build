@@ -1,3 +1,3 @@
 core_sources += files(
-  'live_server.c', 'trace_tail.c',
+  'live_server.c', 'metadata_tail.c', 'trace_tail.c',
 )

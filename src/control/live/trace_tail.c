@@ -7,32 +7,37 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/units.h"
 #include "control/ipc/endpoint.h"
 
 #include "base/dir_listing.h"
 #include "ctf/common/format.h"
 
-struct __attribute__((packed)) metadata_packet {
-	uint32_t magic;
-	uint8_t uuid[16];
-	uint32_t checksum;
-	uint32_t content_size, packet_size;
-	uint8_t schemes[3];
-	uint8_t major, minor;
-};
+/*
+ * Babeltrace may pass on one more message between hearing of a stream and reading it. So one stream
+ * must still hold it back when another's packet brings the news.
+ */
+enum { HOLDING_MIN = 2 };
+
+static void end_stream(struct trace_tail *tail, struct tailed_stream *stream)
+{
+	tail->open_count -= stream->fd >= 0 && !stream->has_ended;
+	stream->has_ended = true;
+}
 
 static void remove_stream(struct trace_tail *tail, struct tailed_stream *stream)
 {
-	size_t kept = 0;
-	for (size_t i = 0; i < tail->stream_count; i++)
-		if (tail->streams[i] != stream)
-			tail->streams[kept++] = tail->streams[i];
-	tail->stream_count = kept;
-	// A trace is freed with its metadata stream, which is listed before its other streams.
-	if (stream->fd < 0) {
+	size_t at = --tail->stream_count;
+	while (tail->streams[at] != stream)
+		at--;
+	memmove(&tail->streams[at], &tail->streams[at + 1],
+		(tail->stream_count - at) * sizeof(struct tailed_stream *));
+	tail->announced_count -= at < tail->announced_count;
+	end_stream(tail, stream);
+	map_take(&tail->by_id, stream->id);
+	map_take(&tail->by_inode, stream->inode);
+	if (!--stream->trace->stream_count) {
 		close(stream->trace->fd);
-		text_destroy(&stream->trace->metadata);
+		metadata_tail_destroy(&stream->trace->metadata);
 		free(stream->trace->path);
 		free(stream->trace);
 	}
@@ -52,23 +57,27 @@ void trace_tail_destroy(struct trace_tail *tail)
 	keep_streams(tail, 0);
 	close_indirect(&tail->sidecar_fd);
 	free(tail->streams);
+	map_destroy(&tail->by_id, NULL);
+	map_destroy(&tail->by_inode, NULL);
 	free(tail->path);
 	close_indirect(&tail->endpoint_fd);
 }
 
 static struct tailed_stream *find_stream(const struct trace_tail *tail, ino_t inode)
 {
-	for (size_t i = 0; i < tail->stream_count; i++)
-		if (tail->streams[i]->inode == inode)
-			return tail->streams[i];
-	return NULL;
+	return map_get(&tail->by_inode, inode);
 }
 
-static struct tailed_stream *add_stream(struct trace_tail *tail, struct tailed_stream stream)
+static void add_stream(struct trace_tail *tail, struct tailed_stream found)
 {
-	stream.id = ++*tail->last_id;
-	return *array_push(tail->streams, tail->stream_count) =
-		       memcpy(xcalloc(1, sizeof(stream)), &stream, sizeof(stream));
+	struct tailed_stream *stream = xcalloc(1, sizeof(*stream));
+	*stream = found;
+	stream->id = ++*tail->last_id;
+	stream->trace->stream_count++;
+	tail->open_count += stream->fd >= 0;
+	*array_push(tail->streams, tail->stream_count) = stream;
+	map_put(&tail->by_id, stream->id, stream);
+	map_put(&tail->by_inode, stream->inode, stream);
 }
 
 static struct tailed_trace *find_trace(struct trace_tail *tail, const char *path)
@@ -83,11 +92,9 @@ static struct tailed_trace *find_trace(struct trace_tail *tail, const char *path
 	struct tailed_trace *trace = xcalloc(1, sizeof(*trace));
 	*trace = (struct tailed_trace){ ++*tail->last_id, xstrdup(path), take_fd(&fd),
 					.inode = info.st_ino };
-	tailed_trace_refresh_metadata(trace);
-	return add_stream(tail,
-			  (struct tailed_stream){
-				  .trace = trace, xstrdup(CTF_METADATA_FILE), -1, info.st_ino })
-		->trace;
+	add_stream(tail, (struct tailed_stream){
+				 .trace = trace, xstrdup(CTF_METADATA_FILE), -1, info.st_ino });
+	return trace;
 }
 
 static void scan_trace(void *argument, const char *path)
@@ -115,23 +122,37 @@ static void scan_trace(void *argument, const char *path)
 								 .class = first.stream_id });
 	}
 	// Babeltrace forgets a trace that has only metadata, and later waits for it for ever.
-	if (tail->stream_count == before + 1 && tail->streams[before]->fd < 0)
+	if (trace->stream_count == 1)
 		keep_streams(tail, before);
+	// The file may have been deleted by the time that the reader asks for it.
+	else if (tail->stream_count > before)
+		metadata_tail_refresh(&trace->metadata, trace->fd);
 }
 
-static bool has_unannounced(const struct trace_tail *tail)
+bool trace_tail_has_new_streams(const struct trace_tail *tail)
 {
-	for (size_t i = 0; i < tail->stream_count; i++)
-		if (!tail->streams[i]->is_announced)
-			return true;
-	return false;
+	return tail->announced_count < tail->stream_count;
+}
+
+static bool has_session_ended(const struct trace_tail *tail)
+{
+	return tail->has_session_ended || endpoint_state(tail->endpoint_fd) != ENDPOINT_ALIVE;
+}
+
+/* Returns the time up to which all the session's events are on disk, or 0. */
+static uint64_t read_watermark(const struct trace_tail *tail)
+{
+	uint64_t watermark = 0;
+	scoped_fd int fd = openat(tail->endpoint_fd, WATERMARK_FILE, O_RDONLY | O_CLOEXEC);
+	(void)!pread(fd, &watermark, sizeof(watermark), 0);
+	return watermark;
 }
 
 /* Returns whether the session has begun to write. Until then, any trace in its directory is old. */
 static bool has_begun(struct trace_tail *tail)
 {
 	return tail->has_begun |= faccessat(tail->endpoint_fd, WATERMARK_FILE, F_OK, 0) == 0 ||
-				  trace_tail_has_ended(tail);
+				  has_session_ended(tail);
 }
 
 /*
@@ -162,6 +183,13 @@ static char *next_archive_path(struct trace_tail *tail, bool wants_last)
 	return path;
 }
 
+/* Returns whether the chunk is known, and is still the one that the session writes. */
+static bool is_chunk_in_place(const struct trace_tail *tail)
+{
+	scoped_free char *sidecar = xasprintf("%s/" TRACE_SIDECAR_DIRECTORY, tail->path);
+	return tail->sidecar_fd >= 0 && file_is_at(tail->sidecar_fd, AT_FDCWD, sidecar);
+}
+
 /*
  * Finds the chunk's new streams. The session may rotate during the scan, so that is checked
  * afterwards. If it has, the streams just found are dropped, and looked for in the archive.
@@ -175,7 +203,7 @@ static void scan_chunk(struct trace_tail *tail)
 	size_t before = tail->stream_count;
 	if (tail->sidecar_fd >= 0)
 		trace_directories_visit(tail->path, scan_trace, tail);
-	bool has_gone = tail->sidecar_fd >= 0 && !file_is_at(tail->sidecar_fd, AT_FDCWD, sidecar);
+	bool has_gone = tail->sidecar_fd >= 0 && !is_chunk_in_place(tail);
 	scoped_free char *archive = is_known && !has_gone ? NULL : next_archive_path(tail, false);
 	if (!archive && !has_gone)
 		return;
@@ -185,26 +213,39 @@ static void scan_chunk(struct trace_tail *tail)
 		trace_directories_visit(archive, scan_trace, tail);
 }
 
-static bool is_all_read(const struct trace_tail *tail)
+/* Looks for new streams, and moves on to the next chunk if the reader has finished this one. */
+static void scan(struct trace_tail *tail)
 {
-	for (size_t i = 0; i < tail->stream_count; i++)
-		if (tail->streams[i]->fd >= 0 && !tail->streams[i]->has_ended)
-			return false;
-	return true;
-}
-
-bool trace_tail_scan(struct trace_tail *tail)
-{
+	// These are read first, because they describe only what was on disk by then.
+	tail->has_session_ended = has_session_ended(tail);
+	tail->watermark = read_watermark(tail);
 	while (has_begun(tail)) {
 		if (!tail->is_chunk_complete)
 			scan_chunk(tail);
-		if (!tail->is_chunk_complete || !is_all_read(tail))
+		if (!tail->is_chunk_complete || tail->open_count)
 			break;
 		keep_streams(tail, 0);
 		close_indirect(&(int){ take_fd(&tail->sidecar_fd) });
 		tail->is_chunk_complete = false;
 	}
-	return has_unannounced(tail);
+	tail->scans++;
+	tail->holding_count = tail->open_count;
+}
+
+/* `is_needed` says that the reader is about to learn of something later than the last scan. */
+static bool is_scan_due(const struct trace_tail *tail, bool is_needed)
+{
+	if (tail->is_chunk_complete)
+		return !tail->open_count || is_needed;
+	if (!is_chunk_in_place(tail))
+		return true;
+	return !tail->has_session_ended && (is_needed || tail->holding_count < HOLDING_MIN);
+}
+
+void trace_tail_update(struct trace_tail *tail)
+{
+	if (is_scan_due(tail, has_session_ended(tail) || read_watermark(tail) != tail->watermark))
+		scan(tail);
 }
 
 void trace_tail_begin(struct trace_tail *tail)
@@ -212,7 +253,7 @@ void trace_tail_begin(struct trace_tail *tail)
 	tail->sidecar_fd = -1;
 	if (has_begun(tail))
 		free(next_archive_path(tail, true));
-	trace_tail_scan(tail);
+	scan(tail);
 }
 
 static bool read_next_packet(struct tailed_stream *stream, struct ctf_packet *ret)
@@ -252,11 +293,8 @@ void trace_tail_skip_to_end(struct trace_tail *tail)
 	for (size_t i = 0; i < tail->stream_count; i++)
 		while (read_next_packet(tail->streams[i], &packet))
 			continue;
-}
-
-bool trace_tail_has_ended(const struct trace_tail *tail)
-{
-	return endpoint_state(tail->endpoint_fd) != ENDPOINT_ALIVE;
+	// The packets that were skipped may be later than the last scan.
+	tail->holding_count = 0;
 }
 
 static bool is_deleted(const struct tailed_stream *stream)
@@ -267,13 +305,25 @@ static bool is_deleted(const struct tailed_stream *stream)
 
 static void forget_stream(struct trace_tail *tail, struct tailed_stream *stream)
 {
-	const struct tailed_trace *trace = stream->trace;
+	// The trace's metadata goes with the last of its other streams.
+	bool is_last = stream->trace->stream_count == 2;
+	ino_t inode = stream->trace->inode;
 	remove_stream(tail, stream);
-	size_t left = 0;
-	for (size_t i = 0; i < tail->stream_count; i++)
-		left += tail->streams[i]->trace == trace;
-	if (left == 1)
-		remove_stream(tail, find_stream(tail, trace->inode));
+	if (is_last)
+		remove_stream(tail, find_stream(tail, inode));
+}
+
+/* Babeltrace warns if two streams are idle until exactly the same time. */
+static uint64_t idle_time(const struct tailed_stream *stream, uint64_t watermark)
+{
+	return watermark - MIN(watermark, stream->id % 100000);
+}
+
+static void stop_holding(struct trace_tail *tail, struct tailed_stream *stream)
+{
+	if (stream->packet_sent_at_scan != tail->scans && tail->holding_count)
+		tail->holding_count--;
+	stream->packet_sent_at_scan = tail->scans;
 }
 
 enum tail_result trace_tail_next(struct trace_tail *tail, struct tailed_stream *stream,
@@ -283,18 +333,26 @@ enum tail_result trace_tail_next(struct trace_tail *tail, struct tailed_stream *
 		return TAIL_END;
 	// The watermark and the stream's end are read before the stream itself, because they
 	// describe only what was on disk by then.
-	uint64_t watermark = 0;
-	scoped_fd int fd = openat(tail->endpoint_fd, WATERMARK_FILE, O_RDONLY | O_CLOEXEC);
-	(void)!pread(fd, &watermark, sizeof(watermark), 0);
+	uint64_t watermark = idle_time(stream, tail->watermark) > stream->time ?
+				     tail->watermark :
+				     read_watermark(tail);
 	bool was_deleted = is_deleted(stream),
-	     is_over = was_deleted || tail->is_chunk_complete || trace_tail_has_ended(tail);
+	     is_over = was_deleted || tail->is_chunk_complete || has_session_ended(tail);
+	bool can_idle = idle_time(stream, watermark) > stream->time;
 	*ret_offset = stream->offset;
-	bool has_packet = read_next_packet(stream, ret), has_new_streams = trace_tail_scan(tail);
+	bool has_packet = read_next_packet(stream, ret);
+	if (has_packet)
+		stop_holding(tail, stream);
+	bool is_news = !has_packet && (is_over || (can_idle && watermark != tail->watermark));
+	if (is_scan_due(tail, is_news))
+		scan(tail);
+	bool has_new_streams = trace_tail_has_new_streams(tail);
 	if (has_packet)
 		return TAIL_PACKET;
 	if (is_over) {
 		// A stream whose file still exists is kept, or a scan would find it again.
-		stream->has_ended = true;
+		end_stream(tail, stream);
+		stop_holding(tail, stream);
 		if (was_deleted)
 			forget_stream(tail, stream);
 		return TAIL_END;
@@ -305,40 +363,8 @@ enum tail_result trace_tail_next(struct trace_tail *tail, struct tailed_stream *
 		*ret_offset = FILLER_PACKET_OFFSET;
 		return TAIL_PACKET;
 	}
-	// Babeltrace warns if two streams are idle until exactly the same time.
-	watermark -= MIN(watermark, stream->id % 100000);
-	if (has_new_streams || tail->is_chunk_complete || watermark <= stream->time)
+	if (has_new_streams || tail->is_chunk_complete || !can_idle)
 		return TAIL_WAIT;
-	stream->time = watermark;
+	stream->time = idle_time(stream, watermark);
 	return TAIL_IDLE;
-}
-
-bool tailed_trace_refresh_metadata(struct tailed_trace *trace)
-{
-	struct stat info;
-	scoped_text struct text later = { 0 };
-	if (fstatat(trace->fd, CTF_METADATA_FILE, &info, 0) == 0 &&
-	    (size_t)info.st_size > trace->metadata.length &&
-	    !file_read(trace->fd, CTF_METADATA_FILE, 256 * MIB, &later) &&
-	    later.length > trace->metadata.length)
-		text_add(&trace->metadata, later.data + trace->metadata.length,
-			 later.length - trace->metadata.length);
-	return trace->metadata.length > trace->metadata_sent;
-}
-
-void tailed_trace_put_metadata(struct tailed_trace *trace, struct text *out)
-{
-	size_t size = trace->metadata.length - trace->metadata_sent;
-	uint32_t bits = 8 * (sizeof(struct metadata_packet) + size);
-	struct metadata_packet header = { CTF_METADATA_MAGIC, .content_size = bits,
-					  .packet_size = bits, .major = 1, .minor = 8 };
-	const char *uuid = strstr(text_string(&trace->metadata), "uuid = \"");
-	uuid = uuid && strlen(uuid) > 44 ? uuid + strlen("uuid = \"") : NULL;
-	for (size_t i = 0; uuid && i < sizeof(header.uuid); i++, uuid += 2) {
-		uuid += *uuid == '-';
-		header.uuid[i] = strtoul((char[]){ uuid[0], uuid[1], '\0' }, NULL, 16);
-	}
-	text_add(out, &header, sizeof(header));
-	text_add(out, trace->metadata.data + trace->metadata_sent, size);
-	trace->metadata_sent += size;
 }

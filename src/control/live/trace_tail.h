@@ -2,10 +2,22 @@
  * Follows the files of a live session's trace as they grow, for one reader. The reader gets one
  * chunk at a time, in order. If it has fallen behind a rotation, it gets the chunk from the
  * session's archives directory, where rotations move the chunks.
+ *
+ * A reader must know of a stream before it passes the time of that stream's first packet. To find
+ * new streams, the tail scans the chunk's directories. A scan takes time for every stream, so the
+ * tail scans only when the reader could otherwise pass a stream that it does not know:
+ *
+ *  - A stream is said to be idle only up to a watermark that was read before the latest scan.
+ *  - A stream that begins after a scan is no older than any packet that was written before it. A
+ *    reader merges by time, so it cannot pass the new stream while another one has had no packet
+ *    since the scan. Such a stream "holds the reader back".
+ *
+ * So there is about one scan for each time that the reader goes round all its streams.
  */
 #pragma once
 
-#include "base/text.h"
+#include "base/map.h"
+#include "control/live/metadata_tail.h"
 #include "ctf/common/packets.h"
 
 /* One CTF trace of the chunk: a directory with a metadata file and streams. */
@@ -14,8 +26,8 @@ struct tailed_trace {
 	char *path;
 	int fd; /* the trace's directory */
 	ino_t inode;
-	struct text metadata; /* what has been read of the metadata file */
-	size_t metadata_sent; /* how many bytes of `metadata` the reader has */
+	struct metadata_tail metadata;
+	size_t stream_count; /* how many of the tail's streams it has, including its metadata */
 };
 
 /*
@@ -38,7 +50,7 @@ struct tailed_stream {
 	 * FILLER_PACKET_OFFSET). No other filler is sent until a new stream has changed that value.
 	 */
 	uint64_t filler_sent_at_id;
-	bool is_announced; /* the reader has been told of the stream */
+	uint64_t packet_sent_at_scan; /* the tail's `scans` when the stream last sent a packet */
 	bool has_ended;
 };
 
@@ -52,8 +64,17 @@ struct trace_tail {
 	int endpoint_fd;   /* the session's endpoint directory, which shows whether it is alive */
 	uint64_t *last_id; /* the counter from which traces and streams take their ids */
 
-	struct tailed_stream **streams;
+	struct tailed_stream **streams; /* the streams, in the order in which they were found */
 	size_t stream_count;
+	size_t announced_count; /* the reader has been told of this many of the first streams */
+	size_t open_count;	/* how many streams, other than metadata, have not ended */
+	struct map by_id;	/* each of `streams`, by its id */
+	struct map by_inode;	/* each of `streams`, by its inode */
+
+	uint64_t scans;		/* how many scans there have been */
+	size_t holding_count;	/* how many streams hold the reader back */
+	uint64_t watermark;	/* the session's watermark, as it was before the latest scan */
+	bool has_session_ended; /* the session had ended before the latest scan */
 	/* The session has begun to write, so the trace in `path` is not an older session's. */
 	bool has_begun;
 	/* The chunk's sidecar directory, or -1. A rotation shows as that directory moving away. */
@@ -67,14 +88,14 @@ void trace_tail_begin(struct trace_tail *tail);
 void trace_tail_destroy(struct trace_tail *tail);
 
 /*
- * Looks for new streams, and moves on to the next chunk if the reader has finished this one.
- * Returns whether any stream has yet to be announced.
+ * Looks for new streams if the session has flushed or ended since the last scan, and moves on to
+ * the next chunk if the reader has finished this one.
  */
-bool trace_tail_scan(struct trace_tail *tail);
+void trace_tail_update(struct trace_tail *tail);
+/* Returns whether any stream has yet to be announced. */
+bool trace_tail_has_new_streams(const struct trace_tail *tail);
 /* Skips all the packets that have been written so far. */
 void trace_tail_skip_to_end(struct trace_tail *tail);
-/* Returns whether the session's process has ended. */
-bool trace_tail_has_ended(const struct trace_tail *tail);
 
 enum tail_result { TAIL_PACKET, TAIL_IDLE, TAIL_WAIT, TAIL_END };
 
@@ -96,8 +117,3 @@ enum tail_result trace_tail_next(struct trace_tail *tail, struct tailed_stream *
 /* Reads a stream's packets as pread() does, the filler packet included. */
 ssize_t tailed_stream_read(const struct tailed_stream *stream, void *bytes, size_t size,
 			   off_t offset);
-
-/* Reads any new metadata from the trace's file. Returns whether the reader lacks some metadata. */
-bool tailed_trace_refresh_metadata(struct tailed_trace *trace);
-/* Appends the metadata that the reader lacks as one CTF metadata packet, and counts it as sent. */
-void tailed_trace_put_metadata(struct tailed_trace *trace, struct text *out);

@@ -282,7 +282,7 @@ uint64_t session_work(struct session *session)
 {
 	struct channel_set *channels = &session->channels;
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
-	// The monitor goes before the buffers are drained, or they would always seem empty.
+	// The monitor goes first, since a recorder's work resets how full its buffers have been.
 	uint64_t next = monitor_sample(&session->monitor, now);
 	uint64_t next_drop = channel_set_drop_retired(channels, now);
 	for (size_t i = 0; i < channels->count; i++) {

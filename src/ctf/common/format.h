@@ -46,7 +46,7 @@ struct __attribute__((packed)) ctf_packet {
 /*
  * The trailer that follows each packet's content, where other readers see padding. If these fields
  * were in the packet's header, Babeltrace would warn of them. If they were in its context,
- * Babeltrace would print them with every event.
+ * Babeltrace would print them with every event. Zeros may follow the trailer.
  */
 struct ctf_trailer {
 	uint32_t pid_ns; /* the PID namespace of all the packet's events, or 0 */

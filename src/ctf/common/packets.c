@@ -32,14 +32,24 @@ void packets_prepend_empty(char *packets, size_t size, uint64_t discarded)
 	memset(first + 1, 0, sizeof(struct ctf_trailer));
 }
 
+void packet_pad(char *packet, size_t padding)
+{
+	struct ctf_packet *head = (struct ctf_packet *)packet;
+	memset(packet + head->packet_size / 8, 0, padding);
+	head->packet_size += 8 * padding;
+}
+
 bool packet_read(int fd, off_t offset, struct ctf_packet *ret, struct ctf_trailer *ret_trailer)
 {
 	struct ctf_trailer trailer;
 	if (pread(fd, ret, sizeof(*ret), offset) != sizeof(*ret) ||
 	    ret->magic != CTF_PACKET_MAGIC || ret->packet_size >> 32 ||
-	    ret->content_size < 8 * sizeof(*ret) ||
-	    ret->packet_size - ret->content_size != 8 * sizeof(trailer) ||
-	    ret->content_size > ret->packet_size)
+	    ret->content_size < 8 * sizeof(*ret) || ret->content_size > ret->packet_size ||
+	    ret->packet_size - ret->content_size < 8 * sizeof(trailer))
+		return false;
+	bool is_padded = ret->packet_size - ret->content_size > 8 * sizeof(trailer);
+	if (is_padded &&
+	    pread(fd, &(char){ 0 }, 1, offset + (off_t)(ret->packet_size / 8) - 1) != 1)
 		return false;
 	return pread(fd, ret_trailer ? ret_trailer : &trailer, sizeof(trailer),
 		     offset + (off_t)(ret->content_size / 8)) == sizeof(trailer);

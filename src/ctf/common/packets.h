@@ -9,6 +9,9 @@
 /* The size in bytes of a packet that has no event. */
 #define EMPTY_PACKET_SIZE (sizeof(struct ctf_packet) + sizeof(struct ctf_trailer))
 
+/* The most zeros that follow a packet's trailer. */
+enum { PACKET_PADDING_MAX = 4095 };
+
 /* The packets that a stream's file lacks because they could not be written. */
 struct missing_packets {
 	uint64_t count;
@@ -27,6 +30,8 @@ void packets_close_gap(char *packets, size_t size, struct missing_packets missin
  * `discarded` is the stream's count of lost events before these packets.
  */
 void packets_prepend_empty(char *packets, size_t size, uint64_t discarded);
+/* Lengthens a packet by `padding` zeros, which go after its trailer. */
+void packet_pad(char *packet, size_t padding);
 
 /*
  * Reads the head and the trailer of the packet at an offset in a file. Returns false unless a whole

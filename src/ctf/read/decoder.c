@@ -281,7 +281,7 @@ static void packet_enter(struct decoder *decoder, const struct packet_head *head
 {
 	struct ctf_trailer trailer = { 0 };
 	if (decoder->schema->is_from_weft &&
-	    8 * head->size - head->content_bits == 8 * sizeof(trailer))
+	    8 * head->size - head->content_bits >= 8 * sizeof(trailer))
 		fetch(decoder, &trailer, sizeof(trailer),
 		      decoder->next_offset + (off_t)(head->content_bits / 8));
 	decoder->loss_cause = trailer.loss_cause;

@@ -7,17 +7,21 @@ void merge_add(struct merge *merge, const struct schema *schema, struct packet_s
 	struct merged_stream *stream = xcalloc(1, sizeof(*stream));
 	stream->rank = merge->stream_count;
 	decoder_init(&stream->decoder, schema, source, &merge->shared);
-	*array_push(merge->heap, merge->stream_count) = stream;
-	merge->has_several_traces |= merge->heap[0]->decoder.schema != schema;
+	size_t heap_room = merge->stream_count;
+	*array_push(merge->heap, heap_room) = stream;
+	*array_push(merge->streams, merge->stream_count) = stream;
+	merge->has_several_traces |= merge->streams[0]->decoder.schema != schema;
 }
 
 void merge_destroy(struct merge *merge)
 {
 	for (size_t i = 0; i < merge->stream_count; i++) {
-		decoder_destroy(&merge->heap[i]->decoder);
-		free(merge->heap[i]);
+		decoder_destroy(&merge->streams[i]->decoder);
+		free(merge->streams[i]);
 	}
+	free(merge->streams);
 	free(merge->heap);
+	free(merge->woken);
 	string_map_destroy(&merge->shared.streams, free);
 	map_destroy(&merge->ties, free);
 }
@@ -28,6 +32,7 @@ static inline void advance_first(struct merge *merge)
 	struct merged_stream *stream = merge->heap[0];
 	stream->is_ready = decoder_next(&stream->decoder);
 	if (!stream->is_ready) {
+		stream->is_awake = false;
 		merge->heap[0] = merge->heap[--merge->live_count];
 		merge->heap[merge->live_count] = stream;
 	}
@@ -136,27 +141,46 @@ const struct event *merge_next(struct merge *merge)
 	return NULL;
 }
 
+struct merged_stream *merge_add_growing(struct merge *merge, const struct schema *schema,
+					const char *name)
+{
+	merge_add(merge, schema, memory_source_create(name));
+	return merge->streams[merge->stream_count - 1];
+}
+
+void merge_append(struct merge *merge, struct merged_stream *stream, const char *packets,
+		  size_t size)
+{
+	memory_source_append(stream->decoder.source, packets, size);
+	if (!stream->is_awake)
+		*array_push(merge->woken, merge->woken_count) = stream;
+	stream->is_awake = true;
+}
+
+static void heap_insert(struct merge *merge, struct merged_stream *stream)
+{
+	size_t at = merge->live_count++;
+	for (; at && merge_is_before(stream, merge->heap[(at - 1) / 2]); at = (at - 1) / 2)
+		merge->heap[at] = merge->heap[(at - 1) / 2];
+	merge->heap[at] = stream;
+}
+
 const struct event *merge_next_until(struct merge *merge, uint64_t until)
 {
-	// The earliest stream is kept in front, where merge_has_pending() looks.
-	struct merged_stream **streams = merge->heap;
-	for (size_t i = 0; i < merge->stream_count; i++) {
-		struct merged_stream *stream = streams[i];
-		stream->is_ready = stream->is_ready || decoder_next(&stream->decoder);
-		if (stream->is_ready &&
-		    (!streams[0]->is_ready ||
-		     stream->decoder.event.time < streams[0]->decoder.event.time)) {
-			streams[i] = streams[0];
-			streams[0] = stream;
-		}
+	if (merge->has_returned_first)
+		advance_first(merge);
+	while (merge->woken_count) {
+		struct merged_stream *stream = merge->woken[--merge->woken_count];
+		stream->is_awake = stream->is_ready = decoder_next(&stream->decoder);
+		if (stream->is_ready)
+			heap_insert(merge, stream);
 	}
-	if (!merge_has_pending(merge) || streams[0]->decoder.event.time > until)
-		return NULL;
-	streams[0]->is_ready = false;
-	return &streams[0]->decoder.event;
+	merge->has_returned_first = merge->live_count &&
+				    merge->heap[0]->decoder.event.time <= until;
+	return merge->has_returned_first ? &merge->heap[0]->decoder.event : NULL;
 }
 
 bool merge_has_pending(const struct merge *merge)
 {
-	return merge->stream_count && merge->heap[0]->is_ready;
+	return merge->live_count || merge->woken_count;
 }

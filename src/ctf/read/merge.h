@@ -6,6 +6,7 @@
  *  - Snapshots overlap, so an event is dropped if another trace has an identical one with the same
  *    time. Identical events within one trace are all kept.
  *  - A stream takes no memory for its packets until its time comes.
+ *  - A growing stream that has no event waiting is not in the heap, and so takes no time.
  */
 #pragma once
 
@@ -19,7 +20,9 @@ typedef void progress_handler(void *argument, double share);
 struct merged_stream {
 	struct decoder decoder;
 	bool is_ready; /* whether the decoder is at an event or a loss */
-	size_t rank;   /* how many streams were added before this one */
+	/* Whether a growing stream is in the heap or in `woken`, and so will be read again. */
+	bool is_awake;
+	size_t rank; /* how many streams were added before this one */
 };
 
 /* To set up a merge, set `shared` and optionally the progress handler, and zero the rest. */
@@ -28,9 +31,17 @@ struct merge {
 	progress_handler *on_progress; /* may be NULL */
 	void *progress_argument;
 
-	struct merged_stream **heap;
+	struct merged_stream **streams; /* all the streams, by rank */
 	size_t stream_count;
-	size_t live_count; /* how many streams have not ended; they are at the front of `heap` */
+	struct merged_stream **heap; /* the heap, which has room for all the streams */
+	/* How many streams are in the heap. A stream leaves it when its source has no more. */
+	size_t live_count;
+	/*
+	 * A stream in memory leaves the heap when it runs out of events. These are the streams that
+	 * have been given packets since then, and must go back into the heap.
+	 */
+	struct merged_stream **woken;
+	size_t woken_count;
 	bool has_several_traces;
 	bool is_started;
 	bool has_returned_first; /* whether the event of `heap[0]` has been returned */
@@ -61,10 +72,16 @@ const struct event *merge_next(struct merge *merge);
  */
 void merge_skip(struct merge *merge, int64_t wall_time);
 
+/* Adds an empty stream that grows in memory, at any time. The merge owns the result. */
+struct merged_stream *merge_add_growing(struct merge *merge, const struct schema *schema,
+					const char *name);
+/* Copies whole packets to the end of a growing stream. The event returned last stays valid. */
+void merge_append(struct merge *merge, struct merged_stream *stream, const char *packets,
+		  size_t size);
 /*
- * Use this in place of merge_next() for streams that are still growing. Returns the earliest event
- * or loss that has arrived, or NULL if none has arrived with a time of `until` or before, by the
- * trace's clock. It keeps events that several traces repeat, and streams may be added at any time.
+ * Use this in place of merge_next() if the streams are growing ones, whose traces must share a
+ * clock. Returns the earliest event or loss that has arrived, or NULL if none has arrived with a
+ * time of `until` or before, by that clock. It keeps events that several traces repeat.
  */
 const struct event *merge_next_until(struct merge *merge, uint64_t until);
 /*

@@ -165,20 +165,35 @@ void reader_add_thread_name(struct reader *reader, const struct event *event,
 	thread_names_add(&reader->collection.thread_names, &scoped_name);
 }
 
-void reader_feed_metadata(struct reader *reader, struct opened_trace **trace,
-			  const struct text *metadata)
+struct opened_trace *reader_add_memory_trace(struct reader *reader, const struct text *metadata)
 {
-	struct error *err = trace_collection_add_metadata(&reader->collection, trace, metadata);
+	scoped_free char *copy = xstrndup(metadata->data, metadata->length);
+	struct opened_trace *trace = NULL;
+	struct error *err = trace_collection_add_growing(&reader->collection, copy, &trace);
+	if (err)
+		note_damage(reader, err);
+	return trace;
+}
+
+void reader_feed_declarations(struct reader *reader, struct opened_trace *trace,
+			      const char *declarations, size_t length)
+{
+	scoped_free char *copy = xstrndup(declarations, length);
+	struct error *err = trace_collection_extend(&reader->collection, trace, copy);
 	if (err)
 		note_damage(reader, err);
 }
 
-struct packet_source *reader_add_memory_stream(struct reader *reader,
+struct merged_stream *reader_add_memory_stream(struct reader *reader,
 					       const struct opened_trace *trace, const char *name)
 {
-	struct packet_source *source = memory_source_create(name);
-	merge_add(&reader->merge, &trace->schema, source);
-	return source;
+	return merge_add_growing(&reader->merge, &trace->schema, name);
+}
+
+void reader_feed_packets(struct reader *reader, struct merged_stream *stream, const char *packets,
+			 size_t size)
+{
+	merge_append(&reader->merge, stream, packets, size);
 }
 
 void reader_feed_sidecar(struct reader *reader, enum sidecar sidecar, const struct text *lines)

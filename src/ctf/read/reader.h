@@ -79,18 +79,22 @@ void reader_add_thread_name(struct reader *reader, const struct event *event,
 			    const struct thread_name *name);
 
 /*
- * Gives the reader the whole metadata of a trace in memory, at first and whenever it has gained
- * event types. `*trace` starts as NULL, and identifies the trace once the reader has accepted its
- * metadata. Metadata that cannot be read is reported as damage.
+ * Adds a trace in memory, from the metadata that it has so far. The reader owns the result. If the
+ * metadata cannot be read, this reports damage and returns NULL.
  */
-void reader_feed_metadata(struct reader *reader, struct opened_trace **trace,
-			  const struct text *metadata);
+struct opened_trace *reader_add_memory_trace(struct reader *reader, const struct text *metadata);
 /*
- * Adds a stream to a trace in memory. Pass the result, which the reader owns, to
- * memory_source_append() to give the stream its packets.
+ * Gives the reader whole declarations of stream and event classes, which have been added to the
+ * metadata of a trace in memory. Only these are parsed. What cannot be read is reported as damage.
  */
-struct packet_source *reader_add_memory_stream(struct reader *reader,
+void reader_feed_declarations(struct reader *reader, struct opened_trace *trace,
+			      const char *declarations, size_t length);
+/* Adds an empty stream to a trace in memory. The reader owns the result. */
+struct merged_stream *reader_add_memory_stream(struct reader *reader,
 					       const struct opened_trace *trace, const char *name);
+/* Copies whole packets to the end of a stream in memory. */
+void reader_feed_packets(struct reader *reader, struct merged_stream *stream, const char *packets,
+			 size_t size);
 /* Gives the reader whole lines of a sidecar file of its traces in memory. Pauses are ignored. */
 void reader_feed_sidecar(struct reader *reader, enum sidecar sidecar, const struct text *lines);
 

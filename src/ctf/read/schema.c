@@ -12,16 +12,30 @@
 #include "ctf/read/bit_cursor.h"
 #include "ctf/read/conventions.h"
 #include "ctf/read/metadata_file.h"
+#include "ctf/read/tsdl/tsdl.h"
 
 #define METADATA_MAX (64 * MIB)
 
 enum { EXPANSION_MAX = 1 << 21, OPTIONS_MAX = 64, PACKED_ID_GAP_MAX = 1024 };
+/* The limits of a growing schema. Weft writes no payload and no context with this many values. */
+enum { GROWING_VALUES_MAX = 1024, GROWING_SCOPE_VALUES_MAX = 128 };
 
 struct loader {
 	struct schema *schema;
 	const struct trace_class *trace;
 	size_t budget; /* how many more steps and labels the metadata may expand to */
 };
+
+/*
+ * Raises `*most`, which is one of the schema's bounds on a number of values, to at least `count`.
+ */
+static struct error *make_room(const struct schema *schema, size_t *most, size_t count)
+{
+	if (schema->is_growing && count > *most)
+		return error_new("it describes too many fields");
+	*most = MAX(*most, count);
+	return NULL;
+}
 
 static struct error *load_layout(struct loader *loader, struct layout *layout, enum ctf_scope scope,
 				 const struct field_class *class, size_t count)
@@ -31,9 +45,8 @@ static struct error *load_layout(struct loader *loader, struct layout *layout, e
 	struct error *err =
 		layout_init(layout, class, count, loader->trace->byte_order, &loader->budget);
 	size_t *most = scope == CTF_PAYLOAD ? &schema->values_max : &schema->scope_values_max;
-	*most = MAX(*most, layout->step_count);
 	schema->has_nested |= layout->has_nested;
-	return err;
+	return err ? err : make_room(schema, most, layout->step_count);
 }
 
 static void find_roles(struct scope_layout *part)
@@ -218,6 +231,21 @@ static bool packet_field_is_shown(const struct scope_layout *packet_context, siz
 	return true;
 }
 
+static void stream_schema_destroy(void *pointer)
+{
+	struct stream_schema *stream = pointer;
+	layout_destroy(&stream->packet_context.layout);
+	layout_destroy(&stream->header.layout);
+	layout_destroy(&stream->context.layout);
+	for (size_t i = 0; i < stream->option_count; i++)
+		layout_destroy(&stream->options[i].part.layout);
+	free(stream->options);
+	free(stream->header_clock);
+	free(stream->packed.events);
+	map_destroy(&stream->events, NULL);
+	free(stream);
+}
+
 static struct error *load_stream(struct loader *loader, const struct stream_class *class)
 {
 	struct schema *schema = loader->schema;
@@ -225,8 +253,6 @@ static struct error *load_stream(struct loader *loader, const struct stream_clas
 	if (map_get(&schema->streams, id))
 		return error_new("two streams have the id %" PRIu64, id);
 	struct stream_schema *stream = xcalloc(1, sizeof(*stream));
-	map_put(&schema->streams, id, stream);
-	schema->default_stream_id = schema->streams.count == 1 ? id : 0;
 	struct error *err = load_header(loader, stream, class->event_header);
 	if (!err)
 		err = load_scope(loader, &stream->packet_context, CTF_PACKET_CONTEXT,
@@ -234,8 +260,12 @@ static struct error *load_stream(struct loader *loader, const struct stream_clas
 	if (!err)
 		err = load_scope(loader, &stream->context, CTF_STREAM_CONTEXT, class->event_context,
 				 SIZE_MAX);
-	if (err)
+	if (err) {
+		stream_schema_destroy(stream);
 		return err;
+	}
+	map_put(&schema->streams, id, stream);
+	schema->default_stream_id = schema->streams.count == 1 ? id : 0;
 	choose_clock(loader, stream, class);
 	for (size_t i = 0; i < stream->packet_context.layout.field_count; i++)
 		stream->joins_contexts |= packet_field_is_shown(&stream->packet_context, i);
@@ -251,11 +281,16 @@ static struct error *load_stream(struct loader *loader, const struct stream_clas
 	return NULL;
 }
 
+static bool has_own_contexts(const struct event_class *class)
+{
+	return class->context && class->context->members.count;
+}
+
 /* This runs on every event before any is loaded, since it changes how the whole stream is read. */
 static void note_event_context(struct schema *schema, const struct event_class *class)
 {
 	struct stream_schema *stream = map_get(&schema->streams, class->stream_id);
-	if (stream && class->context && class->context->members.count)
+	if (stream && has_own_contexts(class))
 		stream->joins_contexts = true;
 }
 
@@ -297,9 +332,7 @@ static struct error *join_contexts(struct loader *loader, const struct stream_sc
 	for (int role = ROLE_VPID; role <= ROLE_VTID; role++)
 		if (stream->context.roles[role] >= 0)
 			event->joined.roles[role] = stream->context.roles[role];
-	loader->schema->scope_values_max =
-		MAX(loader->schema->scope_values_max, joined->field_count);
-	return NULL;
+	return make_room(loader->schema, &loader->schema->scope_values_max, joined->field_count);
 }
 
 static void find_clock_fields(struct stream_schema *stream, struct event_schema *event)
@@ -320,32 +353,49 @@ static void find_clock_fields(struct stream_schema *stream, struct event_schema 
 		stream->packed.id_end = stream->packed.event_count = 0;
 }
 
+static void event_schema_destroy(struct event_schema *event)
+{
+	layout_destroy(&event->context);
+	layout_destroy(&event->payload);
+	layout_destroy(&event->joined.layout);
+	free(event->origins);
+	free(event->clock_fields);
+	free(event->type.name);
+	free(event->type.selectors);
+	free(event);
+}
+
+/* The schema gains the event class only if this succeeds. */
 static struct error *load_event(struct loader *loader, const struct event_class *class)
 {
 	if (strcmp(class->name, CTF_FILLER_EVENT) == 0 && class->id == 0)
 		return NULL;
 	struct schema *schema = loader->schema;
-	struct event_schema *event = xcalloc(1, sizeof(*event));
-	*array_push(schema->events, schema->event_count) = event;
-	event->type.name = xstrdup(class->name);
-	event->type.level = (int)MIN(class->level, LEVEL_LAST);
-
 	struct stream_schema *stream = map_get(&schema->streams, class->stream_id);
 	uint64_t id = class->id;
 	if (!stream)
-		return error_new("event '%.80s': its stream is not defined", event->type.name);
-	struct error *err = NULL;
-	if (map_put(&stream->events, id, event))
-		err = error_new("another event has its id");
-	if (!err)
-		err = load_layout(loader, &event->context, CTF_EVENT_CONTEXT, class->context,
-				  SIZE_MAX);
+		return error_new("event '%.80s': its stream is not defined", class->name);
+	if (map_get(&stream->events, id))
+		return error_new("event '%.80s': another event has its id", class->name);
+	if (has_own_contexts(class) && !stream->joins_contexts)
+		return error_new("event '%.80s': it is too late to add contexts to its stream",
+				 class->name);
+
+	struct event_schema *event = xcalloc(1, sizeof(*event));
+	struct error *err =
+		load_layout(loader, &event->context, CTF_EVENT_CONTEXT, class->context, SIZE_MAX);
 	if (!err)
 		err = load_layout(loader, &event->payload, CTF_PAYLOAD, class->payload, SIZE_MAX);
 	if (!err && stream->joins_contexts)
 		err = join_contexts(loader, stream, event);
-	if (err)
-		return error_context(err, "event '%.80s'", event->type.name);
+	if (err) {
+		event_schema_destroy(event);
+		return error_context(err, "event '%.80s'", class->name);
+	}
+	*array_push(schema->events, schema->event_count) = event;
+	map_put(&stream->events, id, event);
+	event->type.name = xstrdup(class->name);
+	event->type.level = (int)MIN(class->level, LEVEL_LAST);
 	stream->default_id = stream->events.count == 1 ? id : 0;
 	find_clock_fields(stream, event);
 	add_packed_event(stream, id, event);
@@ -433,32 +483,28 @@ struct error *schema_load(struct schema *schema, const char *directory)
 		     NULL;
 }
 
-void schema_extend(struct schema *schema, struct schema *later)
+struct error *schema_parse_growing(struct schema *schema, const char *metadata)
 {
-	// A trace in memory has one stream class, whose events are numbered in order.
-	struct stream_schema *stream = map_get(&schema->streams, 0);
-	size_t known = schema->event_count;
-	for (size_t id = known; stream && id < later->event_count; id++) {
-		map_put(&stream->events, id,
-			*array_push(schema->events, schema->event_count) = later->events[id]);
-		add_packed_event(stream, id, later->events[id]);
-	}
-	later->event_count -= schema->event_count - known;
+	*schema = (struct schema){ .values_max = GROWING_VALUES_MAX,
+				   .scope_values_max = GROWING_SCOPE_VALUES_MAX,
+				   .is_growing = true,
+				   .clock_uuid = xstrdup("") };
+	struct error *err = tsdl_read(metadata, &schema->classes);
+	load_environment(schema, &schema->classes);
+	return err ? err : load_classes(schema, &schema->classes);
 }
 
-static void stream_schema_destroy(void *pointer)
+struct error *schema_extend(struct schema *schema, const char *declarations)
 {
-	struct stream_schema *stream = pointer;
-	layout_destroy(&stream->packet_context.layout);
-	layout_destroy(&stream->header.layout);
-	layout_destroy(&stream->context.layout);
-	for (size_t i = 0; i < stream->option_count; i++)
-		layout_destroy(&stream->options[i].part.layout);
-	free(stream->options);
-	free(stream->header_clock);
-	free(stream->packed.events);
-	map_destroy(&stream->events, NULL);
-	free(stream);
+	struct trace_class *trace = &schema->classes;
+	size_t known_streams = trace->stream_count, known_events = trace->event_count;
+	struct error *err = tsdl_read_more(declarations, trace);
+	struct loader loader = { schema, trace, EXPANSION_MAX };
+	for (size_t i = known_streams; i < trace->stream_count; i++)
+		error_keep_first(&err, load_stream(&loader, &trace->streams[i]));
+	for (size_t i = known_events; i < trace->event_count; i++)
+		error_keep_first(&err, load_event(&loader, &trace->events[i]));
+	return err;
 }
 
 void schema_destroy(struct schema *schema)
@@ -466,16 +512,8 @@ void schema_destroy(struct schema *schema)
 	pauses_destroy(&schema->pauses);
 	layout_destroy(&schema->packet_header.layout);
 	map_destroy(&schema->streams, stream_schema_destroy);
-	for (size_t i = 0; i < schema->event_count; i++) {
-		layout_destroy(&schema->events[i]->context);
-		layout_destroy(&schema->events[i]->payload);
-		layout_destroy(&schema->events[i]->joined.layout);
-		free(schema->events[i]->origins);
-		free(schema->events[i]->clock_fields);
-		free(schema->events[i]->type.name);
-		free(schema->events[i]->type.selectors);
-		free(schema->events[i]);
-	}
+	for (size_t i = 0; i < schema->event_count; i++)
+		event_schema_destroy(schema->events[i]);
 	free(schema->events);
 	free(schema->recording);
 	free(schema->kernel_release);

@@ -138,8 +138,14 @@ struct schema {
 	/* Whether every event lies within its packet's times, so that a seek may skip packets. */
 	bool has_exact_packet_times;
 	bool is_kernel;
-	int64_t pid;		    /* if the trace is of only one process, its id; otherwise -1 */
-	struct trace_class classes; /* the parsed metadata; empty unless `has_nested` */
+	int64_t pid; /* if the trace is of only one process, its id; otherwise -1 */
+	/*
+	 * Whether classes may be added while the schema has decoders. If so, `values_max` and
+	 * `scope_values_max` are fixed limits, because a decoder gets its room for values only
+	 * once.
+	 */
+	bool is_growing;
+	struct trace_class classes; /* the parsed metadata; empty unless `has_nested` or growing */
 	bool has_nested;	    /* whether some layout or header borrows from `classes` */
 	char *recording;	    /* a text that is the same in all the traces of one recording */
 	char *kernel_release;	    /* the traced kernel's release, or "" */
@@ -163,8 +169,14 @@ struct error *schema_load(struct schema *schema, const char *directory);
 struct error *schema_parse(struct schema *schema, struct text *metadata);
 
 /*
- * Moves into `schema` the event classes that `later`, a later version of the same metadata, has
- * added. It works only for Weft's in-memory traces, which have one stream class.
+ * Builds a schema from TSDL text to which schema_extend() may add. The schema must be destroyed
+ * after a failure too.
  */
-void schema_extend(struct schema *schema, struct schema *later);
+struct error *schema_parse_growing(struct schema *schema, const char *metadata);
+/*
+ * Adds the stream and event classes of whole TSDL declarations to a growing schema, in a time that
+ * does not depend on how many it has. A class that cannot be used is left out, and the first such
+ * error is returned. The schema and its decoders remain usable.
+ */
+struct error *schema_extend(struct schema *schema, const char *declarations);
 void schema_destroy(struct schema *schema);

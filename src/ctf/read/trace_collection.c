@@ -13,10 +13,6 @@
 enum { SEARCH_DEPTH_MAX = 10 };
 /* A user's trace is in ust/uid/UID/64-bit, below the directory that has the sidecar directory. */
 enum { TRACE_DEPTH_MAX = 4 };
-/*
- * A decoder in memory gets its room for values before the types are known. No type has this many.
- */
-enum { MEMORY_VALUES_MAX = 1024 };
 
 /* What a search of directories has met so far. */
 struct directory_search {
@@ -203,28 +199,26 @@ struct error *trace_collection_search(struct trace_collection *collection, const
 	return err;
 }
 
-struct error *trace_collection_add_metadata(struct trace_collection *collection,
-					    struct opened_trace **trace,
-					    const struct text *metadata)
+struct error *trace_collection_add_growing(struct trace_collection *collection,
+					   const char *metadata, struct opened_trace **ret)
 {
-	scoped_text struct text copy = { 0 };
-	text_add(&copy, metadata->data, metadata->length);
 	struct schema schema;
-	struct error *err = schema_parse(&schema, &copy);
-	if (!err && schema.values_max > MEMORY_VALUES_MAX)
-		err = error_new("an event has too many fields");
-	if (!err && !*trace) {
-		schema.values_max = MEMORY_VALUES_MAX;
-		*trace = add_trace(collection, (struct opened_trace){ schema, .is_usable = true });
-		add_types(collection, &(*trace)->schema, 0);
-		return NULL;
+	struct error *err = schema_parse_growing(&schema, metadata);
+	if (err) {
+		schema_destroy(&schema);
+		return err;
 	}
-	if (!err) {
-		size_t known = (*trace)->schema.event_count;
-		schema_extend(&(*trace)->schema, &schema);
-		add_types(collection, &(*trace)->schema, known);
-	}
-	schema_destroy(&schema);
+	*ret = add_trace(collection, (struct opened_trace){ schema, .is_usable = true });
+	add_types(collection, &(*ret)->schema, 0);
+	return NULL;
+}
+
+struct error *trace_collection_extend(struct trace_collection *collection,
+				      struct opened_trace *trace, const char *declarations)
+{
+	size_t known = trace->schema.event_count;
+	struct error *err = schema_extend(&trace->schema, declarations);
+	add_types(collection, &trace->schema, known);
 	return err;
 }
 

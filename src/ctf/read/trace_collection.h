@@ -51,13 +51,12 @@ struct error *trace_collection_search(struct trace_collection *collection, const
 				      damage_handler *on_damage, void *argument);
 /* Returns whether the collection has the trace whose metadata is directly in this directory. */
 bool trace_collection_has(const struct trace_collection *collection, const char *directory);
-/*
- * Takes a version of the metadata of a trace in memory. If `*trace` is NULL, this adds a trace and
- * sets `*trace`. Otherwise that trace gains the event types that are new in this version.
- */
-struct error *trace_collection_add_metadata(struct trace_collection *collection,
-					    struct opened_trace **trace,
-					    const struct text *metadata);
+/* Adds a trace in memory, from the TSDL text that its metadata has so far. */
+struct error *trace_collection_add_growing(struct trace_collection *collection,
+					   const char *metadata, struct opened_trace **ret);
+/* Adds whole declarations to a trace in memory, as schema_extend() does, and numbers its types. */
+struct error *trace_collection_extend(struct trace_collection *collection,
+				      struct opened_trace *trace, const char *declarations);
 void trace_collection_destroy(struct trace_collection *collection);
 
 /*

@@ -1,3 +1,3 @@
 core_sources += files(
-  'metadata.c', 'writer.c',
+  'metadata.c', 'metadata_file.c', 'writer.c',
 )

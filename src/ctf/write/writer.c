@@ -1,11 +1,13 @@
 #include "ctf/write/writer.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
 #include "base/random.h"
 #include "ctf/common/packets.h"
+#include "ctf/write/metadata_file.h"
 
 struct stream_class_entry {
 	struct contexts contexts;
@@ -19,8 +21,7 @@ struct ctf_writer {
 	uint32_t uid;
 	bool is_in_part;
 	uint8_t uuid[16];
-	struct text types; /* the metadata after its beginning */
-	size_t types_written;
+	struct metadata_file metadata;
 	char *path; /* the path of the trace within each part */
 	struct stream_class_entry *classes;
 	size_t class_count;
@@ -32,21 +33,26 @@ struct ctf_writer {
 
 static void write_empty_packet(struct ctf_stream *stream);
 
+static void raise_to(_Atomic uint64_t *total, uint64_t value)
+{
+	for (uint64_t seen = *total; seen < value;)
+		if (atomic_compare_exchange_weak(total, &seen, value))
+			return;
+}
+
 void ctf_writer_rewrite_metadata(struct ctf_writer *writer)
 {
 	if (!writer->is_in_part)
 		return;
-	scoped_text struct text metadata = { 0 };
-	metadata_begin(&metadata, writer->origin, writer->uuid, writer->uid);
-	text_add(&metadata, writer->types.data, writer->types.length);
-	writer->sink->ops->write_metadata(writer->sink, writer->path, &metadata);
-	writer->types_written = writer->types.length;
+	scoped_text struct text beginning = { 0 };
+	metadata_begin(&beginning, writer->origin, writer->uuid, writer->uid);
+	metadata_file_begin(&writer->metadata, &beginning);
 }
 
 void ctf_writer_flush_metadata(struct ctf_writer *writer)
 {
-	if (writer->types_written < writer->types.length)
-		ctf_writer_rewrite_metadata(writer);
+	if (writer->is_in_part)
+		metadata_file_flush(&writer->metadata);
 }
 
 struct ctf_writer *ctf_writer_create(const struct ctf_origin *origin, uint32_t uid,
@@ -56,6 +62,7 @@ struct ctf_writer *ctf_writer_create(const struct ctf_origin *origin, uint32_t u
 	*writer = (struct ctf_writer){ sink, totals, origin, .uid = uid };
 	writer->path = uid == KERNEL_UID ? xstrdup("kernel") :
 					   xasprintf("ust/uid/%" PRIu32 "/64-bit", uid);
+	writer->metadata = (struct metadata_file){ sink, .trace = writer->path };
 	ctf_writer_stream_class(writer, &origin->contexts);
 	return writer;
 }
@@ -93,6 +100,7 @@ static void stream_begin(struct ctf_stream *stream)
 	file_begin(stream, 0);
 	// A reader must know of every stream before it passes the time of its first event.
 	if (stream->writer->origin->is_live && stream->writer->is_in_part) {
+		sink_recall_streams(stream->writer->sink);
 		stream->time = MAX(stream->time, stream->writer->totals->latest);
 		write_empty_packet(stream);
 		ctf_stream_flush(stream);
@@ -116,11 +124,12 @@ void ctf_writer_begin_part(struct ctf_writer *writer, bool rewinds)
 
 void ctf_writer_flush_streams(struct ctf_writer *writer, uint64_t time)
 {
+	sink_recall_streams(writer->sink);
 	for (size_t i = 0; i < writer->stream_count; i++) {
 		ctf_stream_flush(writer->streams[i]);
 		writer->streams[i]->time = MAX(writer->streams[i]->time, time);
 	}
-	writer->totals->latest = MAX(writer->totals->latest, time);
+	raise_to(&writer->totals->latest, time);
 	ctf_writer_flush_metadata(writer);
 }
 
@@ -140,7 +149,7 @@ void ctf_writer_destroy(struct ctf_writer *writer)
 	free(writer->streams);
 	free(writer->classes);
 	free(writer->path);
-	text_destroy(&writer->types);
+	metadata_file_destroy(&writer->metadata);
 	free(writer);
 }
 
@@ -149,7 +158,9 @@ uint32_t ctf_writer_stream_class(struct ctf_writer *writer, const struct context
 	for (size_t i = 0; i < writer->class_count; i++)
 		if (contexts_equal(&writer->classes[i].contexts, contexts))
 			return i;
-	metadata_add_stream_class(&writer->types, contexts, writer->uid, writer->class_count);
+	scoped_text struct text declaration = { 0 };
+	metadata_add_stream_class(&declaration, contexts, writer->uid, writer->class_count);
+	metadata_file_declare(&writer->metadata, &declaration);
 	uint32_t class = writer->class_count;
 	array_push(writer->classes, writer->class_count)->contexts = *contexts;
 	enum domain domain = writer->uid == KERNEL_UID ? DOMAIN_KERNEL : DOMAIN_APPLICATIONS;
@@ -162,7 +173,9 @@ uint32_t ctf_writer_stream_class(struct ctf_writer *writer, const struct context
 uint32_t ctf_writer_add_type(struct ctf_writer *writer, uint32_t class,
 			     const struct event_type *type)
 {
-	metadata_add_event(&writer->types, type, class, writer->classes[class].type_count);
+	scoped_text struct text declaration = { 0 };
+	metadata_add_event(&declaration, type, class, writer->classes[class].type_count);
+	metadata_file_declare(&writer->metadata, &declaration);
 	return writer->classes[class].type_count++;
 }
 
@@ -216,15 +229,16 @@ static void packet_finish(struct ctf_stream *stream, struct pending_loss loss)
 	block->losses.until = stream->time;
 	block->losses.counts[LOSS_WRITE_FAILED] += stream->events;
 	block->losses.counts[loss.cause] += loss.count;
+	block->last_packet = block->size;
 	block->size += stream->packet.packet_size / 8;
 	block->packets++;
 	block->events += stream->events;
 	block->discarded += loss.count;
 	totals->events += stream->events;
 	totals->bytes += stream->packet.packet_size / 8;
-	totals->latest = MAX(totals->latest, stream->time);
+	raise_to(&totals->latest, stream->time);
 	if (stream->events)
-		totals->last_event = MAX(totals->last_event, stream->time);
+		raise_to(&totals->last_event, stream->time);
 	if (stream->events && stream->writer->origin->trim_step && !stream->limits.size)
 		*array_push(stream->file->listed, stream->file->listed_count) =
 			(struct listed_packet){ stream->time, stream->packet.content_size,
@@ -252,7 +266,8 @@ static void flush_block(struct ctf_stream *stream)
 {
 	if (!stream->block)
 		return;
-	ctf_writer_flush_metadata(stream->writer);
+	if (!stream->is_on_worker)
+		ctf_writer_flush_metadata(stream->writer);
 	stream->file_bytes += stream->block->size;
 	struct trace_sink *sink = stream->writer->sink;
 	sink->ops->append_packets(sink, stream->file, take_ptr(&stream->block));
@@ -268,13 +283,17 @@ static uint64_t room_in_file(const struct ctf_stream *stream)
 /* Begins a packet of at least this size in the current file, at the stream's time. */
 static void packet_reserve(struct ctf_stream *stream, size_t min_size)
 {
-	if (stream->block && stream->block->size + min_size > SINK_BLOCK_SIZE)
+	if (stream->block && stream->block->size + min_size > SINK_BLOCK_SIZE) {
+		stream->block->has_sequel = true;
 		flush_block(stream);
+	}
+	uint64_t trim_step = stream->writer->origin->trim_step;
 	if (!stream->block) {
 		stream->block = stream->writer->sink->ops->take_block(stream->writer->sink);
 		stream->block->reports_unwritten = stream->kind == STREAM_UNWRITTEN;
+		stream->block->may_bypass_cache = !stream->limits.size && !trim_step &&
+						  !stream->writer->origin->is_live;
 	}
-	uint64_t trim_step = stream->writer->origin->trim_step;
 	uint64_t wanted = MIN(room_in_file(stream), trim_step ? min_size + trim_step : UINT64_MAX);
 	char *start = stream->block->data + stream->block->size;
 	stream->packet.timestamp_begin = stream->time;
@@ -293,7 +312,7 @@ static void write_empty_packet(struct ctf_stream *stream)
 static void rotate_file(struct ctf_stream *stream, size_t min_size)
 {
 	flush_block(stream);
-	stream->writer->sink->ops->flush(stream->writer->sink);
+	sink_flush(stream->writer->sink);
 	// Blocks that were dropped take no room, and must not push out the files that have events.
 	stream->file_bytes = MAX((uint64_t)stream->file->size, EMPTY_PACKET_SIZE);
 	// An event that is larger than a file gets one to itself.
@@ -354,8 +373,19 @@ void ctf_stream_flush(struct ctf_stream *stream)
 {
 	packet_close(stream);
 	flush_block(stream);
-	if (stream->loss.count)
+	if (stream->loss.count && !stream->is_on_worker)
 		report_loss_in_companion(stream);
+}
+
+bool ctf_stream_fits_worker(const struct ctf_stream *stream, uint64_t size)
+{
+	// A block's worth of room covers the heads of packets, and the room that an event reserves.
+	return !stream->limits.size || room_in_file(stream) >= size + SINK_BLOCK_SIZE;
+}
+
+bool ctf_stream_can_record_loss(const struct ctf_stream *stream)
+{
+	return !stream->is_on_worker || !stream->writer->origin->is_live;
 }
 
 uint64_t ctf_stream_prepare(struct ctf_stream *stream, uint64_t time, size_t size)
@@ -369,7 +399,8 @@ uint64_t ctf_stream_prepare(struct ctf_stream *stream, uint64_t time, size_t siz
 	    stream->packet.timestamp_end != stream->time)
 		report_loss_in_companion(stream);
 	uint64_t earliest = MAX(stream->time, stream->loss.until);
-	stream->writer->totals->clamped += time < earliest;
+	if (time < earliest)
+		stream->writer->totals->clamped++;
 	time = MAX(time, earliest);
 	if (stream->loss.count) {
 		// This packet runs from the start of the loss to the one event that follows it.

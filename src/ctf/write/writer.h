@@ -11,7 +11,10 @@
  *    loss is reported by a packet that holds just the next event. If no event follows before the
  *    next flush or loss, a companion stream that never has events reports it.
  *  - A stream holds one of the sink's few blocks from its first event until ctf_stream_flush().
- *    Only one stream should hold a block at a time.
+ *    Each thread should have only one stream that holds a block.
+ *
+ * A writer belongs to the recorder's main thread, but a drain worker may write to a stream that it
+ * has been lent, while the main thread uses the others. See `is_on_worker` for what it may do.
  *
  * No function here returns an error. Failures to write show in the sink's `delivery`.
  */
@@ -25,12 +28,12 @@
 
 /* What all the writers of one recording have put into packets, whether or not the sink kept it. */
 struct ctf_totals {
-	uint64_t events;
-	uint64_t lost[LOSS_COUNT];
-	uint64_t clamped;    /* events whose time was raised to keep their stream in order */
-	uint64_t bytes;	     /* the size of all the packets */
-	uint64_t latest;     /* the latest time that a live reader may have reached */
-	uint64_t last_event; /* the time of the latest event */
+	_Atomic uint64_t events;
+	_Atomic uint64_t lost[LOSS_COUNT];
+	_Atomic uint64_t clamped; /* events whose time was raised to keep their stream in order */
+	_Atomic uint64_t bytes;	  /* the size of all the packets */
+	_Atomic uint64_t latest;  /* the latest time that a live reader may have reached */
+	_Atomic uint64_t last_event; /* the time of the latest event */
 };
 
 struct ctf_writer;
@@ -79,6 +82,13 @@ struct ctf_stream {
 	uint64_t file_number;
 	uint64_t file_bytes; /* how many bytes the sink has been given for the current file */
 	bool has_packet;     /* whether the current file has a packet */
+	/*
+	 * Whether a drain worker is writing the stream. A worker may write as many events as
+	 * ctf_stream_fits_worker() allows, of types whose metadata has been flushed. It may record
+	 * LOSS_BUFFER_FULL if ctf_stream_can_record_loss(), and it may flush the stream, which then
+	 * keeps any loss that no event has followed.
+	 */
+	bool is_on_worker;
 	enum stream_kind kind;
 	struct pending_loss loss;
 	/*
@@ -158,14 +168,36 @@ void ctf_stream_record_loss(struct ctf_stream *stream, enum loss cause, uint64_t
 /* Ends the open packet, and gives the stream's block and any pending loss to the sink. */
 void ctf_stream_flush(struct ctf_stream *stream);
 
+/* Returns whether `size` bytes of events are sure not to make the stream begin a new file. */
+bool ctf_stream_fits_worker(const struct ctf_stream *stream, uint64_t size);
+/* Returns false if a worker has the stream, and a loss could need the companion stream. */
+bool ctf_stream_can_record_loss(const struct ctf_stream *stream);
+
 /* The most bytes that an event's contexts and fields may take. */
 enum { CTF_EVENT_MAX = SINK_BLOCK_SIZE / 2 };
+/* The most nanoseconds by which an event with a short header may follow the previous one. */
+enum { CTF_SHORT_STEP_MAX = INT32_MAX };
 
 /*
  * The slow path of ctf_event_begin(). Opens a packet with room for an event of `size` bytes if that
  * is needed, and returns the event's time, raised if it would go back.
  */
 uint64_t ctf_stream_prepare(struct ctf_stream *stream, uint64_t time, size_t size);
+
+/*
+ * Writes the short header of an event at `at`, and returns its end. `id` must fit 16 bits, and
+ * `time` must be at most CTF_SHORT_STEP_MAX after the stream's previous time.
+ */
+static inline char *ctf_put_short_header(char *at, uint32_t id, uint64_t time)
+{
+	if (__builtin_expect(id < CTF_HEADER_WIDE, 1)) {
+		*at++ = (char)id;
+	} else {
+		*at++ = (char)CTF_HEADER_WIDE;
+		at = mempcpy(at, &id, sizeof(uint16_t));
+	}
+	return mempcpy(at, &time, sizeof(uint32_t));
+}
 
 /*
  * Writes an event's header, and returns where to put up to `size` bytes of contexts and fields. It
@@ -180,17 +212,12 @@ static inline char *ctf_event_begin(struct ctf_stream *stream, uint32_t id, uint
 		*time = ctf_stream_prepare(stream, *time, size);
 
 	char *at = stream->at;
-	size_t id_size = id < CTF_HEADER_WIDE ? 0 : sizeof(uint16_t);
-	if (__builtin_expect(*time - stream->time > INT32_MAX || id > UINT16_MAX, 0)) {
-		*at = (char)CTF_HEADER_EXTENDED;
-		memcpy(at + 1, &id, sizeof(id));
-		memcpy(at + 1 + sizeof(id), time, sizeof(*time));
-		return at + CTF_HEADER_MAX;
-	}
-	*at = (char)(id_size ? CTF_HEADER_WIDE : id);
-	memcpy(at + 1, &id, sizeof(uint16_t));
-	memcpy(at + 1 + id_size, time, sizeof(uint32_t));
-	return at + 1 + id_size + sizeof(uint32_t);
+	if (__builtin_expect(*time - stream->time <= CTF_SHORT_STEP_MAX && id <= UINT16_MAX, 1))
+		return ctf_put_short_header(at, id, *time);
+	*at = (char)CTF_HEADER_EXTENDED;
+	memcpy(at + 1, &id, sizeof(id));
+	memcpy(at + 1 + sizeof(id), time, sizeof(*time));
+	return at + CTF_HEADER_MAX;
 }
 
 /* Completes an event. `time` is as ctf_event_begin() left it, and `end` follows its last byte. */

@@ -18,6 +18,9 @@ void drain_add_ring(struct drain *drain, struct ring_cursor *cursor)
 {
 	if (cursor->head == cursor->tail)
 		return;
+	// A notifying recorder also prints and runs actions, which deserve no higher priority.
+	if (drain->recording->rules->mode == RECORDER_RECORDS)
+		ring_cursor_check_load(cursor);
 	*array_push(drain->rings, drain->ring_count) = cursor;
 	drain->bytes += cursor->head - cursor->tail;
 }
@@ -100,13 +103,18 @@ static struct ring_cursor *find_oldest(struct drain *drain)
 	return oldest;
 }
 
+uint64_t drain_disorder_max(const struct recording *recording)
+{
+	// The rest of the room for catching up is for kernel rings that have held records back.
+	return output_catch_up_room(recording->output) / 4;
+}
+
 void drain_merge(struct drain *drain)
 {
 	const struct output *output = drain->recording->output;
 	if (!output_deletes_chunks(output) || drain->ring_count < 2)
 		return;
-	// The rest of the room for catching up is for kernel rings that have held records back.
-	uint64_t disorder = output_catch_up_room(output) / 4;
+	uint64_t disorder = drain_disorder_max(drain->recording);
 	// A thorough drain may be the last. If its newest event came first, catching up with that
 	// would take all the others, and begin a chunk that stays empty.
 	if (drain->bytes <= disorder && !drain->is_thorough)
@@ -134,6 +142,10 @@ void drain_merge(struct drain *drain)
 
 bool drain_ring(struct drain *drain, struct ring_cursor *cursor, bool takes_all)
 {
+	if (drain->leaves_rings && !takes_all && !cursor->needs_main_thread)
+		return true;
+	// A thread may change its name in these records, and then change it back to a noted one.
+	thread_notes_clear(&cursor->notes);
 	uint64_t left_over = takes_all ? 0 : cursor->head % cursor->packet_size;
 	bool is_ready = true;
 	while (is_ready && cursor->head - cursor->tail > left_over) {
@@ -143,5 +155,6 @@ bool drain_ring(struct drain *drain, struct ring_cursor *cursor, bool takes_all)
 				  cursor->head - cursor->tail <= left_over;
 	}
 	ctf_stream_flush(cursor->stream);
+	cursor->needs_main_thread = !is_ready;
 	return is_ready;
 }

@@ -11,10 +11,12 @@
 
 #include "record/common/ring_cursor.h"
 
-/* One pass over the rings. Set `recording`, `is_thorough` and `watermark`, and zero the rest. */
+/* One pass over the rings. Set the first three members and `watermark`, and zero the rest. */
 struct drain {
 	struct recording *recording;
 	bool is_thorough; /* the drain also takes the packets that are not yet full */
+	/* Workers follow the drain, so it takes only the rings that need the main thread. */
+	bool leaves_rings;
 	struct ring_cursor **rings;
 	size_t ring_count;
 	uint64_t bytes; /* how many bytes waited in `rings` when they were listed */
@@ -30,6 +32,8 @@ struct drain {
 void drain_destroy(struct drain *drain);
 /* Lists a ring whose `head` has just been loaded, unless no bytes wait in the ring. */
 void drain_add_ring(struct drain *drain, struct ring_cursor *cursor);
+/* Returns how many bytes the rings may hold if they are to be emptied in any order. */
+uint64_t drain_disorder_max(const struct recording *recording);
 /*
  * If a size limit deletes chunks, writes the listed rings' records oldest first. It does nothing if
  * the rings hold few bytes, unless the drain is thorough. The sources then write whatever is left.

@@ -38,12 +38,15 @@ struct recording {
 	bool is_snapshot; /* flight-recorder mode: events stay in the rings until a snapshot */
 	bool is_shared;	  /* `output` belongs to a session, whose other recorders use it too */
 
+	struct source *first_source, *last_source; /* a recovery has none */
 	struct timebase timebase;
 	struct output *output;
 	struct state_store state;
 	struct process_tracker *tracker; /* NULL unless the scope is -p or --cgroup */
 	int poll_fd;			 /* an epoll descriptor that wakes the recorder */
 	int doorbell_fd; /* an eventfd that is raised when an application wakes the recorder */
+	/* The threads that drain besides the main thread, or NULL if it drains alone. */
+	struct drain_workers *workers;
 	warning_handler *warn;
 
 	bool is_paused;
@@ -56,11 +59,10 @@ struct recording {
 	 * the application source need not.
 	 */
 	bool follows_mappings;
+	/* Events have stacks or code addresses, which only the main thread can name. */
+	bool names_code;
 	bool has_gaps; /* events may have gone unrecorded and uncounted; a warning has said why */
 	uint64_t counted_at; /* when the counters of lost events were last all read */
-
-	/* A packet is copied here before it is parsed, so that its application cannot change it. */
-	_Alignas(8) char packet[PACKET_SIZE_MAX + 64];
 };
 
 /* Returns whether a drain empties the buffers, which it does not for snapshots or for counting. */

@@ -23,6 +23,12 @@ struct source {
 	struct source *next, *previous;
 };
 
+/* These loop over a recording's sources, each as a `struct source *` called `name`. */
+#define for_each_source(name, recording) \
+	for (struct source * (name) = (recording)->first_source; (name); (name) = (name)->next)
+#define for_each_source_in_reverse(name, recording) \
+	for (struct source * (name) = (recording)->last_source; (name); (name) = (name)->previous)
+
 /* An operation that is marked as optional may be NULL. */
 struct source_ops {
 	/* True if the source writes a trace for each user, and false if it writes the kernel's. */
@@ -88,13 +94,19 @@ struct source_ops {
 	void (*list_rings)(struct source *source, struct drain *drain);
 	/*
 	 * Writes the listed rings' records to the trace with drain_ring(), and then the names of
-	 * threads and code that they refer to. A thorough drain also reads the counters of lost
-	 * events.
+	 * threads and code that they refer to.
 	 */
 	void (*drain)(struct source *source, struct drain *drain);
 
-	/* Work that can be slow, since it uses /proc, the file system or the bpf() system call. */
+	/*
+	 * Work that can be slow, since it uses /proc, the file system or the bpf() system call. The
+	 * rings may be lent to the drain workers meanwhile.
+	 */
 
+	/* Optional. Takes whatever the source has woken the main thread for. */
+	void (*read_wakes)(struct source *source);
+	/* Is called after a thorough drain, to count the lost events that no ring reports. */
+	void (*count_losses)(struct source *source);
 	/* Optional. Looks for rings that writers have created. */
 	void (*find_rings)(struct source *source);
 	/*

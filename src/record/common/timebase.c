@@ -8,6 +8,7 @@
 struct error *timebase_init(struct timebase *timebase, bool wants_counter)
 {
 	timebase->offset = trace_clock_offset();
+	pthread_mutex_init(&timebase->lock, NULL);
 
 	struct error *warning = NULL;
 	if (wants_counter) {
@@ -47,12 +48,11 @@ static struct anchor anchor_read(int64_t offset)
 	return best;
 }
 
-void timebase_advance(struct timebase *timebase)
+uint64_t timebase_read(struct timebase *timebase)
 {
-	if (!timebase->uses_counter) {
-		timebase->now = clock_ns(CLOCK_MONOTONIC) - timebase->offset;
-		return;
-	}
+	if (!timebase->uses_counter)
+		return clock_ns(CLOCK_MONOTONIC) - timebase->offset;
+	pthread_mutex_lock(&timebase->lock);
 	struct anchor anchor = anchor_read(timebase->offset);
 	uint64_t count = timebase->anchor_count;
 	if (count && anchor.counter < anchor_at(timebase, count - 1)->counter) {
@@ -68,16 +68,22 @@ void timebase_advance(struct timebase *timebase)
 	}
 	*anchor_at(timebase, count) = anchor;
 	timebase->anchor_count = count + 1;
-	timebase->now = anchor.ns;
-	timebase->span = 0;
+	pthread_mutex_unlock(&timebase->lock);
+	return anchor.ns;
 }
 
-uint64_t timebase_seek(struct timebase *timebase, uint64_t counter)
+void timebase_advance(struct timebase *timebase)
 {
+	timebase->now = timebase_read(timebase);
+}
+
+static uint64_t seek(struct time_converter *converter, uint64_t counter)
+{
+	struct timebase *timebase = converter->timebase;
 	uint64_t high = timebase->anchor_count - 1;
 	uint64_t low = high - MIN(high, ANCHORS_MAX - 1);
 	if (counter >= anchor_at(timebase, high)->counter)
-		return timebase->now;
+		return anchor_at(timebase, high)->ns;
 	if (counter < timebase->origin.counter)
 		return timebase->origin.ns;
 
@@ -93,9 +99,18 @@ uint64_t timebase_seek(struct timebase *timebase, uint64_t counter)
 	}
 	struct anchor to = *anchor_at(timebase, high);
 	timebase->used_count = MAX(timebase->used_count, high + 1);
-	timebase->from = from;
-	timebase->span = to.counter - from.counter;
-	timebase->slope = (uint64_t)(((unsigned __int128)(to.ns - from.ns) << 32) / timebase->span);
+	converter->from = from;
+	converter->span = to.counter - from.counter;
+	converter->slope =
+		(uint64_t)(((unsigned __int128)(to.ns - from.ns) << 32) / converter->span);
 	return from.ns +
-	       (uint64_t)((unsigned __int128)(counter - from.counter) * timebase->slope >> 32);
+	       (uint64_t)((unsigned __int128)(counter - from.counter) * converter->slope >> 32);
+}
+
+uint64_t time_converter_seek(struct time_converter *converter, uint64_t counter)
+{
+	pthread_mutex_lock(&converter->timebase->lock);
+	uint64_t time = seek(converter, counter);
+	pthread_mutex_unlock(&converter->timebase->lock);
+	return time;
 }

@@ -7,6 +7,8 @@
  */
 #pragma once
 
+#include <pthread.h>
+
 #include "base/units.h"
 #include "output/trace_clock.h"
 
@@ -23,18 +25,25 @@ struct timebase {
 	/* A counter value must always convert to the same time, since snapshots overlap. */
 	bool must_repeat;
 	int64_t offset; /* how many nanoseconds our CLOCK_MONOTONIC is ahead of the trace's clock */
-	uint64_t now;	/* the time of the latest timebase_advance() */
+	uint64_t now;	/* the time of the latest timebase_advance(), for the main thread only */
 
-	/* The first of the two anchors between which the last conversion interpolated. */
-	struct anchor from;
-	uint64_t span;	/* the counter's rise from `from` to the second anchor */
-	uint64_t slope; /* the nanoseconds in 2^32 counts, between those anchors */
-
+	pthread_mutex_t lock; /* protects the members below */
 	struct anchor origin; /* the first anchor, which is kept for good */
 	uint64_t anchor_count;
 	/* How many anchors there are up to the newest that a conversion has used. */
 	uint64_t used_count;
 	struct anchor anchors[ANCHORS_MAX]; /* the latest anchors, as a circular array */
+};
+
+/* One thread's state while it converts the times of records that were written before `now`. */
+struct time_converter {
+	struct timebase *timebase;
+	bool uses_counter;
+	uint64_t now;
+	/* The first of the two anchors between which the last conversion interpolated. */
+	struct anchor from;
+	uint64_t span;	/* the counter's rise from `from` to the second anchor */
+	uint64_t slope; /* the nanoseconds in 2^32 counts, between those anchors */
 };
 
 /*
@@ -43,20 +52,29 @@ struct timebase {
  */
 struct error *timebase_init(struct timebase *timebase, bool wants_counter);
 /*
- * Reads the clock into `now`, and adds an anchor if the counter is in use. Call this after loading
- * a ring's head, and before converting the times of the records up to that head.
+ * Returns the time, and adds an anchor if the counter is in use. Call this after loading a ring's
+ * head, and before converting the times of the records up to that head. Any thread may call it.
  */
+uint64_t timebase_read(struct timebase *timebase);
+/* Stores the result of timebase_read() in `now`. */
 void timebase_advance(struct timebase *timebase);
-/* The slow path of timebase_convert(): finds the anchors around `counter`, and converts it. */
-uint64_t timebase_seek(struct timebase *timebase, uint64_t counter);
 
-/* Converts a record's time. The result is never later than `now`, whatever the record holds. */
-static inline uint64_t timebase_convert(struct timebase *timebase, uint64_t time)
+/* `now` is a time that timebase_read() has returned. */
+static inline struct time_converter time_converter_at(struct timebase *timebase, uint64_t now)
 {
-	if (!timebase->uses_counter)
-		return time < timebase->now ? time : timebase->now;
-	uint64_t since = time - timebase->from.counter;
-	if (__builtin_expect(since >= timebase->span, 0))
-		return timebase_seek(timebase, time);
-	return timebase->from.ns + (uint64_t)((unsigned __int128)since * timebase->slope >> 32);
+	return (struct time_converter){ timebase, timebase->uses_counter, .now = now };
+}
+
+/* The slow path of time_convert(): finds the anchors around `counter`, and converts it. */
+uint64_t time_converter_seek(struct time_converter *converter, uint64_t counter);
+
+/* Converts a record's time. The result is never in the future, whatever the record holds. */
+static inline uint64_t time_convert(struct time_converter *converter, uint64_t time)
+{
+	if (!converter->uses_counter)
+		return time < converter->now ? time : converter->now;
+	uint64_t since = time - converter->from.counter;
+	if (__builtin_expect(since >= converter->span, 0))
+		return time_converter_seek(converter, time);
+	return converter->from.ns + (uint64_t)((unsigned __int128)since * converter->slope >> 32);
 }

@@ -6,6 +6,7 @@
 #include "kernel/count_reader.h"
 #include "kernel/cpu_handover.h"
 #include "record/common/cpus.h"
+#include "record/common/drain_workers.h"
 #include "record/kernel/ring_reader.h"
 
 #define RING_SIZE_DEFAULT_MAX (8 * MIB)
@@ -85,7 +86,9 @@ static struct error *create(struct recording *recording, const struct recorder_o
 	    (err = kernel_reader_create(recording, &bpf->tracer, &bpf->reader)))
 		return err;
 	recording->follows_mappings = has_user_addresses(&bpf->tracer.hooks);
-	return recording_watch(recording, bpf->tracer.memory.ringbuf_fd);
+	recording->names_code |= recording->follows_mappings || bpf->tracer.hooks.config.stacks;
+	err = drain_workers_watch(recording->workers, bpf->tracer.memory.ringbuf_fd);
+	return err ? err : recording_watch(recording, bpf->tracer.memory.ringbuf_fd);
 }
 
 static void destroy(struct source *source)
@@ -143,6 +146,8 @@ static struct error *begin(struct source *source, pid_t command, struct scope_bi
 	struct recording *recording = source->recording;
 	if (recording->follows_mappings)
 		follow_mappings(bpf, command);
+	// The workers must be lent the new rings too.
+	drain_workers_recall(recording->workers);
 	kernel_reader_open(bpf->reader);
 	bpf->has_begun = true;
 	// A program that the kernel has skipped before now had no event to write.
@@ -215,8 +220,9 @@ static void probe_new_processes(struct bpf_source *bpf)
 				  "or --cgroup has no such gap"));
 }
 
-static void read_side_ring(struct bpf_source *bpf)
+static void read_wakes(struct source *source)
 {
+	struct bpf_source *bpf = bpf_of(source);
 	if (!bpf->has_begun)
 		return;
 	// This clears the wake-up for a new process, so it must come before looking for those.
@@ -233,7 +239,6 @@ static void collect_rings(const struct source *source, struct ring_list *rings)
 static void list_rings(struct source *source, struct drain *drain)
 {
 	struct bpf_source *bpf = bpf_of(source);
-	read_side_ring(bpf);
 	if (source->recording->wants_wake)
 		atomic_store(&bpf->tracer.memory.globals->wants_wake, 1);
 	kernel_reader_list_rings(bpf->reader, drain);
@@ -266,8 +271,11 @@ static void read_counters(struct bpf_source *bpf)
 static void drain_rings(struct source *source, struct drain *drain)
 {
 	kernel_reader_drain(bpf_of(source)->reader, drain);
-	if (drain->is_thorough)
-		read_counters(bpf_of(source));
+}
+
+static void count_losses(struct source *source)
+{
+	read_counters(bpf_of(source));
 }
 
 static struct error *dump_state(struct source *source)
@@ -278,6 +286,7 @@ static struct error *dump_state(struct source *source)
 	dump->time = recording->timebase.now;
 	dump->records.length = 0;
 	struct error *err = tracer_dump_state(&bpf_of(source)->tracer, &dump->records);
+	drain_workers_recall(recording->workers);
 	kernel_reader_add_dump(bpf_of(source)->reader);
 	return err;
 }
@@ -297,14 +306,16 @@ static void flush(struct source *source)
 
 static void write_copies(struct source *source)
 {
-	read_side_ring(bpf_of(source));
+	read_wakes(source);
 	kernel_reader_write_copies(bpf_of(source)->reader);
 }
 
 static void read_counts(struct source *source, struct count_visitor *visitor)
 {
 	visitor->user = KERNEL_UID;
-	tracer_read_counts(&bpf_of(source)->tracer, visitor);
+	struct error *err = tracer_read_counts(&bpf_of(source)->tracer, visitor);
+	if (err)
+		recording_report_gap(source->recording, NULL, err);
 }
 
 static size_t count_slow_hooks(const struct source *source)
@@ -348,6 +359,8 @@ const struct source_ops bpf_source_ops = {
 	.collect_rings = collect_rings,
 	.list_rings = list_rings,
 	.drain = drain_rings,
+	.read_wakes = read_wakes,
+	.count_losses = count_losses,
 	.dump_state = dump_state,
 	.flush = flush,
 	.write_copies = write_copies,

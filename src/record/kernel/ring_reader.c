@@ -17,6 +17,9 @@
 /* How often the rings are polled if some programs cannot wake the recorder. */
 #define QUIET_PERIOD (10 * NS_PER_MS)
 
+/* How far ahead of the current record the ring is fetched into the cache. */
+enum { PREFETCH_DISTANCE = 1024 };
+
 struct kernel_ring {
 	struct ring_cursor cursor;
 	struct kernel_reader *reader;
@@ -81,6 +84,11 @@ void kernel_reader_destroy(struct kernel_reader *reader)
 	ring_buffer__free(reader->side_ring);
 	kernel_transcoder_destroy(&reader->transcoder);
 	map_destroy(&reader->late_fields, free);
+	for (uint32_t i = 0; i < reader->ring_count; i++) {
+		thread_notes_clear(&reader->rings[i].cursor.notes);
+		kernel_stream_destroy(&reader->rings[i].stream_state);
+	}
+	kernel_stream_destroy(&reader->dump_stream);
 	free(reader->rings);
 	free(reader);
 }
@@ -130,11 +138,15 @@ static bool can_await_late_fields(const struct kernel_ring *ring,
 	       measure_held_back(ring) < output_catch_up_room(recording->output) / 2;
 }
 
-/* Writes the pending record at the ring's tail, or returns false to wait for its late fields. */
-static bool take_pending(struct kernel_ring *ring, const struct kernel_record *record)
+/* Writes the pending record at `position`, or returns false to wait for its late fields. */
+static bool take_pending(struct kernel_ring *ring, const struct kernel_record *record,
+			 uint64_t position)
 {
 	struct kernel_reader *reader = ring->reader;
-	uint64_t record_id = record_id_of(ring, ring->cursor.tail);
+	if (ring->cursor.stream->is_on_worker)
+		return false;
+	ring->cursor.tail = position;
+	uint64_t record_id = record_id_of(ring, position);
 	scoped_free struct kernel_record *late_fields = map_take(&reader->late_fields, record_id);
 	if (!late_fields) {
 		kernel_reader_read_side_ring(reader);
@@ -176,6 +188,11 @@ static uint64_t find_end(const struct kernel_ring *ring, uint64_t start)
 	return end == MIN(head, start + size) ? end : 0;
 }
 
+static uint64_t load_head(const struct ring_cursor *cursor)
+{
+	return load_relaxed(&((const struct kernel_ring *)cursor)->area->head);
+}
+
 static uint64_t measure_packet(const struct ring_cursor *cursor)
 {
 	uint64_t end = find_end((const struct kernel_ring *)cursor,
@@ -203,25 +220,44 @@ static bool take_records(struct ring_cursor *cursor, uint64_t size)
 {
 	struct kernel_ring *ring = (struct kernel_ring *)cursor;
 	struct kernel_transcoder *transcoder = &ring->reader->transcoder;
-	uint64_t end = cursor->tail + size;
-	if (cursor->tail % cursor->packet_size == 0)
-		note_discarded(ring, packet_at(ring, cursor->tail)->lost,
-			       record_at(ring, cursor->tail)->time);
-	while (cursor->tail < end) {
-		const struct kernel_record *record = record_at(ring, cursor->tail);
+	uint64_t at = cursor->tail, end = at + size;
+	if (at % cursor->packet_size == 0) {
+		uint64_t lost = packet_at(ring, at)->lost;
+		if (lost != ring->lost[LOSS_BUFFER_FULL] &&
+		    !ctf_stream_can_record_loss(cursor->stream))
+			return false;
+		note_discarded(ring, lost, record_at(ring, at)->time);
+	}
+	while (at < end) {
+		const struct kernel_record *record = record_at(ring, at);
+		__builtin_prefetch((const char *)record + PREFETCH_DISTANCE);
 		if (record->type == KERNEL_TYPE_NONE) {
-			cursor->tail = end;
+			at = end;
 			break;
 		}
-		if (!(record->unread_bits & RECORD_HAS_LATE_FIELDS))
-			kernel_transcode(transcoder, &ring->stream_state, record, record);
-		else if (!take_pending(ring, record))
+		if (record->unread_bits & RECORD_HAS_LATE_FIELDS ?
+			    !take_pending(ring, record, at) :
+			    !kernel_transcode(transcoder, &ring->stream_state, record, record))
 			break;
-		cursor->tail += 8 * record->words;
+		at += 8 * record->words;
 	}
+	cursor->tail = at;
 	// Programs may reuse the room once they see this tail.
-	store_release(&ring->area->tail, cursor->tail);
-	return cursor->tail >= end;
+	store_release(&ring->area->tail, at);
+	return at >= end;
+}
+
+/* Kernel records have the times of the trace's clock, so they need no converting. */
+static bool take_on_worker(struct ring_cursor *cursor, uint64_t size, UNUSED uint64_t now)
+{
+	return take_records(cursor, size);
+}
+
+static void take_notes(struct ring_cursor *cursor)
+{
+	struct state_store *state = &((struct kernel_ring *)cursor)->reader->recording->state;
+	for (const struct thread_note *note; (note = thread_notes_take(&cursor->notes));)
+		kernel_threads_use(&state->kernel_threads, note->writer, note->name, note->time);
 }
 
 struct live_kernel_ring {
@@ -331,9 +367,12 @@ static void measure(const struct ring_cursor *cursor, struct ring_usage *usage)
 void kernel_reader_open(struct kernel_reader *reader)
 {
 	static const struct ring_ops ops = {
+		.load_head = load_head,
 		.measure_packet = measure_packet,
 		.find_slice = find_slice,
 		.take = take_records,
+		.take_on_worker = take_on_worker,
+		.take_notes = take_notes,
 		.copy = copy_newest,
 		.write_copied = write_copied,
 		.keep_state = keep_state,
@@ -360,7 +399,7 @@ void kernel_reader_open(struct kernel_reader *reader)
 			.cursor = { &ops, stream, memory->ring_size,
 				    .packet_size = memory->packet_size },
 			.reader = reader,
-			.stream_state = { stream, .cpu = cpu },
+			.stream_state = { stream, &reader->rings[i].cursor.notes, .cpu = cpu },
 			.area = kernel_memory_area(memory, i),
 			.index = i,
 		};
@@ -377,7 +416,7 @@ void kernel_reader_list_rings(struct kernel_reader *reader, struct drain *drain)
 {
 	for (uint32_t i = 0; i < reader->ring_count && !reader->recording->is_snapshot; i++) {
 		struct kernel_ring *ring = &reader->rings[i];
-		ring->cursor.head = load_relaxed(&ring->area->head);
+		ring->cursor.head = load_head(&ring->cursor);
 		drain_add_ring(drain, &ring->cursor);
 	}
 }
@@ -426,7 +465,7 @@ void kernel_reader_flush(struct kernel_reader *reader)
 	reader->is_flushing = true;
 	for (uint32_t i = 0; i < reader->ring_count && !recording->is_snapshot; i++) {
 		struct kernel_ring *ring = &reader->rings[i];
-		ring->cursor.head = load_relaxed(&ring->area->head);
+		ring->cursor.head = load_head(&ring->cursor);
 		// A program may have been preempted in the middle of its record.
 		int tries = 1000;
 		while (!drain_ring(&drain, &ring->cursor, true) && --tries)

@@ -4,6 +4,7 @@
 #include "kernel/attach/hooks.h"
 #include "output/output.h"
 #include "record/state/state_store.h"
+#include "record/state/thread_notes.h"
 
 /* Set the members up to `class`, and zero the rest. */
 struct kernel_transcoder {
@@ -15,13 +16,12 @@ struct kernel_transcoder {
 
 	struct kernel_type *types; /* the event types, indexed by a record's `type` */
 	struct map marked_types;   /* the variants of types for events with unreadable fields */
-
-	struct text rendered; /* scratch space for a field that is formatted as text */
 };
 
-/* What the transcoder keeps for one stream. Set `stream` and `cpu`, and zero the rest. */
+/* What the transcoder keeps for one stream. Set the members up to `cpu`, and zero the rest. */
 struct kernel_stream {
 	struct ctf_stream *stream;
+	struct thread_notes *notes; /* where a worker notes the threads that it meets */
 	uint32_t cpu;
 	/*
 	 * The number of the chunk or snapshot, the thread's ids and the thread's name, as of the
@@ -30,13 +30,16 @@ struct kernel_stream {
 	unsigned part;
 	uint64_t writer;
 	char name[NAME_SIZE];
+	struct text rendered; /* scratch space for a field that is formatted as text */
 };
 
 void kernel_transcoder_destroy(struct kernel_transcoder *transcoder);
+void kernel_stream_destroy(struct kernel_stream *stream_state);
 
 /*
  * Writes `record` as an event. The fields that it could not read are taken from the record
- * `late_fields`. If there is no such record, pass `record` again.
+ * `late_fields`. If there is no such record, pass `record` again. Returns false, and writes
+ * nothing, if the stream is on a drain worker and the record needs the main thread.
  */
-void kernel_transcode(struct kernel_transcoder *transcoder, struct kernel_stream *stream_state,
+bool kernel_transcode(struct kernel_transcoder *transcoder, struct kernel_stream *stream_state,
 		      const struct kernel_record *record, const struct kernel_record *late_fields);

@@ -156,7 +156,7 @@ static void search_for_threads(struct app_threads *threads)
 	map_for_each (struct app_thread, thread, &threads->by_writer)
 		if (!thread->ids.tid && !thread->was_searched_for)
 			map_put(&sought, thread->ids.writer, &thread->ids);
-	threads_search(&sought);
+	threads_search(threads->pid_index, &sought);
 	map_for_each (struct thread_ids, ids, &sought) {
 		struct app_thread *thread = map_get(&threads->by_writer, ids->writer);
 		thread->was_searched_for = true;

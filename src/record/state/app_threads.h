@@ -12,6 +12,7 @@
 
 #include "output/output.h"
 #include "runtime/shm/buffer.h"
+#include "target/pid_index.h"
 
 /* Passes the new entries in the name log of `buffer` to app_threads_add(). */
 typedef void name_log_reader(void *buffer);
@@ -22,6 +23,7 @@ struct app_threads {
 	/* How many nanoseconds our CLOCK_MONOTONIC is ahead of the trace's clock. */
 	int64_t clock_offset;
 	uid_t uid; /* the user who owns the buffer */
+	struct pid_index *pid_index;
 	name_log_reader *read_log;
 	void *buffer;
 

@@ -1,3 +1,3 @@
 core_sources += files(
-  'app_threads.c', 'kernel_threads.c', 'state_store.c', 'thread_search.c',
+  'app_threads.c', 'kernel_threads.c', 'state_store.c', 'thread_notes.c', 'thread_search.c',
 )

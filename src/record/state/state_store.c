@@ -42,8 +42,9 @@ struct app_threads *state_store_add_threads(struct state_store *store, uid_t uid
 					    name_log_reader *read_log, void *buffer)
 {
 	struct app_threads *threads = xcalloc(1, sizeof(*threads));
-	*threads = (struct app_threads){ store->output, store->symbolizer.spaces.clock_offset, uid,
-					 read_log, .buffer = buffer };
+	*threads = (struct app_threads){ store->output, store->symbolizer.spaces.clock_offset,
+					 uid,		&store->symbolizer.spaces.pid_index,
+					 read_log,	.buffer = buffer };
 	return *array_push(store->app_threads, store->app_threads_count) = threads;
 }
 

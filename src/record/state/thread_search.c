@@ -36,25 +36,19 @@ static void search_process(const struct map *sought, const struct process *proce
 	map_destroy(&tids, NULL);
 }
 
-void threads_search(const struct map *sought)
+void threads_search(struct pid_index *index, const struct map *sought)
 {
-	// The keys are the sought processes, with a tid of 0, and their namespaces, with no ids.
-	struct map places = { 0 };
+	if (sought->count)
+		pid_index_update(index);
+	struct map searched = { 0 };
 	map_for_each (struct thread_ids, ids, sought) {
-		uint32_t pid_ns = writer_pid_ns(ids->writer);
-		if (!pid_ns)
+		uint32_t pid_ns = writer_pid_ns(ids->writer), inner_pid = writer_pid(ids->writer);
+		if (map_put(&searched, writer_make(inner_pid, 0, pid_ns), ids))
 			continue;
-		map_put(&places, writer_make(0, 0, pid_ns), ids);
-		map_put(&places, writer_make(writer_pid(ids->writer), 0, pid_ns), ids);
-	}
-	scoped_dir DIR *listing = places.count ? dir_open(AT_FDCWD, "/proc") : NULL;
-	for (uint32_t pid; (pid = dir_next_id(listing));) {
+		uint32_t pid = pid_index_find(index, pid_ns, inner_pid);
 		struct process process;
-		if (map_get(&places, writer_make(0, 0, proc_namespace(pid, "pid"))) &&
-		    process_read(pid, &process) &&
-		    map_get(&places,
-			    writer_make(process.published.pid, 0, process.published.pid_ns)))
+		if (pid && process_read(pid, &process))
 			search_process(sought, &process);
 	}
-	map_destroy(&places, NULL);
+	map_destroy(&searched, NULL);
 }

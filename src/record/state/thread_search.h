@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/map.h"
+#include "target/pid_index.h"
 
 struct thread_ids {
 	uint64_t writer;   /* the ids that the thread itself sees, and its PID namespace */
@@ -15,7 +15,7 @@ struct thread_ids {
 struct thread_ids thread_ids_of(uint64_t writer);
 
 /*
- * Searches /proc for the threads in `sought`, which maps each thread's `writer` to its struct
- * thread_ids. It fills in `pid` and `tid` for each thread that it finds.
+ * Searches with `index` for the threads in `sought`, which maps each thread's `writer` to its
+ * struct thread_ids. It fills in `pid` and `tid` for each thread that it finds.
  */
-void threads_search(const struct map *sought);
+void threads_search(struct pid_index *index, const struct map *sought);

@@ -5,6 +5,9 @@
 #include "runtime/shm/proc.h"
 #include "runtime/shm/raw_syscalls.h"
 
+/* How many wake-ups ahead of the writers a ring's pages are prepared. */
+enum { PREPARED_STRIDES = 2 };
+
 void app_ring_release(struct app_ring *ring, uint64_t tail)
 {
 	ring->cursor.tail = tail;
@@ -12,6 +15,17 @@ void app_ring_release(struct app_ring *ring, uint64_t tail)
 	store_release(&ring->shared->tail, tail);
 	if (ring->recording->config.blocks)
 		sys_futex_wake((const void *)&ring->shared->tail);
+}
+
+static uint64_t load_head(const struct ring_cursor *cursor)
+{
+	// Pairs with the store that ends a writer's sequence: the records before head are whole.
+	return load_acquire(&((const struct app_ring *)cursor)->shared->head);
+}
+
+static struct time_converter convert_on_main_thread(const struct app_ring *ring)
+{
+	return time_converter_at(&ring->recording->timebase, ring->recording->timebase.now);
 }
 
 static uint64_t measure_packet(const struct ring_cursor *cursor)
@@ -25,6 +39,7 @@ static struct ring_slice find_slice(const struct ring_cursor *cursor, uint64_t s
 	const struct app_ring *ring = (const struct app_ring *)cursor;
 	const char *records = ring_view_at(&ring->place, cursor->tail);
 	uint64_t available = measure_packet(cursor);
+	struct time_converter times = convert_on_main_thread(ring);
 	struct ring_slice slice = { 0 };
 	while (slice.size < MIN(size, available)) {
 		struct record_header header;
@@ -33,7 +48,7 @@ static struct ring_slice find_slice(const struct ring_cursor *cursor, uint64_t s
 		// app_transcode() counts the rest of the packet as corrupt.
 		if (!whole)
 			return (struct ring_slice){ available, slice.time };
-		uint64_t time = timebase_convert(&ring->recording->timebase, header.time);
+		uint64_t time = time_convert(&times, header.time);
 		if (time > until)
 			break;
 		slice = (struct ring_slice){ slice.size + whole, time };
@@ -41,16 +56,42 @@ static struct ring_slice find_slice(const struct ring_cursor *cursor, uint64_t s
 	return slice;
 }
 
-static bool take_records(struct ring_cursor *cursor, uint64_t size)
+void app_ring_prepare(struct app_ring *ring, uint64_t end)
+{
+	end = MIN(end, ring->cursor.size) & -(uint64_t)SECTION_ALIGN;
+	if (end <= ring->prepared)
+		return;
+	sys_advise(ring->place.data + ring->prepared, end - ring->prepared, MADV_POPULATE_READ);
+	ring->prepared = end;
+}
+
+static bool take_until(struct ring_cursor *cursor, uint64_t size, uint64_t now)
 {
 	struct app_ring *ring = (struct app_ring *)cursor;
 	if (ring->guard->tripped)
 		return false;
+	app_ring_prepare(ring,
+			 cursor->head + PREPARED_STRIDES * ring_wake_stride(cursor->size,
+									    cursor->packet_size));
 	uint64_t start = cursor->tail;
-	memcpy(ring->recording->packet, ring_view_at(&ring->place, start), size);
-	app_ring_release(ring, start + size);
-	app_transcode(ring->transcoder, &ring->stream_state, start, ring->recording->packet, size);
-	return true;
+	struct app_records records = { ring_view_at(&ring->place, start), size, start, now };
+	uint64_t taken = app_transcode(ring->transcoder, &ring->stream_state, &records);
+	app_ring_release(ring, start + taken);
+	return taken == size;
+}
+
+static bool take_records(struct ring_cursor *cursor, uint64_t size)
+{
+	return take_until(cursor, size, ((struct app_ring *)cursor)->recording->timebase.now);
+}
+
+static void take_notes(struct ring_cursor *cursor)
+{
+	struct app_threads *threads = ((struct app_ring *)cursor)->transcoder->threads;
+	// A thread logs its name before its first event.
+	threads->read_log(threads->buffer);
+	for (const struct thread_note *note; (note = thread_notes_take(&cursor->notes));)
+		app_threads_use(threads, note->writer);
 }
 
 /* Copies the ring's newest `size` bytes or so, but none from before the position `from`. */
@@ -76,17 +117,18 @@ static void write_copied(struct ring_cursor *cursor, uint64_t position, const ch
 			 uint64_t size)
 {
 	struct app_ring *ring = (struct app_ring *)cursor;
+	struct app_records copied = { records, size, position, ring->recording->timebase.now };
 	if (!ring->guard->tripped)
-		app_transcode(ring->transcoder, &ring->stream_state, position, records, size);
+		app_transcode(ring->transcoder, &ring->stream_state, &copied);
 }
 
 static uint64_t keep_state(struct ring_cursor *cursor)
 {
 	const struct app_ring *ring = (const struct app_ring *)cursor;
 	scoped(ring_writers_destroy) struct ring_writers writers = { 0 };
-	struct timebase *timebase = &ring->recording->timebase;
 	uint64_t head = load_acquire(&ring->shared->head);
-	timebase_advance(timebase);
+	timebase_advance(&ring->recording->timebase);
+	struct time_converter times = convert_on_main_thread(ring);
 	uint64_t at =
 		MAX(cursor->tail, ring_oldest_packet(head, cursor->size, cursor->packet_size));
 	for (uint64_t left = at < head ? MIN(head - at, cursor->size) : 0; left;) {
@@ -97,7 +139,7 @@ static uint64_t keep_state(struct ring_cursor *cursor)
 			size = rest;
 		else if (record_type(header.tag) >= RECORD_FIRST_EVENT)
 			ring_writers_add(&writers, header.writer,
-					 timebase_convert(timebase, header.time));
+					 time_convert(&times, header.time));
 		at += size;
 		left -= size;
 	}
@@ -126,9 +168,12 @@ static void measure(const struct ring_cursor *cursor, struct ring_usage *usage)
 void app_ring_open(struct app_ring *ring, struct ctf_stream *stream, uint32_t cpu)
 {
 	static const struct ring_ops ops = {
+		.load_head = load_head,
 		.measure_packet = measure_packet,
 		.find_slice = find_slice,
 		.take = take_records,
+		.take_on_worker = take_until,
+		.take_notes = take_notes,
 		.copy = copy_newest,
 		.write_copied = write_copied,
 		.keep_state = keep_state,
@@ -137,7 +182,8 @@ void app_ring_open(struct app_ring *ring, struct ctf_stream *stream, uint32_t cp
 	};
 	ring->cursor = (struct ring_cursor){ &ops, stream, ring_view_size(&ring->place),
 					     .packet_size = ring->place.packet_size };
-	ring->stream_state = (struct app_stream){ stream, .cpu = cpu };
+	ring->stream_state = (struct app_stream){ stream, &ring->cursor.notes, cpu,
+						  .packet_size = ring->place.packet_size };
 }
 
 void app_ring_list(struct app_ring *ring, struct drain *drain)

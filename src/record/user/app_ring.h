@@ -1,6 +1,6 @@
 /*
  * Reads one ring of an application buffer. The recorder keeps its own size and tail for the ring,
- * and copies records out before it parses them, so nothing that an application writes there can do
+ * and loads each size in a record only once, so nothing that an application writes there can do
  * more than corrupt that user's own events.
  */
 #pragma once
@@ -18,7 +18,8 @@ struct app_ring {
 	const struct sigbus_guard *guard;
 	struct app_transcoder *transcoder;
 	struct app_stream stream_state;
-	uint64_t owner; /* the writer that held a locked ring at the last app_ring_reclaim() */
+	uint64_t prepared; /* how many of the ring's bytes app_ring_prepare() has covered */
+	uint64_t owner;	   /* the writer that held a locked ring at the last app_ring_reclaim() */
 };
 
 /*
@@ -27,6 +28,12 @@ struct app_ring {
  */
 void app_ring_open(struct app_ring *ring, struct ctf_stream *stream, uint32_t cpu);
 
+/*
+ * Has the kernel zero the ring's pages up to the position `end`, unless it has already. A writer
+ * then maps sixteen pages with each fault, instead of zeroing and mapping one. Draining the ring
+ * keeps some way ahead of its writers.
+ */
+void app_ring_prepare(struct app_ring *ring, uint64_t end);
 /* Tells writers that the ring is free up to the position `tail`, and wakes any that wait. */
 void app_ring_release(struct app_ring *ring, uint64_t tail);
 /*

@@ -98,6 +98,7 @@ static struct error *open_own_rundir(struct app_source *app, const struct record
 			"the run directory lacks the room for such large buffers on every CPU, so "
 			"those that the programs are not allowed on get %s",
 			size_format(geometry->ring_size >> geometry->small_ring_shift).text));
+	recording->names_code |= geometry->has_mappings;
 	app->rules_size = app->desc.rules_size;
 	app->desc.rules_size = options->starts_paused ? 0 : app->rules_size;
 	err = add_rundir(app, take_fd(&run_fd), &(struct id_map){ 0 });
@@ -231,8 +232,21 @@ static void drain_rings(struct source *source, struct drain *drain)
 {
 	for (struct buffer_iterator each = buffers_of(source); buffer_iterator_next(&each);)
 		buffer_reader_drain(each.reader, drain);
+}
+
+/* The main thread may go without a drain for long, but must know the threads that it is to poll. */
+static void read_wakes(struct source *source)
+{
+	if (!source->recording->workers)
+		return;
+	for (struct buffer_iterator each = buffers_of(source); buffer_iterator_next(&each);)
+		buffer_reader_read_names(each.reader);
+}
+
+static void count_losses(struct source *source)
+{
 	const struct app_source *app = app_of(source);
-	for (size_t i = 0; drain->is_thorough && i < app->rundir_count; i++)
+	for (size_t i = 0; i < app->rundir_count; i++)
 		rundir_report_failures(app->rundirs[i]);
 }
 
@@ -414,6 +428,8 @@ const struct source_ops app_source_ops = {
 	.collect_rings = collect_rings,
 	.list_rings = list_rings,
 	.drain = drain_rings,
+	.read_wakes = read_wakes,
+	.count_losses = count_losses,
 	.find_rings = find_rings,
 	.poll = poll_source,
 	.add_process = add_process,

@@ -41,25 +41,38 @@ static uint32_t add_to_trace(const struct app_types *types, const struct event_t
 	return ctf_writer_add_type(types->writer, types->class, &written);
 }
 
+static void add_step(struct app_type *app, const struct field *field, bool is_unwritten)
+{
+	struct copy_step step = { COPY_NUMBERS, is_unwritten, field->type.size, field->type.size };
+	if (field->type.shape != SHAPE_NUMBER) {
+		step.kind = field->type.shape == SHAPE_STRING ? COPY_STRING : COPY_ARRAY;
+		step.size = field->length * field->type.size;
+	}
+	struct copy_step *last = app->step_count ? &app->steps[app->step_count - 1] : NULL;
+	if (last && last->kind == COPY_NUMBERS && step.kind == COPY_NUMBERS &&
+	    last->is_unwritten == is_unwritten)
+		last->size += step.size;
+	else
+		app->steps[app->step_count++] = step;
+}
+
 static struct app_type *app_type_create(struct app_types *types, struct event_type *type,
 					uint64_t unwritten)
 {
 	struct app_type *app = xcalloc(1, sizeof(*app));
-	bool notifies = types->recording->rules->mode == RECORDER_NOTIFIES;
 	// Unwritten fields are left out only of a plain recorded event. Captures and keys may need
 	// them.
-	app->unwritten = notifies || types->is_counting || type->phase ? 0 : unwritten;
-	app->id = add_to_trace(types, type, app->unwritten);
+	if (types->recording->rules->mode == RECORDER_NOTIFIES || types->is_counting || type->phase)
+		unwritten = 0;
+	app->id = add_to_trace(types, type, unwritten);
 	app->is_exit = type->phase == PHASE_EXIT;
-	app->only_numbers = !app->unwritten;
-	app->field_count = type->field_count;
-	for (size_t i = 0; i < type->field_count; i++) {
-		app->fields[i] = type->fields[i].type;
-		app->lengths[i] = type->fields[i].length;
-		app->only_numbers &= app->fields[i].shape == SHAPE_NUMBER;
-		app->size += app->fields[i].size;
-	}
+	for (size_t i = 0; i < type->field_count; i++)
+		add_step(app, &type->fields[i], unwritten >> i & 1);
+	app->only_numbers = !unwritten && app->step_count <= 1 &&
+			    app->steps[0].kind == COPY_NUMBERS;
+	app->size = app->only_numbers ? app->steps[0].size : 0;
 	app->is_function_entry = app->only_numbers && function_event_phase(type) == PHASE_ENTRY;
+	app->is_plain = !app->is_function_entry && app->id <= UINT16_MAX;
 	app->declared = *type;
 	*type = (struct event_type){ 0 };
 	return app;

@@ -7,6 +7,15 @@
 #include "ctf/write/writer.h"
 #include "runtime/shm/type_registry.h"
 
+/* One step in copying an event's fields: a run of numbers, or one field that varies in length. */
+struct copy_step {
+	enum { COPY_NUMBERS, COPY_STRING, COPY_ARRAY } kind : 8;
+	bool is_unwritten; /* the step's fields are left out of the trace */
+	uint8_t element_size;
+	/* The bytes of the numbers, or of an array that has a fixed length, or else 0. */
+	uint32_t size;
+};
+
 /* An event type, with what the transcoder needs at hand for each of its events. */
 struct app_type {
 	/* The type with all its fields, even those left out of the trace. */
@@ -15,14 +24,13 @@ struct app_type {
 	bool is_exit;
 	/* The first field is a function's address, for the recorder to name. */
 	bool is_function_entry;
+	/* The event needs nothing but its fields copied, and its id fits a short header. */
+	bool is_plain;
 	/* The fields are all numbers, and can be copied to the trace as one block. */
 	bool only_numbers;
-	uint32_t size; /* the bytes in that block */
-	unsigned field_count;
-	uint64_t unwritten; /* a bit for each field that is left out of the trace */
-	struct field_type fields[DECLARED_FIELDS_MAX + 3];
-	/* Each field's number of elements if that is fixed, or else 0. */
-	uint16_t lengths[DECLARED_FIELDS_MAX + 3];
+	uint32_t size; /* the bytes in that block, or 0 */
+	unsigned step_count;
+	struct copy_step steps[DECLARED_FIELDS_MAX + 3];
 };
 
 /* Set the members up to `is_counting`, and zero the rest. */

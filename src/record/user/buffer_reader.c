@@ -8,11 +8,17 @@
 #include <unistd.h>
 
 #include "base/map.h"
+#include "record/common/drain_workers.h"
 #include "record/user/app_ring.h"
 #include "record/user/count_reader.h"
+#include "runtime/shm/raw_syscalls.h"
 
 /* For how long after its last event a buffer counts as active. */
 #define ACTIVE_TIME NS_PER_S
+/* How much of all the rings together, and of each at most, is prepared before the first event. */
+#define PREPARED_AT_START (16 * MIB)
+#define PREPARED_AT_START_PER_RING (4 * MIB)
+enum { FLIGHT_PREPARED_FACTOR = 4 };
 
 struct buffer_reader {
 	struct recording *recording;
@@ -22,6 +28,7 @@ struct buffer_reader {
 	struct buffer buffer;
 	struct sigbus_guard guard;
 	bool is_broken;
+	bool is_idle; /* the latest listing found nothing to drain */
 	struct app_ring *rings;
 	uint64_t counters[BUFFER_COUNTERS]; /* the last readings of the header's counters */
 	uint64_t logs_read[BUFFER_LOGS];    /* the index of the next entry to read */
@@ -88,7 +95,6 @@ static void init_transcoder(struct buffer_reader *reader)
 	transcoder->types.registry = reader->buffer.registry;
 	transcoder->types.writer = output_writer(recording->output, reader->uid);
 	transcoder->types.class = recording_class(recording, reader->uid);
-	transcoder->timebase = &recording->timebase;
 	transcoder->symbolizer = reader->buffer.has_stacks ? &recording->state.symbolizer : NULL;
 	transcoder->uid = reader->uid;
 	transcoder->threads =
@@ -121,7 +127,17 @@ static void open_rings(struct buffer_reader *reader)
 		stream->trailer.ring = recording->config.id ^
 				       ((uint64_t)reader->uid << 32 | buffer->mode << 16 | i);
 		app_ring_open(&reader->rings[i], stream, cpu);
+		app_ring_prepare(&reader->rings[i], MIN(PREPARED_AT_START / buffer->ring_count,
+							PREPARED_AT_START_PER_RING));
 	}
+}
+
+/* Has the kernel zero the pages that a first event touches, so that no application has to. */
+static void prepare_first_pages(const struct buffer *buffer)
+{
+	sys_advise(buffer->header, buffer->header_size + sizeof(buffer->registry->slots) + 1,
+		   MADV_POPULATE_READ);
+	sys_advise(buffer->logs[LOG_NAMES], 1, MADV_POPULATE_READ);
 }
 
 struct error *buffer_reader_create(struct recording *recording,
@@ -144,14 +160,20 @@ struct error *buffer_reader_create(struct recording *recording,
 	reader->geometry = geometry;
 	reader->active_at = recording->timebase.now;
 	sigbus_guard_add(&reader->guard, buffer.header, buffer.size);
+	prepare_first_pages(&buffer);
 	init_transcoder(reader);
 	open_rings(reader);
+	// The workers must be lent the new rings too.
+	drain_workers_recall(recording->workers);
 	return NULL;
 }
 
 void buffer_reader_destroy(struct buffer_reader *reader)
 {
-	app_types_destroy(&reader->transcoder.types);
+	drain_workers_recall(reader->recording->workers);
+	for (uint32_t i = 0; i < reader->buffer.ring_count; i++)
+		thread_notes_clear(&reader->rings[i].cursor.notes);
+	app_transcoder_destroy(&reader->transcoder);
 	state_store_remove_threads(&reader->recording->state, reader->transcoder.threads);
 	sigbus_guard_remove(&reader->guard);
 	close(reader->fd);
@@ -247,26 +269,50 @@ static bool can_drain(const struct buffer_reader *reader, uint32_t index)
 	       !reader->guard.tripped;
 }
 
+static bool has_news(const struct buffer_reader *reader)
+{
+	for (uint32_t i = 0; i < reader->buffer.ring_count; i++) {
+		const struct ring_cursor *cursor = &reader->rings[i].cursor;
+		if (cursor->head != cursor->tail || cursor->needs_main_thread)
+			return true;
+	}
+	for (int log = 0; log < BUFFER_LOGS; log++)
+		if (load_relaxed(&reader->buffer.header->logged[log]) != reader->logs_read[log])
+			return true;
+	return false;
+}
+
 void buffer_reader_list_rings(struct buffer_reader *reader, struct drain *drain)
 {
 	const struct buffer *buffer = &reader->buffer;
 	// Pairs with wake_if_wanted().
-	if (reader->recording->wants_wake)
+	if (reader->recording->wants_wake && !atomic_load(&buffer->header->wants_wake))
 		atomic_store(&buffer->header->wants_wake, 1);
 	// Pairs with the store that ends a writer's sequence: the records before head are whole.
 	for (uint32_t i = 0; i < buffer->ring_count; i++)
 		reader->rings[i].cursor.head = load_acquire(&buffer->header->rings[i].head);
+	reader->is_idle = !drain->is_thorough && !has_news(reader);
+	if (reader->is_idle)
+		return;
 	timebase_advance(&reader->recording->timebase);
 	// A thread logs its name and its mappings before its first event.
 	read_log(reader, LOG_MAPPINGS);
 	read_log(reader, LOG_NAMES);
-	for (uint32_t i = 0; i < buffer->ring_count; i++)
+	for (uint32_t i = 0; i < buffer->ring_count; i++) {
+		struct app_ring *ring = &reader->rings[i];
 		if (can_drain(reader, i))
-			app_ring_list(&reader->rings[i], drain);
+			app_ring_list(ring, drain);
+		// The writers of a flight recorder never wake it, so it cannot keep just ahead of
+		// them.
+		else if (ring->cursor.stream && reader->recording->is_snapshot)
+			app_ring_prepare(ring, FLIGHT_PREPARED_FACTOR * ring->cursor.head);
+	}
 }
 
 void buffer_reader_drain(struct buffer_reader *reader, struct drain *drain)
 {
+	if (reader->is_idle)
+		return;
 	bool takes_all = drain->is_thorough || reader->recording->rules->mode == RECORDER_NOTIFIES;
 	for (uint32_t i = 0; i < reader->buffer.ring_count; i++)
 		if (can_drain(reader, i))
@@ -287,6 +333,7 @@ void buffer_reader_drain(struct buffer_reader *reader, struct drain *drain)
 /* Does a thorough drain of this buffer alone, and adds all its registered types to the trace. */
 static void drain_alone(struct buffer_reader *reader)
 {
+	drain_workers_recall(reader->recording->workers);
 	scoped(drain_destroy) struct drain drain = { reader->recording, .is_thorough = true };
 	buffer_reader_list_rings(reader, &drain);
 	buffer_reader_drain(reader, &drain);
@@ -318,12 +365,17 @@ void buffer_reader_write_copies(struct buffer_reader *reader)
 	note_losses(reader);
 }
 
+void buffer_reader_read_names(struct buffer_reader *reader)
+{
+	read_log(reader, LOG_NAMES);
+}
+
 bool buffer_reader_poll_names(struct buffer_reader *reader)
 {
 	const struct recording *recording = reader->recording;
 	uint64_t sum = reader->logs_read[LOG_NAMES], now = recording->timebase.now;
 	for (uint32_t i = 0; i < reader->buffer.ring_count; i++)
-		sum += reader->rings[i].cursor.head;
+		sum += load_relaxed(&reader->rings[i].shared->head);
 	reader->active_at = sum == reader->heads_sum ? reader->active_at : now;
 	reader->heads_sum = sum;
 	struct app_threads *threads = reader->transcoder.threads;
@@ -347,6 +399,7 @@ void buffer_reader_read_counts(struct buffer_reader *reader, struct count_visito
 
 void buffer_reader_close(struct buffer_reader *reader)
 {
+	drain_workers_recall(reader->recording->workers);
 	// These pair with attachment_hold() and ring_step(), in which a writer announces itself
 	// and then checks whether the buffer is closed.
 	atomic_store(&reader->buffer.header->closed, 1);

@@ -44,6 +44,8 @@ void buffer_reader_flush(struct buffer_reader *reader);
 /* Writes the rings' copies to the open snapshot, with their types, names and losses. */
 void buffer_reader_write_copies(struct buffer_reader *reader);
 
+/* Takes the names that threads have announced. The rings may be lent meanwhile. */
+void buffer_reader_read_names(struct buffer_reader *reader);
 /* Looks for threads' new names. Returns whether the buffer has had events in the last second. */
 bool buffer_reader_poll_names(struct buffer_reader *reader);
 /* Passes the counts in the buffer of a counting recorder to `visitor`. */

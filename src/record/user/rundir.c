@@ -26,6 +26,7 @@ struct rundir {
 	struct slot_lease *lease; /* NULL once it has given up its slot */
 	struct user_dir **user_dirs;
 	size_t user_dir_count;
+	struct map user_dirs_by_uid; /* the same, by their `inner_uid` */
 	DIR *listing;
 	bool is_published;
 	uint32_t published_rules; /* the edition of the rules, or 0 for none, as in a pause */
@@ -100,9 +101,9 @@ static struct error *open_control_page(struct rundir *rundir)
  */
 static struct user_dir *find_user_dir(struct rundir *rundir, uid_t inner_uid)
 {
-	for (size_t i = 0; i < rundir->user_dir_count; i++)
-		if (rundir->user_dirs[i]->inner_uid == inner_uid)
-			return rundir->user_dirs[i];
+	struct user_dir *known = map_get(&rundir->user_dirs_by_uid, inner_uid);
+	if (known)
+		return known;
 	uid_t uid = id_map_outside(&rundir->ids, inner_uid);
 	scoped_fd int directory_fd = rundir_open_user_dir(rundir->run_fd, inner_uid, uid, false);
 	if (directory_fd < 0)
@@ -117,6 +118,7 @@ static struct user_dir *find_user_dir(struct rundir *rundir, uid_t inner_uid)
 		.role = inner_uid == rundir->inner_uid ? CONTROL_PAGE_OWN : CONTROL_PAGE_ROOT,
 		.slot = rundir->lease ? slot_lease_slot(rundir->lease) : NO_SLOT,
 	};
+	map_put(&rundir->user_dirs_by_uid, inner_uid, user_dir);
 	return *array_push(rundir->user_dirs, rundir->user_dir_count) = user_dir;
 }
 
@@ -134,9 +136,9 @@ static void check_control_page(struct rundir *rundir)
 
 /*
  * Reads at most `entries` names of the run directory, going on from where it last stopped, since
- * anyone can fill the directory with names. Then scans every known user's directory.
+ * anyone can fill the directory with names.
  */
-static void scan(struct rundir *rundir, size_t entries)
+static void find_users(struct rundir *rundir, size_t entries)
 {
 	find_user_dir(rundir, rundir->inner_uid);
 	if (rundir->inner_uid == 0 && !rundir->listing)
@@ -152,20 +154,24 @@ static void scan(struct rundir *rundir, size_t entries)
 		    strncmp(entry->d_name, RUNDIR_USER_DIR_PREFIX, prefix) == 0)
 			find_user_dir(rundir, strtoul(entry->d_name + prefix, NULL, 10));
 	}
-	for (size_t i = 0; i < rundir->user_dir_count; i++)
-		user_dir_scan(rundir->user_dirs[i], rundir->is_published);
 }
 
 static void scan_whole(struct rundir *rundir)
 {
 	if (rundir->listing)
 		rewinddir(rundir->listing);
-	scan(rundir, SIZE_MAX);
+	find_users(rundir, SIZE_MAX);
+	for (size_t i = 0; i < rundir->user_dir_count; i++)
+		user_dir_scan(rundir->user_dirs[i], rundir->is_published);
 }
 
 void rundir_scan(struct rundir *rundir)
 {
-	scan(rundir, SCAN_ENTRIES);
+	find_users(rundir, SCAN_ENTRIES);
+	uint64_t now = clock_ns(CLOCK_MONOTONIC);
+	for (size_t i = 0; i < rundir->user_dir_count; i++)
+		if (!user_dir_is_settled(rundir->user_dirs[i], now))
+			user_dir_scan(rundir->user_dirs[i], rundir->is_published);
 }
 
 void rundir_remove_buffers(const struct rundir *rundir, uint64_t recorder_id)
@@ -178,8 +184,7 @@ static struct error *claim_slot(struct rundir *rundir)
 {
 	uint64_t dead[CONTROL_SLOTS];
 	unsigned dead_count = control_page_free_dead_slots(rundir->page, dead);
-	struct error *err =
-		slot_lease_start(rundir->page, rundir->recording->doorbell_fd, &rundir->lease);
+	struct error *err = slot_lease_start(rundir->page, rundir->recording, &rundir->lease);
 	if (err)
 		return err;
 	atomic_store(&rundir_slot(rundir)->owner_id, rundir->recording->config.id);
@@ -247,6 +252,7 @@ void rundir_destroy(struct rundir *rundir)
 		free(rundir->user_dirs[i]);
 	}
 	free(rundir->user_dirs);
+	map_destroy(&rundir->user_dirs_by_uid, NULL);
 	free(rundir->processes.items);
 	dir_close(&rundir->listing);
 	sigbus_guard_remove(&rundir->guard);

@@ -4,13 +4,13 @@
  */
 #pragma once
 
-#include <signal.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 struct sigbus_guard {
 	char *start;
 	size_t size;
-	volatile sig_atomic_t tripped; /* the range has been replaced by zeros */
+	_Atomic bool tripped; /* the range has been replaced by zeros */
 	struct sigbus_guard *next;
 };
 

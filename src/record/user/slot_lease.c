@@ -3,15 +3,16 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdlib.h>
-#include <sys/eventfd.h>
 
 #include "base/file.h"
+#include "base/priority.h"
 #include "base/units.h"
+#include "record/common/drain_workers.h"
 #include "runtime/shm/raw_syscalls.h"
 
 struct slot_lease {
 	struct control_page *page;
-	int event_fd;
+	const struct recording *recording;
 	uint64_t boot;
 	pthread_t thread;
 	sem_t decided;
@@ -76,13 +77,16 @@ static void *slot_lease_run(void *argument)
 	if (index < 0)
 		return NULL;
 
+	scoped(priority_leave) struct priority_member member;
+	priority_join(&member, false);
+	pthread_setname_np(pthread_self(), "weft-slot");
 	struct control_slot *slot = &lease->page->slots[index];
 	while (!lease->stopping) {
 		// The timeout is for a control page that was replaced under us, and so cannot be
 		// woken.
 		int result = sys_futex_wait(&slot->doorbell, slot->doorbell, NS_PER_S);
 		if (result == 0)
-			eventfd_write(lease->event_fd, 1);
+			drain_workers_ring_doorbell(lease->recording);
 		else if (result != -ETIMEDOUT)
 			usleep(1000);
 	}
@@ -92,11 +96,12 @@ static void *slot_lease_run(void *argument)
 	return NULL;
 }
 
-struct error *slot_lease_start(struct control_page *page, int event_fd, struct slot_lease **ret)
+struct error *slot_lease_start(struct control_page *page, const struct recording *recording,
+			       struct slot_lease **ret)
 {
 	scoped_free struct slot_lease *lease = xcalloc(1, sizeof(*lease));
 	lease->page = page;
-	lease->event_fd = event_fd;
+	lease->recording = recording;
 	lease->boot = boot_mark();
 	sem_init(&lease->decided, 0, 0);
 	int code = pthread_create(&lease->thread, NULL, slot_lease_run, lease);

@@ -1,7 +1,10 @@
 #include "record/user/transcode.h"
 
-#include "base/cursor.h"
+#include <stdlib.h>
+#include <sys/param.h>
+
 #include "record/common/recording.h"
+#include "record/user/copy_fields.h"
 #include "runtime/event/context.h"
 #include "runtime/shm/buffer.h"
 
@@ -16,6 +19,27 @@ enum {
 
 _Static_assert(CONTEXTS_SIZE_MAX + FIELDS_SIZE_MAX + TRANSCODE_OVERREAD <= CTF_EVENT_MAX,
 	       "any record must fit a packet of the trace");
+
+_Static_assert((int)TRANSCODE_OVERREAD <= (int)PACKET_SLACK,
+	       "no honest event ends later in a packet");
+
+/* How far ahead of the current record the ring is fetched into the cache. */
+enum { PREFETCH_DISTANCE = 2048 };
+
+/* The state of one call of app_transcode(). */
+struct conversion {
+	struct app_transcoder *transcoder;
+	struct app_stream *stream_state;
+	struct time_converter times;
+};
+
+enum verdict { WRITTEN, CORRUPT, NEEDS_MAIN_THREAD };
+
+void app_transcoder_destroy(struct app_transcoder *transcoder)
+{
+	app_types_destroy(&transcoder->types);
+	free(transcoder->stack_copy);
+}
 
 static size_t carried_size(enum context context)
 {
@@ -42,11 +66,11 @@ void app_transcoder_take_name(struct app_transcoder *transcoder, const struct na
 				      writer_pid(entry->writer), writer_pid_ns(entry->writer));
 }
 
-static void take_name_record(struct app_transcoder *transcoder, const struct record_header *header)
+static void take_name_record(struct app_transcoder *transcoder, uint64_t writer, const char *body)
 {
 	struct name_record record;
-	memcpy(&record, header + 1, sizeof(record));
-	struct name_entry entry = { .writer = header->writer,
+	memcpy(&record, body, sizeof(record));
+	struct name_entry entry = { .writer = writer,
 				    .time = record.time,
 				    .program = record.program };
 	memcpy(entry.thread, record.thread, NAME_SIZE);
@@ -62,62 +86,29 @@ void app_stream_note_lost(struct app_stream *stream_state, uint64_t lost, uint64
 		ctf_stream_record_loss(stream_state->stream, LOSS_BUFFER_FULL, rise, time);
 }
 
-/*
- * Copies `size` bytes. To save a call for a short field, it reads and writes up to 16 bytes too
- * many.
- */
-static inline char *copy_loosely(char *into, const char *from, size_t size)
+/* The contexts vpid and vtid of one thread, as far as the trace has them. */
+struct thread_contexts {
+	uint64_t bytes;
+	size_t size;
+};
+
+static always_inline struct thread_contexts thread_contexts_of(
+	const struct app_transcoder *transcoder, uint64_t writer)
 {
-	memcpy(into, from, 16);
-	if (size > 32)
-		memcpy(into + 16, from + 16, size - 16);
-	else if (size > 16)
-		memcpy(into + 16, from + 16, 16);
-	return into + size;
+	struct thread_contexts ids = { 0 };
+	if (transcoder->contexts & CONTEXT_BIT(CONTEXT_VPID))
+		ids = (struct thread_contexts){ writer_pid(writer), sizeof(uint32_t) };
+	if (transcoder->contexts & CONTEXT_BIT(CONTEXT_VTID))
+		ids = (struct thread_contexts){ ids.bytes | (uint64_t)writer_tid(writer)
+								    << 8 * ids.size,
+						ids.size + sizeof(uint32_t) };
+	return ids;
 }
 
-static inline char *put_u32(char *at, uint32_t value)
+static always_inline char *put_thread_contexts(char *at, struct thread_contexts ids)
 {
-	memcpy(at, &value, sizeof(value));
-	return at + sizeof(value);
-}
-
-/*
- * Writes an event's fields, and returns their end, or NULL if the record lacks some. No field is
- * larger in the trace than in the ring.
- */
-static inline char *put_fields(char *at, const struct app_type *type, struct cursor *fields)
-{
-	for (unsigned i = 0; i < type->field_count; i++) {
-		struct field_type field = type->fields[i];
-		uint32_t size = field.shape == SHAPE_NUMBER ? field.size : cursor_u32(fields);
-		const char *data = cursor_take(fields, size);
-		if (fields->failed || (size & (field.size - 1)) ||
-		    (type->lengths[i] && size != type->lengths[i] * field.size))
-			return NULL;
-		if (type->unwritten >> i & 1)
-			continue;
-		if (field.shape == SHAPE_STRING) {
-			// Another thread may have ended the string while it was being copied.
-			at = copy_loosely(at, data, strnlen(data, size));
-			*at++ = '\0';
-			continue;
-		}
-		if (field.shape != SHAPE_NUMBER && !type->lengths[i])
-			at = put_u32(at, size >> __builtin_ctz(field.size));
-		at = copy_loosely(at, data, size);
-	}
-	return at;
-}
-
-/* An exit's second field is the time of its entry in the ring, and its duration in the trace. */
-static void put_duration(struct timebase *timebase, char *field, uint64_t time)
-{
-	uint64_t began;
-	memcpy(&began, field, sizeof(began));
-	began = timebase_convert(timebase, began);
-	uint64_t duration = time > began ? time - began : 0;
-	memcpy(field, &duration, sizeof(duration));
+	memcpy(at, &ids.bytes, sizeof(ids.bytes));
+	return at + ids.size;
 }
 
 /* Writes the contexts that the record carries, which take no more room in the trace. */
@@ -125,12 +116,9 @@ static char *put_contexts(const struct app_transcoder *transcoder, char *at, con
 {
 	for (uint64_t contexts = transcoder->contexts & ~CONTEXTS_DEFAULT; contexts;) {
 		enum context context = contexts_take(&contexts);
-		if (context == CONTEXT_PROCNAME) {
-			at = copy_loosely(at, from, strnlen(from, NAME_SIZE - 1));
-			*at++ = '\0';
-		} else {
-			at = copy_loosely(at, from, context_table[context].type.size);
-		}
+		at = context == CONTEXT_PROCNAME ?
+			     put_string(at, from, NAME_SIZE - 1) :
+			     copy_loosely(at, from, context_table[context].type.size);
 		from += carried_size(context);
 	}
 	return mempcpy(at, from, transcoder->counters_size);
@@ -141,29 +129,32 @@ static char *put_contexts(const struct app_transcoder *transcoder, char *at, con
  * `size` if the stack makes no sense.
  */
 static __attribute__((noinline)) size_t take_stack(struct app_transcoder *transcoder,
-						   const struct record_header *header,
-						   const char *data, size_t size, struct stack *ret)
+						   uint64_t writer, uint64_t time, const char *data,
+						   size_t size, struct stack *ret)
 {
-	const struct record_stack *stack = (const void *)data;
 	ret->count = 0;
+	if (!transcoder->stack_copy)
+		transcoder->stack_copy = xcalloc(1, PACKET_SIZE_MAX + TRANSCODE_OVERREAD);
+	const struct record_stack *stack = memcpy(transcoder->stack_copy, data, sizeof(*stack));
 	size_t body_size = stack->words * sizeof(uint64_t);
 	if (stack->kind == STACK_ABSENT || sizeof(*stack) + body_size > size)
 		return stack->kind == STACK_ABSENT ? offsetof(struct record_stack, ip) : SIZE_MAX;
+	const char *body =
+		memcpy(transcoder->stack_copy + sizeof(*stack), data + sizeof(*stack), body_size);
 	bool by_frame_pointers = stack->kind & STACK_LINKED;
 	struct captured_stack captured = {
 		stack->ip,
 		true,
 		{ [COLUMN_SP] = stack->sp, [COLUMN_FP] = stack->fp },
 		UINT64_C(1) << COLUMN_SP | UINT64_C(1) << COLUMN_FP,
-		data + sizeof(*stack),
+		body,
 		by_frame_pointers ? 0 : body_size,
 		by_frame_pointers,
-		data + sizeof(*stack),
+		body,
 		.link_count = body_size / sizeof(struct frame_link),
 	};
 	struct address_space_view view =
-		address_space_at(&transcoder->symbolizer->spaces, header->writer, transcoder->uid,
-				 0, timebase_convert(transcoder->timebase, header->time));
+		address_space_at(&transcoder->symbolizer->spaces, writer, transcoder->uid, 0, time);
 	if (!symbolizer_unwind(transcoder->symbolizer, &view, &captured, ret))
 		output_counters(transcoder->types.recording->output)->lost_stacks++;
 	if (stack->kind & STACK_SKIPS_FIRST && ret->count > 1 &&
@@ -176,12 +167,11 @@ static __attribute__((noinline)) size_t take_stack(struct app_transcoder *transc
  * Names the function whose entry the event is. Nearly always, the cache shows that this has been
  * done.
  */
-static inline void name_function(struct app_transcoder *transcoder,
-				 const struct record_header *header, const char *fields,
-				 uint64_t time)
+static inline void name_function(struct app_transcoder *transcoder, uint64_t writer,
+				 const char *fields, uint64_t time)
 {
 	struct symbolizer *symbolizer = &transcoder->types.recording->state.symbolizer;
-	struct named_function function = { .writer = header->writer,
+	struct named_function function = { .writer = writer,
 					   .revision = symbolizer->spaces.revision };
 	memcpy(&function.address, fields, sizeof(function.address));
 	struct named_function *kept =
@@ -190,7 +180,7 @@ static inline void name_function(struct app_transcoder *transcoder,
 	    time >= kept->since && time < kept->until)
 		return;
 	struct address_space_view view =
-		address_space_at(&symbolizer->spaces, header->writer, transcoder->uid, 0, time);
+		address_space_at(&symbolizer->spaces, writer, transcoder->uid, 0, time);
 	// No application may learn from its trace where the kernel's functions are.
 	if (is_kernel_address(function.address) ||
 	    !symbolizer_name(symbolizer, &view, function.address, false)) {
@@ -202,97 +192,233 @@ static inline void name_function(struct app_transcoder *transcoder,
 	*kept = function;
 }
 
-static __attribute__((noinline)) void change_writer(struct app_transcoder *transcoder,
-						    struct app_stream *stream_state,
-						    uint64_t writer, uint32_t cpu)
+/* Returns false if a worker cannot note the thread. */
+static __attribute__((noinline)) bool change_writer(const struct conversion *conversion,
+						    uint64_t writer, uint32_t cpu, uint64_t time)
 {
+	struct app_stream *stream_state = conversion->stream_state;
 	struct ctf_stream *stream = stream_state->stream;
-	if (cpu != stream->packet.cpu_id || writer_pid_ns(writer) != stream->trailer.pid_ns)
-		ctf_stream_set_cpu_and_ns(stream, cpu, writer_pid_ns(writer));
-	app_threads_use(transcoder->threads, stream_state->writer = writer);
+	const struct app_transcoder *transcoder = conversion->transcoder;
+	if (!stream->is_on_worker)
+		app_threads_use(transcoder->threads, writer);
+	else if (!thread_notes_add(stream_state->notes, transcoder->types.recording->state.part,
+				   &(struct thread_note){ writer, .time = time }))
+		return false;
+	ctf_stream_set_cpu_and_ns(stream, cpu, writer_pid_ns(writer));
+	stream_state->writer = writer;
+	return true;
 }
 
-static inline bool put_event(struct app_transcoder *transcoder, struct app_stream *stream_state,
-			     const struct record_header *header, const char *data, size_t size)
+/* Writes any event. `data` and `size` are the bytes after the record's header. */
+static enum verdict put_event(struct conversion *conversion, struct record_header header,
+			      const char *data, size_t size)
 {
-	const struct app_type *type = app_types_get(&transcoder->types, record_type(header->tag));
+	struct app_transcoder *transcoder = conversion->transcoder;
+	struct app_stream *stream_state = conversion->stream_state;
+	struct ctf_stream *stream = stream_state->stream;
+	// Only the main thread may add a type to the trace.
+	const struct app_type *type =
+		stream->is_on_worker ? transcoder->types.known[record_type(header.tag)] :
+				       app_types_get(&transcoder->types, record_type(header.tag));
+	if (stream->is_on_worker && (!type || type->is_function_entry || transcoder->symbolizer))
+		return NEEDS_MAIN_THREAD;
 	uint32_t cpu = stream_state->cpu;
+	uint64_t time = time_convert(&conversion->times, header.time);
 	if (size < transcoder->carried_size)
-		return false;
+		return CORRUPT;
 	const char *carried = data;
 	data += transcoder->carried_size;
 	size -= transcoder->carried_size;
 	struct stack stack;
 	if (transcoder->symbolizer) {
-		size_t stack_size = take_stack(transcoder, header, data, size, &stack);
+		size_t stack_size = take_stack(transcoder, header.writer, time, data, size, &stack);
 		if (stack_size > size)
-			return false;
+			return CORRUPT;
 		data += stack_size;
 		size -= stack_size;
 	}
 	if (transcoder->is_locked) {
 		size -= sizeof(cpu);
 		if (size <= FIELDS_SIZE_MAX)
-			memcpy(&cpu, data + size, sizeof(cpu));
+			cpu = load_u32_once(data + size);
 	}
-	if (!type || size > FIELDS_SIZE_MAX || (type->only_numbers && size < type->size))
-		return false;
+	if (!type || size > FIELDS_SIZE_MAX || size < type->size)
+		return CORRUPT;
 
 	if (type->is_function_entry)
-		name_function(transcoder, header, data,
-			      timebase_convert(transcoder->timebase, header->time));
-	struct ctf_stream *stream = stream_state->stream;
-	if (header->writer != stream_state->writer || cpu != stream->packet.cpu_id)
-		change_writer(transcoder, stream_state, header->writer, cpu);
-	uint64_t time = timebase_convert(transcoder->timebase, header->time);
+		name_function(transcoder, header.writer, data, time);
+	if ((header.writer != stream_state->writer || cpu != stream->packet.cpu_id) &&
+	    !change_writer(conversion, header.writer, cpu, time))
+		return NEEDS_MAIN_THREAD;
 	char *at = ctf_event_begin(stream, type->id, &time,
 				   CONTEXTS_SIZE_MAX + size + TRANSCODE_OVERREAD);
-	if (transcoder->contexts & CONTEXT_BIT(CONTEXT_VPID))
-		at = put_u32(at, writer_pid(header->writer));
-	if (transcoder->contexts & CONTEXT_BIT(CONTEXT_VTID))
-		at = put_u32(at, writer_tid(header->writer));
-
+	at = put_thread_contexts(at, thread_contexts_of(transcoder, header.writer));
 	if (transcoder->carried_size)
 		at = put_contexts(transcoder, at, carried);
 	if (transcoder->symbolizer)
 		at = stack_put(at, &stack);
-	struct cursor fields = cursor_over(data, size);
-	char *end = type->only_numbers ? copy_loosely(at, data, type->size) :
-					 put_fields(at, type, &fields);
-	if (!end)
-		return false;
-	if (type->is_exit)
-		put_duration(transcoder->timebase, at + sizeof(uint64_t), time);
-	ctf_event_end(stream, time, end);
-	return true;
+	if (!(at = put_fields(at, type, data, size, &conversion->times, time)))
+		return CORRUPT;
+	ctf_event_end(stream, time, at);
+	return WRITTEN;
 }
 
-void app_transcode(struct app_transcoder *transcoder, struct app_stream *stream_state,
-		   uint64_t position, const char *records, size_t size)
+/* What put_plain_events() keeps in registers: the open packet, and the thread that it is at. */
+struct plain_run {
+	char *at;
+	const char *limit;
+	uint64_t time;
+	uint64_t events;
+	uint64_t writer;
+	struct thread_contexts ids;
+};
+
+/* The kinds of event that have a loop of their own. */
+enum plain_kind {
+	PLAIN_ANY,
+	PLAIN_SMALL,		/* at most 16 bytes of numbers, with a time by the trace's clock */
+	PLAIN_SMALL_BY_COUNTER, /* the same, with a value of the processor's counter */
+};
+
+/*
+ * Writes the record at `at`, which has the tag `tag`, and those that follow it with the same tag.
+ * No record may begin after `last`. Returns the first record that it has not written.
+ */
+static always_inline const char *put_events_of_type(struct plain_run *run,
+						    struct time_converter *times,
+						    const struct app_type *shared_type,
+						    uint32_t tag, const char *at, const char *last,
+						    enum plain_kind kind)
 {
+	// The stores of characters below would make the compiler load these again for each event.
+	const uint32_t id = shared_type->id, fields_size = shared_type->size;
+	const uint64_t now = times->now;
+	const size_t size = record_size(tag);
+	const char *limit = run->limit - size - TRANSCODE_OVERREAD;
+	do {
+		__builtin_prefetch(at + PREFETCH_DISTANCE);
+		const volatile struct record_header *header = (const void *)at;
+		uint64_t time = header->time;
+		time = kind == PLAIN_SMALL ? MIN(time, now) : time_convert(times, time);
+		if (unlikely(header->writer != run->writer ||
+			     time - run->time > CTF_SHORT_STEP_MAX || run->at > limit))
+			break;
+		char *out = put_thread_contexts(ctf_put_short_header(run->at, id, time), run->ids);
+		const char *fields = at + sizeof(*header);
+		out = kind != PLAIN_ANY ? (char *)memcpy(out, fields, 16) + fields_size :
+					  put_fields(out, shared_type, fields,
+						     size - sizeof(*header), times, time);
+		if (unlikely(!out))
+			break;
+		run->at = out;
+		run->time = time;
+		run->events++;
+		at += size;
+	} while (at <= last && load_u32_once(at) == tag);
+	return at;
+}
+
+/*
+ * The fast path, for records that carry no contexts. It adds plain events of the current thread to
+ * the open packet, and returns the first record before `end` that is anything else.
+ */
+static __attribute__((noinline)) const char *put_plain_events(struct conversion *conversion,
+							      const char *at, const char *end)
+{
+	const struct app_transcoder *transcoder = conversion->transcoder;
+	struct ctf_stream *stream = conversion->stream_state->stream;
+	uint64_t writer = conversion->stream_state->writer;
+	struct plain_run run = { stream->at,   stream->limit,
+				 stream->time, stream->events,
+				 writer,       thread_contexts_of(transcoder, writer) };
+	struct time_converter *times = &conversion->times;
+	while (end - at >= (ptrdiff_t)sizeof(struct record_header)) {
+		uint32_t tag = load_u32_once(at);
+		const struct app_type *type = transcoder->types.known[record_type(tag)];
+		size_t size = record_size(tag);
+		if (!type || !type->is_plain || size > (size_t)(end - at) ||
+		    size < sizeof(struct record_header) + type->size || size > FIELDS_SIZE_MAX)
+			break;
+		const char *first = at;
+		const char *last = end - size;
+		if (!type->only_numbers || type->is_exit || type->size > 16)
+			at = put_events_of_type(&run, times, type, tag, at, last, PLAIN_ANY);
+		else if (times->uses_counter)
+			at = put_events_of_type(&run, times, type, tag, at, last,
+						PLAIN_SMALL_BY_COUNTER);
+		else
+			at = put_events_of_type(&run, times, type, tag, at, last, PLAIN_SMALL);
+		if (at == first)
+			break;
+	}
+	stream->at = run.at;
+	stream->time = run.time;
+	stream->events = run.events;
+	return at;
+}
+
+/* Takes a record of any kind. `is_near_end` says that it ends where no event can. */
+static enum verdict put_record(struct conversion *conversion, struct record_header header,
+			       const char *body, bool is_near_end)
+{
+	struct app_stream *stream_state = conversion->stream_state;
+	size_t size = record_size(header.tag) - sizeof(header);
+	if (record_type(header.tag) >= RECORD_FIRST_EVENT)
+		return is_near_end ? CORRUPT : put_event(conversion, header, body, size);
+	if (record_type(header.tag) == RECORD_PACKET) {
+		if (header.writer != stream_state->lost &&
+		    !ctf_stream_can_record_loss(stream_state->stream))
+			return NEEDS_MAIN_THREAD;
+		app_stream_note_lost(stream_state, header.writer,
+				     time_convert(&conversion->times, header.time));
+	} else if (header.writer && size >= sizeof(struct name_record)) {
+		if (stream_state->stream->is_on_worker)
+			return NEEDS_MAIN_THREAD;
+		take_name_record(conversion->transcoder, header.writer, body);
+	}
+	return WRITTEN;
+}
+
+size_t app_transcode(struct app_transcoder *transcoder, struct app_stream *stream_state,
+		     const struct app_records *records)
+{
+	struct ctf_stream *stream = stream_state->stream;
+	struct conversion conversion = { transcoder, stream_state,
+					 time_converter_at(&transcoder->types.recording->timebase,
+							   records->now) };
+	const char *at = records->data, *end = at + records->size;
+	// Copying an event's fields reads beyond them, which must not leave the ring.
+	ptrdiff_t packet_left = stream_state->packet_size -
+				(ptrdiff_t)(records->position % stream_state->packet_size);
+	const char *events_end =
+		at + MIN((ptrdiff_t)records->size, packet_left - TRANSCODE_OVERREAD);
+	bool has_fast_path = !transcoder->carried_size && !transcoder->symbolizer &&
+			     !transcoder->is_locked;
 	uint64_t corrupt = 0;
 	// A new part may have begun since the last packet, and it needs the names again.
 	stream_state->writer = 0;
-	for (const char *at = records, *end = records + size; at < end;) {
-		const struct record_header *header = (const void *)at;
-		size_t whole = record_size(header->tag);
-		stream_state->stream->trailer.position = position + (at - records);
-		if (whole < sizeof(*header) || whole > (size_t)(end - at)) {
-			// The next record that can be found is the first of the next packet.
-			corrupt++;
+	while (at < end) {
+		stream->trailer.position = records->position + (at - records->data);
+		struct record_header header = end - at >= (ptrdiff_t)sizeof(header) ?
+						      load_header_once(at) :
+						      (struct record_header){ 0 };
+		size_t size = record_size(header.tag);
+		bool is_whole = size >= sizeof(header) && size <= (size_t)(end - at);
+		enum verdict verdict = is_whole ?
+					       put_record(&conversion, header, at + sizeof(header),
+							  at + size > events_end) :
+					       CORRUPT;
+		if (verdict != WRITTEN && stream->is_on_worker)
 			break;
-		}
-		if (record_type(header->tag) >= RECORD_FIRST_EVENT)
-			corrupt += !put_event(transcoder, stream_state, header,
-					      at + sizeof(*header), whole - sizeof(*header));
-		else if (record_type(header->tag) == RECORD_PACKET)
-			app_stream_note_lost(stream_state, header->writer,
-					     timebase_convert(transcoder->timebase, header->time));
-		else if (header->writer && whole >= sizeof(*header) + sizeof(struct name_record))
-			take_name_record(transcoder, header);
-		at += whole;
+		corrupt += verdict == CORRUPT;
+		// After an impossible size, the next record that can be found is in the next
+		// packet.
+		at = is_whole ? at + size : end;
+		if (has_fast_path && stream->at && stream_state->writer)
+			at = put_plain_events(&conversion, at, events_end);
 	}
-	stream_state->stream->trailer.position = position + size;
+	stream->trailer.position = records->position + (at - records->data);
 	if (corrupt)
-		ctf_stream_record_loss(stream_state->stream, LOSS_CORRUPT, corrupt, 0);
+		ctf_stream_record_loss(stream, LOSS_CORRUPT, corrupt, 0);
+	return at - records->data;
 }

@@ -7,6 +7,8 @@
 #include "target/id_map.h"
 
 #define RELEASE_PERIOD (10 * NS_PER_S)
+/* How long a directory that seems unchanged may go unscanned. A chmod, for one, does not show. */
+#define SETTLED_PERIOD (400 * NS_PER_MS)
 
 enum { RETRY_PAUSE_MAX = 64 };
 
@@ -60,13 +62,20 @@ static bool map_if_new(struct guarded_file *file, int file_fd, size_t size)
 	return true;
 }
 
+/* A file that exists but cannot be used yet may become usable without its directory changing. */
+static int note_opening(struct user_dir *user_dir, int result)
+{
+	if (result < 0 && result != -ENOENT)
+		user_dir->settled_until = 0;
+	return result;
+}
+
 static void find_control_page(struct user_dir *user_dir, int directory_fd, bool is_published)
 {
-	map_if_new(&user_dir->page, rundir_open_control_page(directory_fd, O_RDWR, user_dir->uid),
-		   SECTION_ALIGN);
-	if (!map_if_new(&user_dir->status_page,
-			rundir_open_status_page(directory_fd, O_RDWR, user_dir->uid),
-			STATUS_PAGE_SIZE))
+	int fd = rundir_open_control_page(directory_fd, O_RDWR, user_dir->uid);
+	map_if_new(&user_dir->page, note_opening(user_dir, fd), SECTION_ALIGN);
+	fd = rundir_open_status_page(directory_fd, O_RDWR, user_dir->uid);
+	if (!map_if_new(&user_dir->status_page, note_opening(user_dir, fd), STATUS_PAGE_SIZE))
 		return;
 	struct join_errors *join_errors = user_dir_join_errors(user_dir);
 	if (!join_errors)
@@ -113,7 +122,7 @@ static void find_buffer(struct user_dir *user_dir, int directory_fd, enum buffer
 	if (fd == -EMFILE || fd == -ENFILE)
 		warn_once(user_dir,
 			  error_os(-fd, "cannot open the buffers of user %u", user_dir->uid));
-	if (fd < 0 || size < buffer.size)
+	if (note_opening(user_dir, fd >= 0 && size < buffer.size ? -EAGAIN : fd) < 0)
 		return;
 	ino_t inode = inode_of(fd);
 	for (unsigned i = 0; i < user_dir->reader_count; i++)
@@ -134,14 +143,37 @@ static void find_buffer(struct user_dir *user_dir, int directory_fd, enum buffer
 		user_dir->inodes[user_dir->reader_count++] = inode;
 }
 
+static uint64_t change_time(const struct stat *info)
+{
+	return info->st_ctim.tv_sec * NS_PER_S + info->st_ctim.tv_nsec;
+}
+
 void user_dir_scan(struct user_dir *user_dir, bool is_published)
 {
+	user_dir->settled_until = 0;
 	scoped_fd int directory_fd = open_directory(user_dir);
 	if (directory_fd < 0)
 		return;
+	// A file system stamps changes by a coarse clock, so a further change in its present tick
+	// could get the same time.
+	uint64_t tick = clock_ns(CLOCK_REALTIME_COARSE);
+	struct stat info;
+	if (fstat(directory_fd, &info) == 0 && change_time(&info) < tick) {
+		user_dir->changed_at = change_time(&info);
+		user_dir->settled_until = clock_ns(CLOCK_MONOTONIC) + SETTLED_PERIOD;
+	}
 	find_control_page(user_dir, directory_fd, is_published);
 	for (int mode = 0; mode < BUFFER_MODES; mode++)
 		find_buffer(user_dir, directory_fd, mode);
+}
+
+bool user_dir_is_settled(const struct user_dir *user_dir, uint64_t now)
+{
+	struct stat info;
+	return now < user_dir->settled_until &&
+	       fstatat(user_dir->run_fd, rundir_user_dir_name(user_dir->inner_uid).text, &info,
+		       AT_SYMLINK_NOFOLLOW) == 0 &&
+	       change_time(&info) == user_dir->changed_at;
 }
 
 void user_dir_notify(struct user_dir *user_dir)

@@ -43,7 +43,9 @@ struct user_dir {
 	struct buffer_reader *readers[USER_DIR_READERS_MAX];
 	ino_t inodes[USER_DIR_READERS_MAX]; /* the inode of each reader's file */
 	unsigned reader_count;
-	uint64_t released_at; /* when a reader was last destroyed to make room for another */
+	uint64_t released_at;	/* when a reader was last destroyed to make room for another */
+	uint64_t changed_at;	/* the directory's time of change, as of the last scan */
+	uint64_t settled_until; /* until when that scan holds if the time stays the same, or 0 */
 	bool has_warned;
 };
 
@@ -55,6 +57,11 @@ void user_dir_destroy(struct user_dir *user_dir);
  * are an earlier recorder's, and are not reported.
  */
 void user_dir_scan(struct user_dir *user_dir, bool is_published);
+/*
+ * Returns true if a scan would find nothing new. That takes one system call, where a scan takes a
+ * dozen. `now` is the time by CLOCK_MONOTONIC.
+ */
+bool user_dir_is_settled(const struct user_dir *user_dir, uint64_t now);
 /* Makes the user's applications read the control pages again, by raising the generation. */
 void user_dir_notify(struct user_dir *user_dir);
 /*

@@ -19,6 +19,7 @@ void trace_class_destroy(struct trace_class *trace)
 	free(trace->clocks);
 	free(trace->streams);
 	free(trace->events);
+	free(trace->named);
 	*trace = (struct trace_class){ 0 };
 }
 

@@ -45,6 +45,12 @@ struct event_class {
 	const struct field_class *payload;
 };
 
+/* A field class that the metadata has named, so that later declarations can use it. */
+struct named_class {
+	const char *name;
+	const struct field_class *class;
+};
+
 /* A zeroed trace class is empty. */
 struct trace_class {
 	const char *uuid;
@@ -62,6 +68,8 @@ struct trace_class {
 	size_t stream_count;
 	struct event_class *events;
 	size_t event_count;
+	struct named_class *named; /* the names that are in scope, with the innermost last */
+	size_t named_count;
 	void **allocations; /* the field classes and strings that all the above point to */
 	size_t allocation_count;
 };

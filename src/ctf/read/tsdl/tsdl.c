@@ -98,3 +98,21 @@ struct error *tsdl_read(const char *text, struct trace_class *trace)
 	free(document.blocks);
 	return err || trace->uuid ? err : error_new("it describes no trace");
 }
+
+struct error *tsdl_read_more(const char *text, struct trace_class *trace)
+{
+	struct tsdl_document document;
+	struct error *err = tsdl_parse(text, trace, &document);
+	for (size_t i = 0; i < document.block_count && !err; i++) {
+		const char *kind = document.blocks[i].kind;
+		if (strcmp(kind, "stream") != 0 && strcmp(kind, "event") != 0)
+			err = error_new("a block '%.80s' cannot be added to a trace", kind);
+	}
+	for (size_t i = 0; i < document.block_count && !err; i++) {
+		const struct tsdl_block *block = &document.blocks[i];
+		(strcmp(block->kind, "stream") == 0 ? add_stream : add_event)(trace,
+									      &block->entries);
+	}
+	free(document.blocks);
+	return err;
+}

@@ -45,7 +45,6 @@ struct parser {
 	struct lexer lexer;
 	struct trace_class *owner;
 	struct tsdl_document *document;
-	struct tsdl_entries named; /* the aliases in scope, and "struct NAME" and its like */
 	unsigned depth;
 };
 
@@ -190,19 +189,28 @@ static bool more_until(struct parser *parser, const char *closing)
 	return !parser->lexer.err && !lexer_accept(&parser->lexer, closing);
 }
 
+/* The name is that of an alias, or "struct NAME" or its like. */
 static void name_type(struct parser *parser, const char *name, const struct field_class *type)
 {
-	if (parser->named.count == NAMED_TYPES_MAX)
+	struct trace_class *owner = parser->owner;
+	if (owner->named_count == NAMED_TYPES_MAX)
 		lexer_fail(&parser->lexer, "more than %d types have names", NAMED_TYPES_MAX);
-	*array_push(parser->named.items, parser->named.count) =
-		(struct tsdl_entry){ .key = name, .type = type };
+	*array_push(owner->named, owner->named_count) = (struct named_class){ name, type };
+}
+
+static const struct field_class *find_named(const struct trace_class *owner, const char *name)
+{
+	for (size_t i = owner->named_count; i-- > 0;)
+		if (strcmp(owner->named[i].name, name) == 0)
+			return owner->named[i].class;
+	return NULL;
 }
 
 static const struct field_class *named_type(struct parser *parser, const char *name)
 {
-	const struct field_class *type = tsdl_type(&parser->named, name);
+	const struct field_class *type = find_named(parser->owner, name);
 	if (!type && text_has_prefix(name, "const "))
-		type = tsdl_type(&parser->named, name + strlen("const "));
+		type = find_named(parser->owner, name + strlen("const "));
 	if (!type)
 		lexer_fail(&parser->lexer, "the type '%.80s' is not defined", name);
 	return type ? type : type_create(parser, FIELD_CLASS_STRUCT);
@@ -271,7 +279,7 @@ static struct tsdl_entries parse_entries(struct parser *parser)
 {
 	struct lexer *lexer = &parser->lexer;
 	struct tsdl_entries entries = { 0 };
-	size_t outer_names = parser->named.count;
+	size_t outer_names = parser->owner->named_count;
 	lexer_expect(lexer, "{");
 	for (; more_until(parser, "}"); lexer_expect(lexer, ";")) {
 		if (parse_definition(parser))
@@ -291,7 +299,7 @@ static struct tsdl_entries parse_entries(struct parser *parser)
 		entry.key = key;
 		*array_push(entries.items, entries.count) = entry;
 	}
-	parser->named.count = outer_names;
+	parser->owner->named_count = outer_names;
 	keep_allocation(parser, entries.items);
 	return entries;
 }
@@ -473,7 +481,7 @@ static struct field_class *parse_members(struct parser *parser, enum field_class
 {
 	struct lexer *lexer = &parser->lexer;
 	struct field_class *type = type_create(parser, kind);
-	size_t outer_names = parser->named.count;
+	size_t outer_names = parser->owner->named_count;
 	lexer_expect(lexer, "{");
 	for (; more_until(parser, "}"); lexer_expect(lexer, ";")) {
 		if (parse_definition(parser))
@@ -490,7 +498,7 @@ static struct field_class *parse_members(struct parser *parser, enum field_class
 			*array_push(type->members.items, type->members.count) = member;
 		}
 	}
-	parser->named.count = outer_names;
+	parser->owner->named_count = outer_names;
 	name_members(&type->members);
 	assign_roles(&type->members);
 	keep_allocation(parser, type->members.items);
@@ -617,7 +625,6 @@ struct error *tsdl_parse(const char *text, struct trace_class *owner, struct tsd
 			*array_push(ret->blocks, ret->block_count) = block;
 		}
 	}
-	free(parser.named.items);
 	text_destroy(&lexer->text);
 	return lexer->err;
 }

@@ -34,8 +34,8 @@ struct tsdl_document {
 
 /*
  * Parses TSDL text. The caller frees the document's `blocks`, after a failure too. All the memory
- * that the blocks point to belongs to `owner`, and is freed with it. Nothing else in `owner`
- * changes.
+ * that the blocks point to belongs to `owner`, and is freed with it. The text may use the named
+ * classes of `owner`, and adds to them. Nothing else in `owner` changes.
  */
 struct error *tsdl_parse(const char *text, struct trace_class *owner, struct tsdl_document *ret);
 
