@@ -63,7 +63,7 @@ def check_usage(text):
     samples = collections.defaultdict(list)
     for name, *figures in map(str.split, text.splitlines()):
         samples[name].append([*map(int, figures)])
-    assert len(samples) == 9
+    assert len(samples) == 10
     for name, rows in samples.items():
         print(name, "KiB, descriptors, mappings:", rows[0], rows[4], rows[7], rows[-1])
         # The least of some, since a rotation or a snapshot takes more for a moment.
@@ -129,6 +129,11 @@ def test_every_number_is_accounted_for_in_flat_memory(soaked, probed, pkg_config
 
     items = {"soak:item": "n"}
     assert read((weft.folder / "session/archives").iterdir(), items)["soak:item"] == [*rounds]
+    drained = read((weft.folder / "workers").glob("chunk-*"), fields)
+    recorded, lost = summary(text("workers.log"))
+    assert recorded == sum(map(len, drained.values())) and lost < len(rounds) / 10 + extras
+    assert lost >= sum(count_missing(drained[name], rounds)
+                       for name in ["soak:item", "syscall_entry_lseek"])
     # A live reader begins where the trace is when it arrives.
     live = numbers(text("live.out").splitlines(), items)["soak:item"]
     assert live == [*rounds[len(rounds) - len(live):]] and (live or not SECONDS)

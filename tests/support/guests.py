@@ -22,24 +22,31 @@ ARM64 = ("qemu-system-aarch64 -machine virt -cpu neoverse-n1 -device pci-serial,
 class Guest:
     """A running machine, which sees the host's files and can write to its folder."""
 
-    def __init__(self, kernel, folder, machine=X86_64, usr=""):
+    def __init__(self, kernel, folder, machine=X86_64, usr="", parallel_cpus=None):
         self.folder = folder
         self.is_foreign = bool(usr)
         (qemu, *options), console, port = machine[0].split(), *machine[1:]
         self.jobs = itertools.count()
         share = "local,security_model=none,multidevs=remap"
         # With a thread for each CPU, QEMU 7.2 can run code that the kernel has just patched away.
+        # So such a guest boots on one CPU, and its tests must not trace the scheduler or probe the
+        # kernel, which patches code that idle CPUs run.
+        threads, boot_cpus = ("multi", "maxcpus=1 ") if parallel_cpus else ("single", "")
         self.process = subprocess.Popen([
-            qemu, "-accel", "tcg,thread=single", "-smp", "2",
+            qemu, "-accel", f"tcg,thread={threads}", "-smp", str(parallel_cpus or 2),
             "-m", "2G", "-nodefaults", "-nic", "none", "-display", "none", "-no-reboot",
             "-kernel", kernel / "vmlinuz", "-initrd", kernel / "initramfs",
             "-append", f"console={console} quiet panic=-1 mitigations=off no_timer_check "
-            f'shared={folder} port={port} usr="{usr}"',
+            f'{boot_cpus}shared={folder} port={port} usr="{usr}"',
             "-serial", f"file:{folder}/console", "-chardev", "stdio,id=jobs", *options,
             "-virtfs", f"{share},mount_tag=root,path=/,readonly=on",
             "-virtfs", f"{share},mount_tag=shared,path={folder}",
         ], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
         assert self.answer() == "ready"
+        if parallel_cpus:
+            online = self.run("""cd /sys/devices/system/cpu
+                for cpu in cpu[1-9]*/online; do echo 1 >$cpu; done; cat online""", "")
+            assert online.stdout == f"0-{parallel_cpus - 1}\n", online.stderr
 
     def answer(self):
         answered = await_readable(self.process.stdout, TIMEOUT)
