@@ -24,6 +24,7 @@ class Row:
     peer: Optional[float]
     target: Optional[float] = None  # the least ratio, by which weft is better
     more_is_better: bool = False
+    limit: Optional[float] = None  # what weft's own figure must stay under
 
     @property
     def ratio(self) -> float:
@@ -46,10 +47,11 @@ class Bench:
         tracers: list[Tracer] = [self.weft, self.peer]
         kept: dict[str, list[list[float]]] = {tracer.name: [] for tracer in tracers}
         for _ in range(3 * self.rounds):
-            for tracer in tracers:
-                figures = run(tracer) if len(kept[tracer.name]) < self.rounds else None
-                if figures:
+            for tracer in (each for each in tracers if len(kept[each.name]) < self.rounds):
+                if figures := run(tracer):
                     kept[tracer.name].append(figures)
+                else:
+                    print(f"| ({tracer.name} lost or miscounted events, and runs again) | | | | |")
         if any(len(runs) < self.rounds for runs in kept.values()):
             raise RuntimeError("too many runs lost events")
         weft, peer = ([statistics.median(column) for column in zip(*runs)]
@@ -96,7 +98,7 @@ def enabled(bench: Bench) -> Iterator[Row]:
 
 def contexts(bench: Bench) -> Iterator[Row]:
     cost, size = bench.alternate(traced_bursts(Setup(contexts=True), "numbers"))
-    yield Row("two integers with vpid and vtid", "ns", *cost, target=2.5)
+    yield Row("two integers with vpid and vtid", "ns", *cost, target=3.5)
     yield Row("trace size with vpid and vtid", "bytes", *size, target=1)
 
 
@@ -178,8 +180,9 @@ def rate(bench: Bench) -> Iterator[Row]:
 
 
 def cpu_seconds(pids: list[int]) -> float:
-    tasks = [task for pid in pids for task in Path(f"/proc/{pid}/task").iterdir()]
-    return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
+    """Counts the user and kernel time of all threads, including those that have ended."""
+    # This is the id that clock_getcpuclockid() makes.
+    return sum(time.clock_gettime(~pid << 3 | 2) for pid in pids)
 
 
 def private_mib(pids: list[int]) -> float:

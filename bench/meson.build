@@ -31,3 +31,4 @@ executable('mixed', 'mixed.c',
   dependencies: dependency('threads'),
 )
 executable('instrumented', 'instrumented.c', c_args: '-finstrument-functions')
+executable('drain', 'drain.c', include_directories: includes, link_with: core)

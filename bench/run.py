@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import math
 import os
 import tempfile
 from pathlib import Path
@@ -11,20 +12,24 @@ import kernel
 import measures
 import probes
 import reading
+import recording
+import servers
 import sessions
 import stacks
 import stand_ins
 from measures import Bench, Row
 from tracers import Lttng, Weft
 
-NEED_ROOT = kernel.MEASURES | probes.MEASURES | stacks.MEASURES | counting.MEASURES
-TABLES = [("LTTng-UST", measures.MEASURES | sessions.MEASURES), ("Peer", NEED_ROOT),
+NEED_ROOT = (kernel.MEASURES | probes.MEASURES | stacks.MEASURES | counting.MEASURES
+             | servers.MEASURES)
+TABLES = [("LTTng-UST", measures.MEASURES | recording.MEASURES | sessions.MEASURES),
+          ("One worker", recording.WORKER_MEASURES), ("Peer", NEED_ROOT),
           ("LTTng-UST or uftrace", stand_ins.MEASURES), ("Babeltrace 2", reading.MEASURES)]
 MEASURES = [name for _, table in TABLES for name in table]
 
 
 def figure(value: float, unit: str) -> str:
-    digits = 0 if value >= 100 else 1 if value >= 3 else 2
+    digits = 0 if value >= 100 or unit == "events" else 1 if abs(value) >= 3 else 2
     return f"{value:,.{digits}f} {unit}"
 
 
@@ -32,7 +37,11 @@ def format_row(row: Row) -> str:
     verdict = ""
     if row.target:
         verdict = f"{round(row.target, 2):g}, {'met' if row.ratio >= row.target else 'MISSED'}"
-    beside = ["", ""] if row.peer is None else [figure(row.peer, row.unit), f"{row.ratio:.2f}"]
+    if row.limit:
+        verdict = f"under {row.limit:g} {row.unit}, {'met' if row.weft < row.limit else 'MISSED'}"
+    beside = ["", ""]
+    if row.peer is not None:
+        beside = [figure(row.peer, row.unit), "" if math.isnan(row.ratio) else f"{row.ratio:.2f}"]
     cells = [row.title, figure(row.weft, row.unit), *beside, verdict]
     return "| " + " | ".join(cells) + " |"
 

@@ -11,6 +11,8 @@ from pathlib import Path
 from types import TracebackType
 from typing import Optional, Protocol
 
+WITHOUT_PRIORITY = ["prlimit", "--nice=0", "setpriv", "--bounding-set=-sys_nice"]
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -20,6 +22,7 @@ class Setup:
     contexts: bool = False  # vpid and vtid
     filter: Optional[str] = None
     fast_clock: bool = False  # weft alone has one
+    may_raise_priority: bool = True  # as root may; LTTng never tries
 
 
 @dataclass(frozen=True)
@@ -41,8 +44,12 @@ class Load:
         assert self.process.stdin and self.process.stdout
         self.process.stdin.write(f"{command} {count} {more}\n")
         self.process.stdin.flush()
-        self.emitted += count * (1 if command == "paced" else more)
-        return [float(word) for word in self.process.stdout.readline().split()]
+        figures = [float(word) for word in self.process.stdout.readline().split()]
+        if command == "flat":
+            self.emitted += int(figures[0])
+        else:
+            self.emitted += count * (1 if command in ("paced", "steady") else more)
+        return figures
 
     def __enter__(self) -> "Load":
         return self
@@ -91,7 +98,8 @@ class Weft:
         return Load(self.build / "bench/load-weft", self.environment)
 
     def start(self, setup: Setup, load: Load) -> None:
-        command = [str(self.build / "src/weft"), "record", "-o", str(self.trace)]
+        command = [] if setup.may_raise_priority else WITHOUT_PRIORITY.copy()
+        command += [str(self.build / "src/weft"), "record", "-o", str(self.trace)]
         command += ["-e", "bench:*", "-p", str(load.process.pid)]
         command += ["--buffer-size", f"{setup.buffer_mib}M"] if setup.buffer_mib else []
         command += ["-f", setup.filter] if setup.filter else []
