@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/stop_signals.h"
 #include "base/units.h"
 
 enum { SETTLE_MS = 100, UNINTERRUPTIBLE_MS = 1000 };
@@ -116,11 +117,7 @@ static void finish_at_exit(void)
 		return;
 	// Nothing is left to clean up, so a signal may end a wait that could last for ever.
 	if (!await_empty(UNINTERRUPTIBLE_MS)) {
-		sigset_t stops;
-		sigemptyset(&stops);
-		sigaddset(&stops, SIGINT);
-		sigaddset(&stops, SIGTERM);
-		sigaddset(&stops, SIGHUP);
+		sigset_t stops = stop_signals();
 		pthread_sigmask(SIG_UNBLOCK, &stops, NULL);
 	}
 	pthread_mutex_lock(&queue.lock);

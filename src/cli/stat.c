@@ -219,18 +219,16 @@ static void count_until_done(struct request *request, struct foreground *run, st
 		 next = request->interval ? start + request->interval : UINT64_MAX;
 	struct counts now;
 	init_counts(request, ret);
-	while (!request->results.write_error && !request->interruption.signal &&
-	       foreground_step(run, next)) {
+	while (!request->results.write_error && foreground_step(run, next)) {
 		if (clock_ns(CLOCK_MONOTONIC) < next)
 			continue;
 		interruption_begin(&request->interruption, false);
 		read_counts(request, run, &now);
 		show_interval(request, &now, ret, start, &last);
 		next = last + request->interval - (last - start) % request->interval;
+		// The signal that has cancelled a table is still pending, and now stops the run.
+		next = request->interruption.signal ? UINT64_MAX : next;
 	}
-	// The signal that has cancelled a table is for the command too.
-	if (request->interruption.signal)
-		foreground_wait(run, 0);
 	recorder_stop(run->recorders[0]);
 	// A signal between two runs only ends the repeating, and must not cost the earlier runs.
 	if (request->repeats < 0 || run->stop_signal)
@@ -329,6 +327,7 @@ static struct error *count(struct request *request, struct foreground *run, int 
 	init_counts(request, &all);
 	struct recorder_outcome outcome = { 0 }, run_outcome;
 	struct error *err = NULL;
+	bool has_begun_interruption = false;
 	for (bool runs_again = true; runs_again && !err;) {
 		foreground_destroy(run);
 		if (options->output.reader)
@@ -344,6 +343,7 @@ static struct error *count(struct request *request, struct foreground *run, int 
 			print_note("counting; press Ctrl-C to stop");
 		scoped(release_counts) struct counts counts;
 		count_until_done(request, run, &counts);
+		has_begun_interruption = request->repeats < 0 || run->stop_signal;
 		perf_counts_close(&request->counters);
 		err = foreground_finish_recorder(run, 0, &run_outcome);
 		int command_status = foreground_end_command(run);
@@ -362,8 +362,8 @@ static struct error *count(struct request *request, struct foreground *run, int 
 		*status = *status || (is_cut_short && !request->repeats) ? *status : command_status;
 	}
 	messages_end_recording();
-	if (request->repeats >= 0 && !run->stop_signal)
-		interruption_begin(&request->interruption, false);
+	if (!has_begun_interruption)
+		interruption_begin(&request->interruption, run->stop_signal);
 	print_totals(request, &all, &outcome);
 	if (request->interruption.signal)
 		*status = 128 + request->interruption.signal;

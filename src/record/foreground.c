@@ -6,6 +6,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "base/stop_signals.h"
 #include "target/command.h"
 
 /* How long a command gets to end after a signal. What it does meanwhile is recorded. */
@@ -17,14 +18,11 @@ static bool has_original_mask;
 
 static struct error *take_signals(struct foreground *run)
 {
-	sigset_t handled;
-	sigemptyset(&handled);
-	sigaddset(&handled, SIGINT);
-	sigaddset(&handled, SIGTERM);
+	sigset_t handled = stop_signals();
 	sigaddset(&handled, SIGCHLD);
 	struct sigaction hangup;
-	if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
-		sigaddset(&handled, SIGHUP);
+	if (sigaction(SIGHUP, NULL, &hangup) < 0 || hangup.sa_handler == SIG_IGN)
+		sigdelset(&handled, SIGHUP);
 
 	if (run->options[0]->output.form == OUTPUT_SNAPSHOTS)
 		sigaddset(&handled, SIGUSR2);
@@ -64,6 +62,23 @@ static bool was_killed(const struct command *command)
 	return command->status > 128 && command->status <= 128 + SIGRTMAX;
 }
 
+static void take_stop_signal(struct foreground *run, int number, bool is_from_terminal)
+{
+	uint64_t now = clock_ns(CLOCK_MONOTONIC);
+	if (number == run->stop_signal && !is_from_terminal &&
+	    now < run->stopped_at + STOP_REPEAT_DELAY_MAX)
+		return;
+	if (traces_command(run))
+		mark_killing(run);
+	// A signal from the terminal has already reached the command.
+	if (run->command.pid && !is_from_terminal)
+		kill(run->command.pid, number);
+	bool waits = run->command.pid && !run->stop_signal;
+	run->deadline = waits ? MIN(run->deadline, now + GRACE_PERIOD) : 0;
+	run->stop_signal = number;
+	run->stopped_at = now;
+}
+
 static void read_signals(struct foreground *run)
 {
 	for (struct signalfd_siginfo info; read(run->signal_fd, &info, sizeof(info)) > 0;) {
@@ -75,21 +90,11 @@ static void read_signals(struct foreground *run)
 			if (was_running && !run->command.pid && was_killed(&run->command) &&
 			    traces_command(run))
 				mark_killing(run);
-			continue;
-		}
-		if (info.ssi_signo == SIGUSR2) {
+		} else if (info.ssi_signo == SIGUSR2) {
 			run->wants_snapshot = true;
-			continue;
+		} else {
+			take_stop_signal(run, (int)info.ssi_signo, info.ssi_code == SI_KERNEL);
 		}
-		if (traces_command(run))
-			mark_killing(run);
-		// A signal from the terminal has already reached the command.
-		if (run->command.pid && info.ssi_code != SI_KERNEL)
-			kill(run->command.pid, (int)info.ssi_signo);
-		bool waits = run->command.pid && !run->stop_signal;
-		run->deadline =
-			waits ? MIN(run->deadline, clock_ns(CLOCK_MONOTONIC) + GRACE_PERIOD) : 0;
-		run->stop_signal = (int)info.ssi_signo;
 	}
 }
 
@@ -242,4 +247,7 @@ void foreground_destroy(struct foreground *run)
 		recorder_destroy(run->recorders[i]);
 	command_destroy(&run->command);
 	close_indirect(&run->signal_fd);
+	// A repeat that nobody has read would end the wait for the reader of the last messages.
+	if (run->stop_signal)
+		stop_signals_discard_pending();
 }

@@ -34,6 +34,7 @@ struct foreground {
 	struct command command;
 	int signal_fd;
 	int stop_signal;     /* the signal with which the user has stopped the run, or 0 */
+	uint64_t stopped_at; /* when that signal came, by CLOCK_MONOTONIC */
 	uint64_t deadline;   /* when the run ends at the latest, by CLOCK_MONOTONIC */
 	uint64_t next_work;  /* when a recorder next needs recorder_work() */
 	bool has_failed;     /* foreground_begin() has failed */

@@ -62,3 +62,19 @@ def test_a_signal_ends_the_wait_for_the_reader(weft, program, full_pipe, command
     wait_until(lambda: not weft.buffers())
     wait_until(lambda: recorder.terminate() or recorder.poll() is not None)
     assert recorder.returncode == -signal.SIGTERM
+
+
+# LeakSanitizer needs ptrace for itself.
+@pytest.mark.slow
+def test_a_late_repeat_of_the_signal_does_not_cost_the_summary(weft, program, full_pipe):
+    reading, writing = full_pipe
+    # The second SIGTERM of timeout(1) comes as weft removes its buffers.
+    recorder = weft.spawn("strace", "-Do", "calls", "-e", "inject=unlinkat:signal=SIGTERM:when=1",
+                          weft.path, "record", "-o", "trace", "-a", stderr=writing)
+    writing.close()
+    puppet = weft.puppet(program("puppet"))
+    wait_until(lambda: puppet("tock 1") is not None and weft.buffers())
+    recorder.terminate()
+    # Weft unblocks the signals once it has waited a second for the reader.
+    wait_until(lambda: "SIG_UNBLOCK, [HUP INT TERM]" in (weft.folder / "calls").read_text())
+    assert summary(reading.read())[1] == 0 and recorder.wait(TIMEOUT) == 0

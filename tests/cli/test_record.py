@@ -1,5 +1,6 @@
 """`weft record` as a command: its output, its exit status and its errors."""
 
+import ctypes
 import fcntl
 import os
 import pty
@@ -11,7 +12,7 @@ import termios
 import bt2
 import pytest
 
-from harness import ALICE
+from harness import ALICE, TIMEOUT
 
 
 def test_layout_is_the_one_that_viewers_take_for_lttngs(weft, program):
@@ -210,6 +211,20 @@ def test_stray_user_signals_do_not_end_it(weft, program):
         recorder.process.send_signal(number)
     weft.execute(program("lifecycle"))
     assert len(recorder.stop().all) == 103
+
+
+def test_a_prompt_repeat_of_the_signal_does_not_cost_the_last_events(weft, program):
+    script = f'trap "sleep 0.1; echo tick 3 | {program("puppet")}; exit 0" TERM; echo; read x'
+    recorder = weft.start("--", "sh", "-c", script)
+    pid = recorder.process.pid
+    recorder.process.stdout.readline()
+    recorder.pause()
+    # A signal for the process and one for its thread do not merge while they are pending.
+    os.kill(pid, signal.SIGTERM)
+    assert ctypes.CDLL(None).tgkill(pid, pid, signal.SIGTERM) == 0
+    recorder.resume()
+    recorder.process.wait(TIMEOUT)
+    assert recorder.wait().ticks() == [0, 1, 2]
 
 
 def test_descendants_that_outlive_it_are_pointed_out(weft):

@@ -186,7 +186,18 @@ def test_a_signal_ends_the_long_printing_of_an_interval_and_the_command(weft, so
     wait_until(lambda: any("test:item" in stat.stdout.readline() for _ in range(3)))
     stat.terminate()
     assert stat.wait(30) == 128 + signal.SIGTERM
-    assert "not all counts were printed" in stat.stderr.read()
+    messages = stat.stderr.read()
+    assert "not all counts were printed" in messages and "still running" not in messages
+
+
+def test_a_signal_ends_the_printing_of_repeats_that_were_stopped_between_runs(weft, sources):
+    # At the end of the duration, the command answers weft's SIGTERM with a signal for weft.
+    script = f'trap "kill -INT $PPID; sleep 1; exit" TERM; {sources} item 1 1 5000; read x'
+    stat = weft.spawn(weft.path, "stat", "--by", "n", "--hist", "n", "-r", 2, "-d", 3, "--",
+                      "sh", "-c", script)
+    assert stat.stdout.readline()
+    wait_until(lambda: stat.terminate() or stat.poll() is not None)
+    assert stat.returncode == 128 + signal.SIGTERM
 
 
 def test_perf_events_join_the_table(host, sources):

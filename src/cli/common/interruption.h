@@ -18,6 +18,6 @@ struct interruption {
 
 /*
  * Call this before each piece of work. `has_stopped` says that a signal has just stopped the
- * recording. Programs such as timeout(1) send that signal twice, so a prompt repeat is ignored.
+ * recording, so that a prompt repeat of it is ignored.
  */
 void interruption_begin(struct interruption *interruption, bool has_stopped);
