@@ -14,7 +14,8 @@ enum { RINGS = 8, RING_SIZE = 1 << 20, PACKET_SIZE = RING_SIZE / 4 };
 struct test_ring {
 	struct ring_cursor cursor;
 	_Atomic uint64_t head;
-	uint64_t stop_at; /* the position of a record that needs the main thread, or 0 */
+	bool is_unfinished; /* the next look at the ring finds a record that is being written */
+	uint64_t stop_at;   /* the position of a record that needs the main thread, or 0 */
 };
 
 static struct test_ring rings[RINGS];
@@ -28,9 +29,14 @@ static uint64_t load_head(const struct ring_cursor *cursor)
 	return ((const struct test_ring *)cursor)->head;
 }
 
-static uint64_t measure_packet(UNUSED const struct ring_cursor *cursor)
+static uint64_t measure_packet(const struct ring_cursor *cursor)
 {
-	return PACKET_SIZE;
+	struct test_ring *ring = (struct test_ring *)cursor;
+	if (!ring->is_unfinished)
+		return PACKET_SIZE;
+	ring->is_unfinished = false;
+	drain_workers_ring_doorbell(recording);
+	return 0;
 }
 
 static bool take_on_worker(struct ring_cursor *cursor, uint64_t size, UNUSED uint64_t now)
@@ -163,6 +169,14 @@ TEST(a_ring_that_needs_the_main_thread_holds_up_no_other)
 	assert_int_equal(rings[0].cursor.tail, PACKET_SIZE);
 }
 
+TEST(an_unfinished_packet_is_tried_again_after_a_wake_that_came_too_soon)
+{
+	rings[RINGS - 1].is_unfinished = true;
+	let_go_on(RINGS);
+	lend(1, 1);
+	await_arrivals(RINGS);
+}
+
 TEST(a_wake_that_no_ring_explains_goes_to_the_main_thread)
 {
 	lend(1, 0);
@@ -222,6 +236,7 @@ int main(void)
 		workers_test(a_light_load_gets_one_worker),
 		workers_test(a_flush_of_the_output_recalls_the_rings),
 		workers_test(a_ring_that_needs_the_main_thread_holds_up_no_other),
+		workers_test(an_unfinished_packet_is_tried_again_after_a_wake_that_came_too_soon),
 		workers_test(a_wake_that_no_ring_explains_goes_to_the_main_thread),
 		workers_test(a_signal_that_the_main_thread_has_taken_still_reaches_a_worker),
 		workers_test(a_busy_worker_still_passes_on_wakes),

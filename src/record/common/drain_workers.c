@@ -44,7 +44,7 @@ struct drain_workers {
 	size_t ring_count;
 	size_t next_ring;
 	size_t taken_count;
-	int timeout_ms;	     /* how long the first worker may wait next, or -1 for no limit */
+	uint64_t busy_until; /* until when the first worker waits only with a timeout */
 	unsigned kept_wakes; /* the wake-ups since one was passed on to the main thread */
 	enum worker_need need;
 	pthread_t *threads;
@@ -146,9 +146,9 @@ static void visit(struct drain_workers *workers, struct lent_ring *ring)
 		ask_for(workers, WORKERS_NEED_DRAIN);
 	else if (thread_notes_are_waiting(&cursor->notes))
 		ask_for(workers, WORKERS_NEED_NAMES);
-	ring->retry_at = was_ready ? 0 : clock_ns(CLOCK_MONOTONIC) + RETRY_TIMEOUT_MS * NS_PER_MS;
-	if (workers->timeout_ms != RETRY_TIMEOUT_MS)
-		workers->timeout_ms = was_ready ? BUSY_TIMEOUT_MS : RETRY_TIMEOUT_MS;
+	uint64_t now = clock_ns(CLOCK_MONOTONIC);
+	ring->retry_at = was_ready ? 0 : now + RETRY_TIMEOUT_MS * NS_PER_MS;
+	workers->busy_until = now + BUSY_TIMEOUT_MS * NS_PER_MS;
 	ring->is_taken = false;
 	if (--workers->taken_count == 0)
 		pthread_cond_signal(&workers->returned);
@@ -167,13 +167,20 @@ static void pass_on_wake(struct drain_workers *workers, bool is_explained)
 	eventfd_write(workers->recording->doorbell_fd, 1);
 }
 
+/* A wait can end early for any ring's sake, so each timeout is worked out afresh. */
+static int choose_timeout_ms(const struct drain_workers *workers)
+{
+	uint64_t now = clock_ns(CLOCK_MONOTONIC);
+	for (size_t i = 0; workers->is_lent && i < workers->ring_count; i++)
+		if (workers->rings[i].retry_at > now)
+			return RETRY_TIMEOUT_MS;
+	// A ring that another worker has may be busy, or not ready.
+	return workers->taken_count || now < workers->busy_until ? BUSY_TIMEOUT_MS : -1;
+}
+
 static void await_doorbell(struct drain_workers *workers)
 {
-	int timeout_ms = workers->timeout_ms;
-	// A ring that another worker has may be busy, or not ready.
-	if (timeout_ms < 0 && workers->taken_count)
-		timeout_ms = BUSY_TIMEOUT_MS;
-	workers->timeout_ms = -1;
+	int timeout_ms = choose_timeout_ms(workers);
 	workers->is_first_waiting = true;
 	pthread_mutex_unlock(&workers->lock);
 	struct epoll_event events[4];
@@ -241,7 +248,6 @@ struct drain_workers *drain_workers_create(struct recording *recording, unsigned
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.has_work = PTHREAD_COND_INITIALIZER,
 		.returned = PTHREAD_COND_INITIALIZER,
-		.timeout_ms = -1,
 		.threads = xcalloc(limit, sizeof(*workers->threads)),
 		.thread_limit = limit,
 	};
