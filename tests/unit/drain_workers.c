@@ -204,6 +204,15 @@ TEST(a_busy_worker_still_passes_on_wakes)
 	await_main_thread_wake(recording->doorbell_fd);
 }
 
+TEST(an_impossible_head_is_not_taken_for_a_load)
+{
+	struct ring_cursor *cursor = &rings[0].cursor;
+	cursor->head = RING_SIZE + 8;
+	assert_false(ring_cursor_check_load(cursor));
+	cursor->head = RING_SIZE;
+	assert_true(ring_cursor_check_load(cursor));
+}
+
 TEST(positions_may_wrap_around)
 {
 	let_go_on(1);
@@ -240,6 +249,7 @@ int main(void)
 		workers_test(a_wake_that_no_ring_explains_goes_to_the_main_thread),
 		workers_test(a_signal_that_the_main_thread_has_taken_still_reaches_a_worker),
 		workers_test(a_busy_worker_still_passes_on_wakes),
+		workers_test(an_impossible_head_is_not_taken_for_a_load),
 		workers_test(positions_may_wrap_around),
 		workers_test(a_ring_counts_as_full_until_the_main_thread_has_looked),
 	};

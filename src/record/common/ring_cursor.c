@@ -20,7 +20,8 @@ bool ring_cursor_check_load(struct ring_cursor *cursor)
 {
 	uint64_t stride = ring_wake_stride(cursor->size, cursor->packet_size);
 	uint64_t written = cursor->head - cursor->measured_head;
-	if (written < stride / 2)
+	// An impossible head is damage, and no load.
+	if (written < stride / 2 || cursor->head - cursor->tail > cursor->size)
 		return false;
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
 	bool is_busy = (double)written * BUSY_LAP_TIME >=
