@@ -11,6 +11,7 @@ foreach name : [
   'layout',
   'map',
   'match',
+  'memory_limit',
   'memory_trace',
   'merge',
   'nearest_name',

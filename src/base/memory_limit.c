@@ -5,28 +5,55 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/memory.h"
 
-/* The file holds a number of bytes, or the word "max". */
-static uint64_t read_limit(const char *cgroup, const char *name)
+/* Each of these files holds a number of bytes, or the word "max". */
+static const struct {
+	const char *controllers; /* as in /proc/PID/cgroup, where cgroup v2 has none */
+	const char *name;
+} limit_files[] = {
+	{ "", "memory.max" },
+	{ "", "memory.high" },
+	{ "memory", "memory.limit_in_bytes" },
+};
+
+/* A container may see its own cgroup at the top, and so lack the directories below that. */
+static uint64_t read_lowest(const char *top, const char *cgroup, const char *name)
 {
-	scoped_free char *text = file_read_system("/sys/fs/cgroup%s/%s", cgroup, name);
-	uint64_t bytes = text ? strtoull(text, NULL, 10) : 0;
-	return bytes ? bytes : UINT64_MAX;
+	uint64_t limit = UINT64_MAX;
+	scoped_free char *path = xstrdup(cgroup);
+	for (char *end = path + strlen(path); end; end = strrchr(path, '/')) {
+		*end = '\0';
+		scoped_free char *text = file_read_system("%s%s/%s", top, path, name);
+		uint64_t bytes = text ? strtoull(text, NULL, 10) : 0;
+		limit = bytes ? MIN(limit, bytes) : limit;
+	}
+	return limit;
+}
+
+uint64_t memory_limit_of_cgroups(const char *root, const char *membership)
+{
+	uint64_t limit = UINT64_MAX;
+	scoped_free char *lines = xstrdup(membership);
+	for (char *rest = lines; rest;) {
+		char *cgroup = strsep(&rest, "\n");
+		strsep(&cgroup, ":");
+		const char *controllers = strsep(&cgroup, ":");
+		for (size_t i = 0; cgroup && i < COUNT_OF(limit_files); i++) {
+			if (strcmp(controllers, limit_files[i].controllers) != 0)
+				continue;
+			scoped_free char *top = xasprintf("%s/%s", root, controllers);
+			uint64_t lowest = read_lowest(top, cgroup, limit_files[i].name);
+			limit = MIN(limit, lowest);
+		}
+	}
+	return limit;
 }
 
 uint64_t memory_limit(void)
 {
-	uint64_t limit = (uint64_t)sysconf(_SC_PHYS_PAGES) * getpagesize();
-	scoped_free char *lines = file_read_system("/proc/self/cgroup");
-	char *line = lines ? strstr(lines, "0::/") : NULL;
-	if (!line)
-		return limit;
-	char *cgroup = line + strlen("0::");
-	for (char *end = cgroup + strcspn(cgroup, "\n"); end; end = strrchr(cgroup, '/')) {
-		*end = '\0';
-		uint64_t hard = read_limit(cgroup, "memory.max"),
-			 soft = read_limit(cgroup, "memory.high");
-		limit = MIN(limit, MIN(hard, soft));
-	}
-	return limit;
+	uint64_t machine = (uint64_t)sysconf(_SC_PHYS_PAGES) * getpagesize();
+	scoped_free char *membership = file_read_system("/proc/self/cgroup");
+	uint64_t cgroups = memory_limit_of_cgroups("/sys/fs/cgroup", membership ? membership : "");
+	return MIN(machine, cgroups);
 }
