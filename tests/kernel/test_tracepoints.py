@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from conftest import on_one_guest
 from harness import ALICE, wait_until
 
 AWAIT_DETACHING = "while pgrep -x weft-detach -r R,S,D; do sleep 0.2; done"
@@ -138,16 +139,23 @@ def test_tracepoints_with_equal_fields_share_a_program(guest, program):
     assert len(set(trace.stdout.split()) - before) == 1 + 4
 
 
+def lock_tracefs(guest, first_byte, count):
+    """Returns a process that holds the lock until it reads a line."""
+    holder = guest.spawn("unshare", "--mount", "sh", "-ec", f"""
+        mount -t tracefs none /sys/kernel/tracing
+        exec /usr/bin/python3 -Sc 'import fcntl
+fcntl.lockf(3, fcntl.LOCK_SH, {count}, {first_byte}); print(flush=True); input()' \\
+            3</sys/kernel/tracing/available_events""")
+    assert holder.stdout.readline() == "\n"
+    return holder
+
+
 def test_many_tracepoints_are_left_to_a_process_that_holds_nothing_else(guest, program):
     lister = program("bpf_exists", link="none")
     guest.script(AWAIT_DETACHING)
     before = set(guest.execute(lister).stdout.split())
     # This lock keeps the process from finishing, as a recorder does while it attaches.
-    pauser = guest.spawn("unshare", "--mount", "sh", "-ec", """
-        mount -t tracefs none /sys/kernel/tracing
-        exec /usr/bin/python3 -Sc 'import fcntl; fcntl.lockf(3, fcntl.LOCK_SH, 1); print(flush=True)
-input()' 3</sys/kernel/tracing/available_events""")
-    assert pauser.stdout.readline() == "\n"
+    pauser = lock_tracefs(guest, first_byte=0, count=1)
     held = guest.script("""
         weft record -o t -e 'kernel:timer:*' -- true 2>&1 7>&1 9>&1 | cat >summary
         cd /proc/$(pgrep -x weft-detach -r R,S,D)
@@ -164,6 +172,16 @@ input()' 3</sys/kernel/tracing/available_events""")
     guest.script(AWAIT_DETACHING)
     wait_until(lambda: set(guest.execute(lister).stdout.split()) <= before,
                "the dispatcher to be freed")
+
+
+@on_one_guest
+def test_weft_says_when_it_must_wait_for_the_tracepoints_itself(guest):
+    guest.script(AWAIT_DETACHING)
+    as_eight_processes = lock_tracefs(guest, first_byte=1, count=8)
+    trace = guest.record("-e", "kernel:timer:*,kernel:xen:*,kernel:cgroup:*", "--", "true")
+    guest.execute("pgrep", "-x", "weft-detach", "-r", "R,S,D", status=1)
+    as_eight_processes.communicate("\n")
+    assert re.search(r"detaching from \d\d hooks may take", trace.stderr)
 
 
 def test_the_detaching_process_is_no_child_of_a_recorder_that_lives_on(host):

@@ -59,16 +59,19 @@ int detach_processes_pause(int tracefs_fd)
 	return fd;
 }
 
-/* Returns false if there are enough processes already. */
-static bool count_process(int pause_fd)
+/* Returns the byte for one more process to lock, or 0 if there are enough processes already. */
+static off_t find_free_byte(int pause_fd)
 {
-	for (off_t byte = 1; byte <= PROCESSES_MAX; byte++) {
-		if (!is_byte_locked(pause_fd, byte)) {
-			lock_byte(pause_fd, byte);
-			return true;
-		}
-	}
-	return false;
+	for (off_t byte = 1; byte <= PROCESSES_MAX; byte++)
+		if (!is_byte_locked(pause_fd, byte))
+			return byte;
+	return 0;
+}
+
+bool detach_process_has_room(int tracefs_fd)
+{
+	scoped_fd int pause_fd = open_pause_file(tracefs_fd);
+	return find_free_byte(pause_fd);
 }
 
 static void close_one(void *fds, size_t index)
@@ -98,18 +101,26 @@ struct work {
 	uint32_t *links, *events;
 	size_t count;
 	size_t closed_links;	    /* how many of the first links are already closed */
+	int pause_fd;		    /* PAUSE_FILE, or -1 never to pause */
 	_Atomic unsigned paused_ms; /* the sum of all the threads' pauses */
 };
 
 static void detach_one(void *argument, size_t index)
 {
 	struct work *work = argument;
-	for (; work->paused_ms < ALL_PAUSES_MS && is_byte_locked(PAUSE_FD, 0);
+	for (; work->paused_ms < ALL_PAUSES_MS && is_byte_locked(work->pause_fd, 0);
 	     work->paused_ms += PAUSE_STEP_MS)
 		usleep(PAUSE_STEP_MS * 1000);
 	if (index >= work->closed_links)
 		close_one(work->links, index);
 	close_one(work->events, index);
+}
+
+static void detach_rest(struct work *work)
+{
+	// Links and events wait under different locks, so two threads keep both busy. More would
+	// only lengthen the queues for other users of those locks.
+	parallel_for(work->count, 2, detach_one, work);
 }
 
 /* Closes whatever the recorder had itself inherited, such as a pipe from its shell. */
@@ -150,11 +161,9 @@ int detach_process_run(char **arguments)
 	while (read(RECORDER_FD, &(char){ 0 }, 1) < 0 && errno == EINTR)
 		continue;
 	size_t count = fds.count / 2;
-	struct work work = { items, items + count, count, close_in_batches(items, count), 0 };
+	size_t closed_links = close_in_batches(items, count);
 	close(RECORDER_FD);
-	// Links and events wait under different locks, so two threads keep both busy. More would
-	// only lengthen the queues for other users of those locks.
-	parallel_for(work.count, 2, detach_one, &work);
+	detach_rest(&(struct work){ items, items + count, count, closed_links, PAUSE_FD, 0 });
 	return EXIT_SUCCESS;
 }
 
@@ -169,13 +178,15 @@ static void pass_on(posix_spawn_file_actions_t *actions, struct strings *argumen
 	}
 }
 
-/* Starts the process, and returns once it has its own copies of the descriptors, or has failed. */
-static void spawn(int socket_fd, int tracefs_fd, const struct number_list *links,
+/* Starts the process, and returns true once it has its own copies of the descriptors. */
+static bool spawn(int socket_fd, int tracefs_fd, const struct number_list *links,
 		  const struct number_list *events)
 {
 	scoped_fd int pause_fd = open_pause_file(tracefs_fd);
-	if (!count_process(pause_fd))
-		return;
+	off_t byte = find_free_byte(pause_fd);
+	if (!byte)
+		return false;
+	lock_byte(pause_fd, byte);
 	scoped(strings_destroy) struct strings arguments = { 0 };
 	strings_add(&arguments, DETACH_PROCESS_NAME);
 	posix_spawn_file_actions_t actions;
@@ -200,23 +211,31 @@ static void spawn(int socket_fd, int tracefs_fd, const struct number_list *links
 	prctl(PR_GET_CHILD_SUBREAPER, &adopts);
 	prctl(PR_SET_CHILD_SUBREAPER, 0);
 	pid_t pid;
+	int status = -1;
 	if (posix_spawn(&pid, "/proc/self/exe", &actions, &attributes, arguments.items, environ) ==
 	    0)
-		while (waitpid(pid, NULL, 0) < 0 && errno == EINTR)
+		while (waitpid(pid, &status, 0) < 0 && errno == EINTR)
 			continue;
 	prctl(PR_SET_CHILD_SUBREAPER, adopts);
 	posix_spawnattr_destroy(&attributes);
 	posix_spawn_file_actions_destroy(&actions);
+	return status == 0;
 }
 
 void detach_process_start(int tracefs_fd, const struct number_list *links,
 			  const struct number_list *events)
 {
 	int ends[2] = { -1, -1 };
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0)
-		spawn(ends[1], tracefs_fd, links, events);
+	bool has_process = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 &&
+			   spawn(ends[1], tracefs_fd, links, events);
 	close_indirect(&ends[1]);
 	scoped_fd int socket_fd = ends[0];
+	if (!has_process) {
+		size_t closed_links = close_in_batches(links->items, links->count);
+		detach_rest(&(struct work){ links->items, events->items, links->count, closed_links,
+					    -1, 0 });
+		return;
+	}
 	for (size_t i = 0; i < links->count; i++) {
 		close_one(links->items, i);
 		close_one(events->items, i);

@@ -26,6 +26,9 @@
 void detach_process_start(int tracefs_fd, const struct number_list *links,
 			  const struct number_list *events);
 
+/* Returns false if eight such processes are at work already. */
+bool detach_process_has_room(int tracefs_fd);
+
 /* Runs the process. main() calls this with the arguments after argv[0], and returns the result. */
 int detach_process_run(char **arguments);
 

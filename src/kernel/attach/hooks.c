@@ -273,7 +273,7 @@ uint64_t hooks_count_misses(const struct hooks *hooks)
 
 size_t hooks_count_slow_links(const struct hooks *hooks)
 {
-	size_t count = tracepoint_links_count_slow(&hooks->tracepoints);
+	size_t count = tracepoint_links_count_slow(&hooks->tracepoints, hooks->kernel->tracefs_fd);
 	for (size_t i = 0; i < hooks->links.count; i++)
 		count += hooks->links.items[i].is_slow_to_close;
 	return count;

@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <linux/perf_event.h>
 #include <stdlib.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -85,9 +84,11 @@ uint64_t tracepoint_links_misses(const struct tracepoint_links *tracepoints)
 	return tracepoints->is_open ? program_misses(tracepoints->dispatcher_fd) : 0;
 }
 
-size_t tracepoint_links_count_slow(const struct tracepoint_links *tracepoints)
+size_t tracepoint_links_count_slow(const struct tracepoint_links *tracepoints, int tracefs_fd)
 {
-	return MIN(tracepoints->links.count, FEW_TRACEPOINTS);
+	size_t count = tracepoints->links.count;
+	return count > FEW_TRACEPOINTS && detach_process_has_room(tracefs_fd) ? FEW_TRACEPOINTS :
+										count;
 }
 
 static void detach_one(void *argument, size_t index)

@@ -40,7 +40,7 @@ void tracepoint_emit_type(struct generator *gen);
 uint64_t tracepoint_links_misses(const struct tracepoint_links *tracepoints);
 
 /* Returns about how many slow closes tracepoint_links_destroy() waits for. */
-size_t tracepoint_links_count_slow(const struct tracepoint_links *tracepoints);
+size_t tracepoint_links_count_slow(const struct tracepoint_links *tracepoints, int tracefs_fd);
 /*
  * Frees the table's programs. Detaches from a few tracepoints itself, and leaves many to the
  * process that detach_process.h describes.
