@@ -97,6 +97,8 @@ struct error *tracer_read_counts(const struct tracer *tracer, struct count_visit
 {
 	const struct count_tables *tables = &tracer->counts;
 	int cpu_count = libbpf_num_possible_cpus();
+	if (cpu_count < 0)
+		cpu_count = (int)tracer->options.geometry.cpu_count;
 	struct counts_reading reading = {
 		tracer, visitor, xcalloc(tracer->hooks.event_count, sizeof(*reading.results)),
 		cpu_count, xcalloc((size_t)BATCH_KEYS * cpu_count, tables->cell_size)

@@ -130,6 +130,13 @@ def test_many_probes_share_links_unless_they_cannot(guest):
 
 
 @with_shared_links
+def test_excluded_probes_do_not_count_towards_sharing_links(guest):
+    trace = guest.record(*OTHERS, "-x", "vfs_mk*", "-e", "kprobe:ksys_write", "--",
+                         "sh", "-c", "cat /proc/$PPID/fdinfo/* || true")
+    assert "link_type:\tperf" in trace.stdout and "multi" not in trace.stdout
+
+
+@with_shared_links
 def test_shared_links_give_the_same_fields_and_stacks(guest):
     def record(*others):
         trace = guest.record(

@@ -70,14 +70,24 @@ static bool can_share(const struct probe *probe, const struct rules *rules, bool
 	       !records_kernel_stacks(rules);
 }
 
+/* The catalog has yet to set the site's `is_selected`. */
+static bool will_probe_kernel(const struct rules *rules, const struct event_site *site)
+{
+	for (size_t i = 0; i < rules->count && !probe_of(site)->object; i++)
+		if (rule_selects_any_phase(&rules->items[i], event_site_type(site)))
+			return true;
+	return false;
+}
+
 void shared_links_choose(struct kernel_catalog *catalog, size_t first_site)
 {
 	const struct event_sites *sites = &catalog->sites;
 	size_t count = 0, return_count = 0;
 	for (size_t i = first_site; i < sites->count; i++) {
-		const struct probe *probe = probe_of(&sites->items[i]);
-		count += !probe->object;
-		return_count += !probe->object && probe->form != PROBE_HIT;
+		if (!will_probe_kernel(catalog->request.rules, &sites->items[i]))
+			continue;
+		count++;
+		return_count += probe_of(&sites->items[i])->form != PROBE_HIT;
 	}
 	// Only on x86-64 do all kernels find a function's cookie by the address of its start.
 	if (count <= FEW_PROBES || !RETURN_ADDRESS_SIZE || !kprobe_multi_is_supported())
