@@ -1,7 +1,9 @@
 /*
  * The main thread's part in draining all of a recorder's sources. It recalls the rings from the
- * workers, drains them, and lends them again. Whatever is slow comes before the recall or after the
- * lending, so that it holds up no worker.
+ * workers, drains them, and lends them again. Slow work comes before the recall or after the
+ * lending, so that it holds up no worker. There are two exceptions. Naming a new thread can read
+ * /proc, and a loss that an application has counted must reach the disk before it is marked as
+ * saved.
  */
 #pragma once
 

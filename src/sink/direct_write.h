@@ -30,7 +30,8 @@ size_t block_batch_size(const struct block_batch *batch);
 
 /*
  * Pads a batch that is to be written at `offset`, so that each block ends at an aligned offset.
- * Returns false, and changes nothing, if padding is not allowed or would add over 3% to the batch.
+ * Returns false, and changes nothing, if padding is not allowed, or if it would on average add over
+ * 3% to blocks of this size.
  */
 bool block_batch_pad(const struct block_batch *batch, off_t offset);
 
