@@ -180,14 +180,17 @@ def test_recorder_memory_does_not_grow(weft, program):
                           env={"ASAN_OPTIONS": "quarantine_size_mb=0"})
     puppet = Puppet(recorder.process)
 
-    def kib_after(count):
-        puppet(f"tick {count}")
+    def kib():
         status = open(f"/proc/{recorder.process.pid}/status").read()
         return int(status.split("RssAnon:")[1].split()[0])
 
-    early = kib_after(1_000_000)
-    # The spool's 4 MiB may not all have been needed yet. The trace grows by 200 MiB.
-    assert kib_after(10_000_000) < early + 5 * 1024
+    puppet("tick 1")
+    wait_until(lambda: "test:tick" in weft.peek(recorder.path))
+    early = kib()
+    # The trace grows by 220 MiB. The spool keeps 4 MiB, and borrows 64 more if the disk stalls.
+    puppet("tick 10999999")
+    assert kib() < early + (5 + 64) * 1024
+    wait_until(lambda: kib() < early + 5 * 1024, "the borrowed blocks to be freed")
     assert summary(recorder.finish().stderr) == (11_000_000, 0)
 
 
