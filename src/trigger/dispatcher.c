@@ -17,7 +17,7 @@
  * long, to keep them in order.
  */
 #define HOLD_BACK (20 * NS_PER_MS)
-enum { MANY_EVENTS = 100, WAITING_MAX = 4096, BACKLOG_MAX = 16 << 20 };
+enum { MANY_EVENTS = 100, WAITING_MAX = 4096, BACKLOG_MAX = 16 << 20, WRITE_STEP = 64 << 10 };
 
 struct armed_trigger {
 	struct trigger *trigger;
@@ -335,9 +335,17 @@ static void match_event(struct dispatcher *dispatcher, const struct event *event
 		fire(dispatcher, only, event, now);
 }
 
+/* Writing out moves the rest of the text, so a longer text may grow by more until the next try. */
+static size_t choose_next_write(const struct dispatcher_options *options)
+{
+	return options->out->length + options->out->length / 8 + WRITE_STEP;
+}
+
 static void read_events(struct dispatcher *dispatcher, uint64_t until, uint64_t now)
 {
-	const struct triggers *triggers = dispatcher->options.triggers;
+	const struct dispatcher_options *options = &dispatcher->options;
+	const struct triggers *triggers = options->triggers;
+	size_t write_at = options->write_out ? choose_next_write(options) : 0;
 	for (const struct event *event;
 	     (event = reader_next_until(dispatcher->options.reader, until));
 	     dispatcher->recent_events++) {
@@ -349,6 +357,10 @@ static void read_events(struct dispatcher *dispatcher, uint64_t until, uint64_t 
 			print_loss(dispatcher, event);
 		if (event->type)
 			match_event(dispatcher, event, now);
+		if (options->write_out && options->out->length >= write_at) {
+			options->write_out(options->argument);
+			write_at = choose_next_write(options);
+		}
 	}
 }
 

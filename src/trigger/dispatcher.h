@@ -34,7 +34,12 @@ struct dispatcher_options {
 	 */
 	void (*on_hit)(void *argument, size_t index, const struct event *event, struct text *line,
 		       struct text *json);
-	void *argument; /* the first argument of `on_hit` */
+	/*
+	 * Unless it is NULL, this is called now and then during a burst of events. It writes out as
+	 * much of `out` as it can without blocking.
+	 */
+	void (*write_out)(void *argument);
+	void *argument; /* the first argument of `on_hit` and `write_out` */
 };
 
 struct dispatcher_totals {

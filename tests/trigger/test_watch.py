@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from harness import Recorder
+
 FIRST = 100000
 
 
@@ -76,6 +78,20 @@ def test_drops_are_counted(weft, sources):
     lost = sum(line["fields"]["count"] for line in lines if line["name"] == "weft:lost")
     assert lost and lost + sum(line["name"] == "test:item" for line in lines) == 100000
     assert f"{lost:,}" in result.stderr
+
+
+def test_a_burst_is_not_dropped_while_the_output_can_take_it(weft, program):
+    puppet = weft.puppet(program("puppet"))
+    watcher = Recorder(weft, weft.spawn(weft.path, "watch", "--json", "--output", "lines",
+                                        "--buffer-size", "8M", "-p", puppet.pid), None)
+    assert "watching" in watcher.process.stderr.readline()
+    watcher.pause()
+    puppet("tick 150000")
+    watcher.resume()
+    puppet.end()
+    assert watcher.finish().stderr == ""
+    lines = (weft.folder / "lines").read_text()
+    assert lines.count('"test:tick"') == 150000 and len(lines) > 17 << 20
 
 
 def test_traced_text_stays_text(weft, sources):

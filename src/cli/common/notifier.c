@@ -17,6 +17,11 @@ static void warn_of_damage(void *argument UNUSED, struct error *damage)
 	warn(damage);
 }
 
+static void write_out(void *results)
+{
+	results_write_without_blocking(results);
+}
+
 /* Returns the captures of all triggers. The items are borrowed, so free only the array. */
 static struct formulas all_captures(const struct triggers *triggers)
 {
@@ -51,11 +56,12 @@ struct error *notifier_prepare(struct notifier *notifier, bool shows_hits)
 	struct printer printer = { reader, NULL, notifier->json, wants_colour(notifier->results.fd),
 				   .stacks = { reader,
 					       .keeps_mangling = notifier->keeps_mangling } };
-	return dispatcher_create(&(struct dispatcher_options){ &options->rules, &notifier->triggers,
-							       reader, printer,
-							       &notifier->results.text, shows_hits,
-							       .on_part = announce_part },
-				 &notifier->dispatcher);
+	return dispatcher_create(
+		&(struct dispatcher_options){ &options->rules, &notifier->triggers, reader, printer,
+					      &notifier->results.text, shows_hits,
+					      .on_part = announce_part, .write_out = write_out,
+					      .argument = &notifier->results },
+		&notifier->dispatcher);
 }
 
 void notifier_destroy(struct notifier *notifier)
