@@ -283,9 +283,10 @@ static void print_totals(struct request *request, const struct counts *counts,
 				"nothing was counted");
 	summary_print_losses(options, &outcome->totals, "event");
 	if (counts_any(counts, true))
-		warn(error_new("there were more than %s keys, and the rest are in (other); raise "
-			       "--max-keys",
-			       count_format(counts->counting->max_rows).text));
+		warn(error_new("there were more than %s keys, and the rest are in (other); %s",
+			       count_format(counts->counting->max_rows).text,
+			       counts->counting->max_rows < COUNT_ROWS_MAX ? "raise --max-keys" :
+									     "count fewer keys"));
 	for (size_t i = 0; i < request->counters.count; i++)
 		if (request->counters.items[i].lacks_kernel)
 			warn(error_new("'%s' leaves out what happened in the kernel; use sudo to "

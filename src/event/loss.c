@@ -2,8 +2,8 @@
 
 static const struct loss_cause causes[LOSS_COUNT + 1] = {
 	[LOSS_BUFFER_FULL] = { "buffer_full", "a buffer was full",
-			       "raise --buffer-size, select fewer events, or for applications use "
-			       "--block" },
+			       "raise --buffer-size, select fewer events, or record applications "
+			       "with 'weft record --block'" },
 	[LOSS_NO_BUFFER] = { "no_buffer",
 			     "an application could not get a buffer, or a span outlasted its "
 			     "channel",
