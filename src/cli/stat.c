@@ -328,7 +328,6 @@ static struct error *count(struct request *request, struct foreground *run, int 
 	init_counts(request, &all);
 	struct recorder_outcome outcome = { 0 }, run_outcome;
 	struct error *err = NULL;
-	bool has_begun_interruption = false;
 	for (bool runs_again = true; runs_again && !err;) {
 		foreground_destroy(run);
 		if (options->output.reader)
@@ -344,7 +343,6 @@ static struct error *count(struct request *request, struct foreground *run, int 
 			print_note("counting; press Ctrl-C to stop");
 		scoped(release_counts) struct counts counts;
 		count_until_done(request, run, &counts);
-		has_begun_interruption = request->repeats < 0 || run->stop_signal;
 		perf_counts_close(&request->counters);
 		err = foreground_finish_recorder(run, 0, &run_outcome);
 		int command_status = foreground_end_command(run);
@@ -363,7 +361,8 @@ static struct error *count(struct request *request, struct foreground *run, int 
 		*status = *status || (is_cut_short && !request->repeats) ? *status : command_status;
 	}
 	messages_end_recording();
-	if (!has_begun_interruption)
+	// In the other cases, count_until_done() has already let signals cancel the table.
+	if (request->repeats >= 0 && !request->interruption.has_stopped)
 		interruption_begin(&request->interruption, run->stop_signal);
 	print_totals(request, &all, &outcome);
 	if (request->interruption.signal)

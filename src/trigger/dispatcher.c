@@ -346,12 +346,11 @@ static void read_events(struct dispatcher *dispatcher, uint64_t until, uint64_t 
 	const struct dispatcher_options *options = &dispatcher->options;
 	const struct triggers *triggers = options->triggers;
 	size_t write_at = options->write_out ? choose_next_write(options) : 0;
-	for (const struct event *event;
-	     (event = reader_next_until(dispatcher->options.reader, until));
+	for (const struct event *event; (event = reader_next_until(options->reader, until));
 	     dispatcher->recent_events++) {
 		dispatcher->epoch_offset = event->wall_time - (int64_t)event->time;
 		report_dropped(dispatcher, event->time, false);
-		if (!event->type && dispatcher->options.on_hit)
+		if (!event->type && options->on_hit)
 			report_hit(dispatcher, triggers->count, event, NULL);
 		else if (!event->type && triggers_have_action(triggers, ACTION_NOTIFY))
 			print_loss(dispatcher, event);

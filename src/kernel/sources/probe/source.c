@@ -13,10 +13,10 @@
 
 static void find_return_trampoline(struct kernel_catalog *catalog)
 {
-	const struct symbol_table *table = &catalog->kallsyms;
-	for (size_t i = 0; i < table->count; i++)
-		if (strcmp(table->items[i].name, "arch_rethook_trampoline") == 0)
-			catalog->kernel.offsets.rethook_trampoline = table->items[i].address;
+	const struct symbol *symbol =
+		symbol_table_find(&catalog->kallsyms, "arch_rethook_trampoline");
+	if (symbol)
+		catalog->kernel.offsets.rethook_trampoline = symbol->address;
 }
 
 static struct error *list(struct kernel_catalog *catalog)
