@@ -96,7 +96,7 @@ static bool can_lend(const struct drain_cycle *cycle, const struct ring_list *ri
 	       size <= drain_disorder_max(recording);
 }
 
-/* The steps of one drain, between which the workers can have the rings. */
+/* What prepare_drain() has decided for the later steps of one drain. */
 struct drain_plan {
 	bool is_thorough;
 	bool sweeps;

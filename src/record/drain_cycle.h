@@ -28,7 +28,10 @@ struct drain_cycle {
 uint64_t drain_cycle_step(struct drain_cycle *cycle, uint64_t now, bool scans, bool is_thorough);
 /* Writes every event that is in the rings, and keeps the rings from the workers. */
 void drain_cycle_drain_all(struct drain_cycle *cycle);
-/* Writes what is left in a stopped recorder's rings, in order of time, for a size limit. */
+/*
+ * Writes the records that are left in a stopped recorder's rings, oldest first. A size limit
+ * deletes what was written first, so any other order could cost the newest events.
+ */
 void drain_cycle_merge_last(struct drain_cycle *cycle);
 
 /* Looks for rings that writers have created. */

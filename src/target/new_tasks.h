@@ -1,6 +1,7 @@
 /*
- * Lists the tasks that have appeared in /proc since the last look, at a cost that grows with their
- * number, and not with the number of processes on the machine.
+ * Lists the tasks that have appeared in /proc since the last look, which is the last call of
+ * new_tasks_list(). The cost grows with their number, and not with the number of processes on the
+ * machine.
  *
  * The kernel hands out ids in rising order, and /proc/loadavg shows the latest. So the new tasks
  * are those with the ids between two readings. Whenever that cannot be relied on, as when the ids
@@ -16,7 +17,10 @@
 struct new_tasks {
 	uint32_t last_id;     /* the latest id that the kernel had handed out at the last look */
 	size_t process_count; /* how many processes the last whole listing had */
-	/* The ids that had no task at the last look, but whose forks may have been under way. */
+	/*
+	 * A fork takes its id before its task appears. These ids had no task at the last look, so
+	 * the next look tries them again.
+	 */
 	struct number_list awaited;
 	/*
 	 * When the machine's count of forks was last read, that count, and `last_id` at the time.
@@ -25,7 +29,7 @@ struct new_tasks {
 	uint32_t checked_id;
 };
 
-/* Frees the memory. The next look lists all processes. */
+/* Frees the memory, and zeroes `tasks`. If it is used again, it begins by listing all processes. */
 void new_tasks_destroy(struct new_tasks *tasks);
 
 /*

@@ -91,7 +91,10 @@ void profile_add_weight(struct profile_node *node, uint64_t weight);
  * exit that carries its entry's fields, since that exit stands for the whole call.
  */
 bool profile_builder_repeats_entry(struct profile_builder *builder, const struct event_type *type);
-/* Sorts the nodes, works out their totals, and frees the builder's memory. The profile stays. */
+/*
+ * Completes the profile, by sorting each node's children and setting its `total`. It frees the
+ * builder's own memory, and the caller still has to destroy the profile.
+ */
 void profile_builder_end(struct profile_builder *builder);
 
 void profile_destroy(struct profile *profile);

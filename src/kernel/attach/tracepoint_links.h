@@ -36,7 +36,10 @@ int tracepoint_links_add(struct tracepoint_links *tracepoints, uint32_t id, uint
 /* Emits code that sets FRAME_TYPE, so that tracepoints with equal fields can share a program. */
 void tracepoint_emit_type(struct generator *gen);
 
-/* Returns how often the kernel has skipped the programs. */
+/*
+ * Returns how often a tracepoint was hit and the kernel did not run the dispatcher, because another
+ * eBPF program was running on that CPU.
+ */
 uint64_t tracepoint_links_misses(const struct tracepoint_links *tracepoints);
 
 /* Returns about how many slow closes tracepoint_links_destroy() waits for. */

@@ -103,7 +103,10 @@ struct source_ops {
 	 * rings may be lent to the drain workers meanwhile.
 	 */
 
-	/* Optional. Takes whatever the source has woken the main thread for. */
+	/*
+	 * Optional. Reads what the source delivers outside its rings, such as the names of new
+	 * threads. Is called whenever the main thread wakes, even if no drain follows.
+	 */
 	void (*read_wakes)(struct source *source);
 	/* Is called after a thorough drain, to count the lost events that no ring reports. */
 	void (*count_losses)(struct source *source);
