@@ -23,6 +23,7 @@ static const struct {
 	// Returning 0 would hide the event from perf's other users.
 	[PROGRAM_TRACEPOINT] = { BPF_PROG_TYPE_TRACEPOINT, 0, 1 },
 	[PROGRAM_ITERATOR] = { BPF_PROG_TYPE_TRACING, BPF_TRACE_ITER, 0 },
+	[PROGRAM_CALLED] = { BPF_PROG_TYPE_RAW_TRACEPOINT, 0, 0 },
 	[PROGRAM_FUNCTION_EXIT] = { BPF_PROG_TYPE_TRACING, BPF_TRACE_FEXIT, 0 },
 	[PROGRAM_SAMPLE] = { BPF_PROG_TYPE_PERF_EVENT, 0, 0 },
 	[PROGRAM_PROBE] = { BPF_PROG_TYPE_KPROBE, 0, 0 },
@@ -154,6 +155,13 @@ struct error *program_iterate(int program_fd, struct text *out)
 		out->length += count > 0 ? count : 0;
 	}
 	return error_os(errno, "cannot list the kernel's tasks");
+}
+
+int program_call(int program_fd, const uint64_t *arguments, size_t count)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = arguments,
+		    .ctx_size_in = count * sizeof(*arguments));
+	return bpf_prog_test_run_opts(program_fd, &options) < 0 ? -1 : (int)options.retval;
 }
 
 uint64_t program_misses(int program_fd)

@@ -10,6 +10,7 @@ enum program_kind {
 	PROGRAM_RAW_TRACEPOINT, /* a tp_btf program, which takes the tracepoint's own arguments */
 	PROGRAM_TRACEPOINT,	/* takes the tracepoint's record, as tracefs describes it */
 	PROGRAM_ITERATOR,	/* runs once for each task, when program_iterate() is called */
+	PROGRAM_CALLED,		/* runs in the thread that calls program_call() */
 	PROGRAM_FUNCTION_EXIT,	/* an fexit program, which runs when a kernel function returns */
 	PROGRAM_SAMPLE,		/* runs when a perf event takes a sample */
 	PROGRAM_PROBE,		/* a kprobe or uprobe, with a link for each attach point */
@@ -45,6 +46,9 @@ int program_load_empty(enum program_kind kind);
 
 /* Runs an iterator program over all tasks, and appends what it writes to `out`. */
 struct error *program_iterate(int program_fd, struct text *out);
+
+/* Runs a PROGRAM_CALLED with `count` arguments. Returns the program's result, or -1. */
+int program_call(int program_fd, const uint64_t *arguments, size_t count);
 
 /* Returns how often the kernel has skipped the program because a program was already running. */
 uint64_t program_misses(int program_fd);

@@ -126,11 +126,10 @@ struct globals {
 	 * plus CPU_FIRST_RING.
 	 */
 	_Atomic uint16_t cpus[CPU_LIMIT];
-	/*
-	 * The number of new processes that have started in scope. They are counted only if uprobes
-	 * are placed for one process at a time, as with -p.
-	 */
-	_Atomic uint64_t new_processes;
+	/* How often a task in scope has needed the recorder to place the uprobes in it. */
+	_Atomic uint64_t probe_requests;
+	/* A bit for each way in which a task in scope may have run without the uprobes. */
+	_Atomic uint64_t probe_gaps;
 	/* A notifying recorder sets this to be woken by the next event. */
 	_Atomic uint64_t wants_wake;
 	/* The number of values that histograms lack because the map of bins was full. */

@@ -1,3 +1,4 @@
 core_sources += files(
-  'catalog.c', 'count_reader.c', 'cpu_handover.c', 'tracer.c',
+  'catalog.c', 'confinement.c', 'confinement_programs.c', 'count_reader.c', 'cpu_handover.c',
+  'tracer.c',
 )

@@ -5,7 +5,6 @@
 #include <sys/param.h>
 
 #include "base/descriptors.h"
-#include "base/file.h"
 #include "base/memory.h"
 #include "bpf/loader.h"
 #include "bpf/stacks.h"
@@ -61,15 +60,14 @@ static struct error *prepare_counts(struct count_tables *tables, const struct ev
  * Attaches the program that passes the scope on to new tasks, and then marks the tasks that exist.
  * tracer_missed_tasks() relies on that program being the first hook.
  */
-static struct error *prepare_scope(struct hooks *hooks, const struct scope_request *request,
-				   bool probes_files)
+static struct error *prepare_scope(struct hooks *hooks, const struct scope_request *request)
 {
 	struct error *err = scope_init(&hooks->scope, hooks->kernel, &hooks->config, request);
 	if (err)
 		return err;
 	scoped(generator_destroy) struct generator gen;
 	generator_init(&gen, &hooks->config);
-	scope_emit_inheritance(&hooks->scope, &gen, probes_files && hooks_probe_by_process(hooks));
+	scope_emit_inheritance(&hooks->scope, &gen);
 	err = hooks_add_raw_tracepoint(hooks, &gen, "task_newtask",
 				       (struct hook){ .title = "new tasks",
 						      .records_nothing = true });
@@ -95,30 +93,10 @@ static struct error *attach_sources(struct hooks *hooks, struct event_sites *sit
 		       err;
 }
 
-/* Places the uprobes in each process in scope that lacks them, and drops those of ended ones. */
-static struct error *probe_scope_processes(struct tracer *tracer)
+struct error *tracer_follow_new_tasks(struct tracer *tracer)
 {
-	struct map threads = { 0 }, processes = { 0 };
-	tracer->new_processes = tracer->memory.globals->new_processes;
-	struct error *err = scope_list(&tracer->hooks.scope, &threads, &processes);
-	for (size_t i = 0; i < processes.capacity && !err; i++)
-		if (processes.entries[i].value &&
-		    !map_get(&tracer->probed, processes.entries[i].key))
-			err = hooks_probe_process(&tracer->hooks, processes.entries[i].key);
-	map_destroy(&threads, NULL);
-	map_destroy(&tracer->probed, NULL);
-	tracer->probed = processes;
-	links_drop_ended(&tracer->hooks.links);
-	return err;
-}
-
-struct error *tracer_probe_new_processes(struct tracer *tracer)
-{
-	tracer->hooks.links.tracing_has_begun = true;
 	scope_forget_command(&tracer->hooks.scope);
-	return tracer->new_processes == tracer->memory.globals->new_processes ?
-		       NULL :
-		       probe_scope_processes(tracer);
+	return confinement_update(&tracer->confinement);
 }
 
 uint64_t tracer_sweep_calls(struct tracer *tracer)
@@ -148,11 +126,6 @@ struct error *tracer_init(struct tracer *tracer, const struct tracer_options *op
 	tracer->hooks.tasks_can_leave =
 		options->scope.cgroup_path ||
 		memchr(options->geometry.cpus, CPU_EXCLUDED, options->geometry.cpu_count);
-	for (size_t i = 0; i < options->scope.pids->count; i++) {
-		scoped_free char *status =
-			file_read_system("/proc/%u/status", options->scope.pids->items[i]);
-		tracer->hooks.has_exited_leader |= status && strstr(status, "\nState:\tZ");
-	}
 	// Each tracepoint takes two descriptors.
 	descriptors_raise_limit();
 	scoped_fd UNUSED int pause_fd = detach_processes_pause(options->catalog->kernel.tracefs_fd);
@@ -167,22 +140,21 @@ struct error *tracer_init(struct tracer *tracer, const struct tracer_options *op
 	if (!err && tracer->hooks.config.counts)
 		err = prepare_counts(&tracer->counts, &options->catalog->sites);
 	if (!err)
-		err = prepare_scope(&tracer->hooks, &options->scope,
-				    options->catalog->objects.count);
+		err = prepare_scope(&tracer->hooks, &options->scope);
 	if (!err)
 		err = attach_sources(&tracer->hooks, &options->catalog->sites);
-	if (!err && tracer->hooks.has_user_probes && hooks_probe_by_process(&tracer->hooks))
-		err = probe_scope_processes(tracer);
+	if (!err)
+		err = confinement_init(&tracer->confinement, &tracer->hooks);
 	return err ? err : kernel_catalog_drop_untraceable(options->catalog, false, warn);
 }
 
 void tracer_destroy(struct tracer *tracer)
 {
+	confinement_destroy(&tracer->confinement);
 	hooks_detach(&tracer->hooks);
 	scope_destroy(&tracer->hooks.scope);
 	close_indirect(&tracer->hooks.statedump_fd);
 	free(tracer->hooks.events);
-	map_destroy(&tracer->probed, NULL);
 	count_tables_destroy(&tracer->counts);
 	kernel_memory_destroy(&tracer->memory);
 }
@@ -216,6 +188,9 @@ struct error *tracer_begin(struct tracer *tracer, pid_t command, struct text *st
 			   struct scope_bit *thread_bit)
 {
 	if (!command) {
+		struct error *err = confinement_begin(&tracer->confinement);
+		if (err)
+			return err;
 		// Tracing starts first, so that a new task is in the dump or has its own event.
 		tracer_set_enabled(tracer, !tracer->options.starts_paused);
 		return tracer_dump_state(tracer, state);
@@ -223,9 +198,12 @@ struct error *tracer_begin(struct tracer *tracer, pid_t command, struct text *st
 	struct error *err = scope_find_bit(&tracer->hooks.scope, command, thread_bit);
 	if (err)
 		return err;
-	// The command is in scope during the dump, and then not again until it is about to exec.
+	// The command is in scope while it gets the uprobes and during the dump, and then not again
+	// until it is about to exec.
 	atomic_fetch_or(thread_bit->word, thread_bit->bit);
-	err = tracer_dump_state(tracer, state);
+	err = confinement_begin(&tracer->confinement);
+	if (!err)
+		err = tracer_dump_state(tracer, state);
 	atomic_fetch_and(thread_bit->word, ~thread_bit->bit);
 	scope_announce_command(&tracer->hooks.scope, *thread_bit);
 	tracer_set_enabled(tracer, !tracer->options.starts_paused);

@@ -7,6 +7,7 @@
 
 #include "bpf/count.h"
 #include "kernel/catalog.h"
+#include "kernel/confinement.h"
 
 struct tracer_options {
 	/*
@@ -28,13 +29,7 @@ struct tracer {
 	struct hooks hooks;
 	struct count_tables counts;
 	uint64_t misses; /* the number of skipped runs that tracer_take_misses() has reported */
-	/* With -p, the ids of the processes in which the uprobes have been placed. */
-	struct map probed;
-	/*
-	 * The programs' count of new processes in scope, at the time when `probed` was last
-	 * updated.
-	 */
-	uint64_t new_processes;
+	struct confinement confinement;
 };
 
 /*
@@ -70,10 +65,10 @@ uint64_t tracer_take_misses(struct tracer *tracer);
 bool tracer_missed_tasks(const struct tracer *tracer);
 
 /*
- * With -p, places the uprobes in the processes that have entered the scope since the last call.
- * Call this regularly once tracing has begun; it is cheap if there is no new process.
+ * Places the uprobes in the tasks in scope that have come to need them. Call this regularly once
+ * tracing has begun; it is cheap if there is no such task.
  */
-struct error *tracer_probe_new_processes(struct tracer *tracer);
+struct error *tracer_follow_new_tasks(struct tracer *tracer);
 
 /*
  * Removes the probed calls of tasks that have ended from the table of calls in progress. Returns

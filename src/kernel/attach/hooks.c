@@ -17,6 +17,7 @@
 #include "bpf/loader.h"
 #include "bpf/write_record.h"
 #include "kernel/attach/kprobe_multi.h"
+#include "kernel/attach/trial_process.h"
 
 enum { LOADERS_MAX = 8, DETACHERS_MAX = 32 };
 
@@ -115,7 +116,7 @@ struct error *hooks_add_probes(struct hooks *hooks, struct generator *gen, struc
 	bool in_files = hook.attach_point_count && hook.attach_points->object;
 	hooks->has_user_probes |= in_files;
 	enum program_kind kind = shares_kernel_links ? PROGRAM_MULTI_KPROBE : PROGRAM_PROBE;
-	if (in_files && probes_have_multi_links())
+	if (in_files && !hooks->uprobes.is_open && probes_have_multi_links())
 		kind = PROGRAM_MULTI_UPROBE;
 	struct error *err = add_hook(hooks, gen, kind, 0, hook);
 	return err || !in_files ? err : probes_check_support(true);
@@ -123,8 +124,9 @@ struct error *hooks_add_probes(struct hooks *hooks, struct generator *gen, struc
 
 static struct error *place_probes(struct hooks *hooks, const struct hook *hook, uint32_t pid)
 {
-	return links_add(&hooks->links, hook->program_fd, hook->image.kind != PROGRAM_PROBE,
-			 hook->attach_points, hook->attach_point_count, pid);
+	struct link_target target = { hook->program_fd, hook->image.kind != PROGRAM_PROBE, pid,
+				      pid && hooks->uprobes.is_open ? &hooks->uprobes : NULL };
+	return links_add(&hooks->links, &target, hook->attach_points, hook->attach_point_count);
 }
 
 struct error *hooks_probe_process(struct hooks *hooks, uint32_t pid)
@@ -138,12 +140,27 @@ struct error *hooks_probe_process(struct hooks *hooks, uint32_t pid)
 	return err;
 }
 
-/*
- * Places a hook's probes for all processes. The kernel checks a probed instruction only when some
- * process has the file mapped, and a later refusal is silent. So this maps each file meanwhile.
- */
-static struct error *place_probes_everywhere(struct hooks *hooks, const struct hook *hook)
+static struct error *place_probes_on_trial(struct hooks *hooks, const struct hook *hook)
 {
+	pid_t pid = trial_process_start();
+	if (pid < 0)
+		return error_os(errno, "cannot start a process to try the probes in");
+	struct error *err = place_probes(hooks, hook, pid);
+	trial_process_end(pid);
+	return err;
+}
+
+/*
+ * Attaches a hook's probes, for all processes unless they are confined. The kernel checks a probed
+ * instruction only when some process has the file mapped, and a later refusal is silent. So this
+ * maps each file meanwhile.
+ */
+static struct error *attach_probes(struct hooks *hooks, const struct hook *hook)
+{
+	bool is_confined = hook->attach_points->object && hooks_confine_uprobes(hooks);
+	// Links for one process each are slow to make, and with -p the first is trial enough.
+	if (is_confined && !hooks->uprobes.is_open && hooks->scope.request.pids->count)
+		return NULL;
 	struct map mappings = { 0 };
 	for (const struct attach_point *attach_point = hook->attach_points;
 	     attach_point < hook->attach_points + hook->attach_point_count; attach_point++)
@@ -151,7 +168,8 @@ static struct error *place_probes_everywhere(struct hooks *hooks, const struct h
 			map_put(&mappings, (uintptr_t)attach_point->object,
 				mmap(NULL, attach_point->object->size, PROT_READ, MAP_PRIVATE,
 				     attach_point->object->fd, 0));
-	struct error *err = place_probes(hooks, hook, 0);
+	struct error *err = is_confined ? place_probes_on_trial(hooks, hook) :
+					  place_probes(hooks, hook, 0);
 	for (size_t i = 0; i < mappings.capacity; i++)
 		if (mappings.entries[i].value && mappings.entries[i].value != MAP_FAILED)
 			munmap(mappings.entries[i].value,
@@ -220,10 +238,7 @@ static struct error *attach_tracepoint(struct hooks *hooks, struct hook *hook)
 static struct error *attach_one(struct hooks *hooks, struct hook *hook)
 {
 	if (hook->image.kind >= PROGRAM_PROBE)
-		return !hook->attach_point_count || (hook->attach_points->object &&
-						     hooks_probe_by_process(hooks)) ?
-			       NULL :
-			       place_probes_everywhere(hooks, hook);
+		return hook->attach_point_count ? attach_probes(hooks, hook) : NULL;
 	if (hook->image.kind == PROGRAM_SAMPLE)
 		return attach_sample(hooks, hook);
 	int fd = bpf_raw_tracepoint_open(NULL, hook->program_fd);
@@ -296,6 +311,7 @@ void hooks_detach(struct hooks *hooks)
 						  hooks_count_slow_links(hooks);
 	parallel_for(hooks->links.count, MIN(threads, DETACHERS_MAX), detach_one, &hooks->links);
 	links_destroy(&hooks->links);
+	uprobe_events_destroy(&hooks->uprobes);
 	for (struct hook *hook = hooks->items; hook < hooks->items + hooks->count; hook++) {
 		close_indirect(&hook->program_fd);
 		machine_code_destroy(&hook->image.code);

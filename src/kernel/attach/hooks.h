@@ -62,11 +62,8 @@ struct hooks {
 	/* Maps the code of each queued PROGRAM_TRACEPOINT to its slot plus 1. */
 	struct string_map tracepoint_slots;
 	bool has_user_probes;
-	/*
-	 * The first thread of a process given with -p has exited. The kernel needs that thread to
-	 * confine a uprobe to its process, so the uprobes are placed in all processes instead.
-	 */
-	bool has_exited_leader;
+	/* Holds the uprobes if they are confined, and threads can inherit them. */
+	struct uprobe_events uprobes;
 	bool has_samples;
 	bool records_switches; /* sched_switch is selected, and the recorder writes a trace */
 	struct call_table calls;
@@ -119,15 +116,16 @@ struct error *hooks_add_probes(struct hooks *hooks, struct generator *gen, struc
 			       bool shares_kernel_links);
 
 /*
- * Returns whether uprobes are placed for one process at a time. That is done with -p, so that the
- * uprobes do not slow down other processes.
+ * Returns whether uprobes are placed only in the processes in scope, which confinement.h then does.
+ * That is not possible for a cgroup: the kernel cannot place a uprobe in a process at the moment
+ * when it enters the cgroup, nor take an inherited one out of a process that leaves.
  */
-static inline bool hooks_probe_by_process(const struct hooks *hooks)
+static inline bool hooks_confine_uprobes(const struct hooks *hooks)
 {
-	return hooks->scope.request.pids->count && !hooks->has_exited_leader;
+	return !hooks->scope.request.is_everyone;
 }
 
-/* Places all the uprobes in the process `pid`. */
+/* Places all the uprobes in the process `pid`. `uprobes` must not be open. */
 struct error *hooks_probe_process(struct hooks *hooks, uint32_t pid);
 
 /* Loads all the queued programs in parallel, and only then attaches them, in order. */

@@ -79,9 +79,10 @@ void attach_points_sort(struct attach_point *attach_points, size_t count)
 {
 	struct map latest[2] = { 0 };
 	for (struct attach_point *point = attach_points; point < attach_points + count; point++) {
+		// Two places that happen to have the same key only cost one more link.
+		uint64_t place = point->location + ((uint64_t)(uintptr_t)point->object << 16);
 		const struct attach_point *previous =
-			point->object ? NULL :
-					map_put(&latest[point->is_return], point->location, point);
+			map_put(&latest[point->is_return], place, point);
 		point->repeat = previous ? previous->repeat + 1 : 0;
 	}
 	for (int i = 0; i < 2; i++)
@@ -174,34 +175,45 @@ static void drop_untraceable(struct links *links)
 	links->count = kept;
 }
 
+/* Makes one link for the attach points. If that fails, its `fd` is -1 and errno is set. */
+static struct link link_group(const struct links *links, const struct link_target *target,
+			      const struct attach_point *attach_points, size_t count)
+{
+	int program_fd = target->program_fd;
+	uint32_t pid = target->pid;
+	if (target->events)
+		return (struct link){ uprobe_events_link(target->events, program_fd, attach_points,
+							 count, pid),
+				      .is_slow_to_close = true };
+	bool is_multi = target->is_multi;
+	int fd = is_multi ? link_many(program_fd, attach_points, count, pid) :
+			    link_one(program_fd, attach_points, pid, links->pool_size);
+	return (struct link){ fd, pid, !is_multi || !attach_points->object,
+			      count == 1 ? attach_points->why_untraceable : NULL,
+			      is_multi && !attach_points->object && !attach_points->is_return };
+}
+
 /*
  * Attaches a group of attach points that can share a link. If the kernel refuses the group, this
  * finds the faulty ones by halving it. Returns 0, or an errno for a failure that is not recorded
  * against an event site.
  */
-static int add_group(struct links *links, int program_fd, bool is_multi,
-		     const struct attach_point *attach_points, size_t count, uint32_t pid)
+static int add_group(struct links *links, const struct link_target *target,
+		     const struct attach_point *attach_points, size_t count)
 {
-	int fd = is_multi ? link_many(program_fd, attach_points, count, pid) :
-			    link_one(program_fd, attach_points, pid, links->pool_size);
+	struct link link = link_group(links, target, attach_points, count);
 	int code = errno;
-	if (fd >= 0) {
-		*array_push(links->items, links->count) =
-			(struct link){ fd, pid, !is_multi || !attach_points->object,
-				       count == 1 ? attach_points->why_untraceable : NULL,
-				       is_multi && !attach_points->object &&
-					       !attach_points->is_return };
+	if (link.fd >= 0) {
+		*array_push(links->items, links->count) = link;
 		return 0;
 	}
 	if (code == ESRCH || code == EMFILE || code == ENFILE || code == ENOMEM || code == EACCES ||
 	    code == EPERM)
 		return code;
-	if (count > 1 &&
-	    (code = add_group(links, program_fd, is_multi, attach_points, count / 2, pid)))
+	if (count > 1 && (code = add_group(links, target, attach_points, count / 2)))
 		return code;
 	if (count > 1)
-		return add_group(links, program_fd, is_multi, attach_points + count / 2,
-				 count - count / 2, pid);
+		return add_group(links, target, attach_points + count / 2, count - count / 2);
 	if (links->tracing_has_begun)
 		return code;
 	if (!*attach_points->why_untraceable)
@@ -209,32 +221,45 @@ static int add_group(struct links *links, int program_fd, bool is_multi,
 	return 0;
 }
 
-struct error *links_add(struct links *links, int program_fd, bool is_multi,
-			const struct attach_point *attach_points, size_t count, uint32_t pid)
+struct error *links_add(struct links *links, const struct link_target *target,
+			const struct attach_point *attach_points, size_t count)
 {
+	bool shares_links = target->is_multi || target->events;
 	scoped_free struct attach_point *group = xcalloc(count, sizeof(*group));
 	size_t kretprobes = 0;
 	for (size_t i = 0; i < count; i++)
-		kretprobes += !is_multi && is_kretprobe(&attach_points[i]);
+		kretprobes += !shares_links && is_kretprobe(&attach_points[i]);
 	if (kretprobes)
 		links->pool_size = kretprobe_pool_size(links->kretprobe_count += kretprobes);
 	int code = 0;
 	for (size_t at = 0; at < count && !code;) {
 		size_t group_count = 0;
 		for (const struct attach_point *first = &attach_points[at];
-		     at < count && (is_multi || first == &attach_points[at]) &&
+		     at < count && (shares_links || first == &attach_points[at]) &&
 		     !compare_attach_points(first, &attach_points[at]);
 		     at++)
 			if (!*attach_points[at].why_untraceable)
 				group[group_count++] = attach_points[at];
-		code = group_count ?
-			       add_group(links, program_fd, is_multi, group, group_count, pid) :
-			       0;
+		code = group_count ? add_group(links, target, group, group_count) : 0;
 	}
 	// A refused site's exit stays attached if it shares a link. It finds no entry, and so makes
 	// no event.
 	drop_untraceable(links);
 	return code && code != ESRCH ? error_os(code, "cannot place a probe") : NULL;
+}
+
+bool links_add_kprobe(struct links *links, int program_fd, const char *function)
+{
+	struct perf_event_attr attributes = { .type = probe_perf_type(false),
+					      .size = sizeof(attributes),
+					      .config1 = (uintptr_t)function,
+					      .disabled = 1 };
+	scoped_fd int event_fd = perf_open(&attributes, -1, sched_getcpu());
+	int fd = event_fd < 0 ? -1 : bpf_link_create(program_fd, event_fd, BPF_PERF_EVENT, NULL);
+	if (fd >= 0)
+		*array_push(links->items, links->count) =
+			(struct link){ fd, .is_slow_to_close = true };
+	return fd >= 0;
 }
 
 void links_destroy(struct links *links)

@@ -5,31 +5,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "binary/elf_object.h"
-
-/* One instruction to probe, in a file or in the kernel. */
-struct attach_point {
-	const struct elf_object *object; /* the file, or NULL for the kernel */
-	uint64_t location;		 /* the offset in the file, or the address in the kernel */
-	uint64_t semaphore;		 /* the file offset of a USDT marker's semaphore, or 0 */
-	uint64_t cookie; /* the value that the program gets from bpf_get_attach_cookie() */
-	bool is_return;	 /* the probe is a kretprobe or uretprobe */
-	/*
-	 * The probe is at its event site's own address, such as a function's entry. Such a probe is
-	 * attached last, so that no entry is seen without its exit.
-	 */
-	bool is_entry;
-	/*
-	 * Points to the event site's `why_untraceable`, which is set if the kernel refuses the
-	 * probe.
-	 */
-	char **why_untraceable;
-	/*
-	 * How many other points of this kind are at this kernel address and sort before this one.
-	 * Each needs a link of its own.
-	 */
-	uint32_t repeat;
-};
+#include "kernel/attach/uprobe_events.h"
 
 struct link {
 	int fd;
@@ -62,6 +38,19 @@ struct links {
 	bool tracing_has_begun;
 };
 
+/* How a program is attached to attach points, and in which processes. */
+struct link_target {
+	int program_fd;
+	/*
+	 * The program was loaded as PROGRAM_MULTI_UPROBE or PROGRAM_MULTI_KPROBE, so that one link
+	 * can hold many probes.
+	 */
+	bool is_multi;
+	uint32_t pid; /* the only process in which uprobes trap, or 0 for all */
+	/* If this is not NULL, the uprobes are added to it, so that threads can be given them. */
+	struct uprobe_events *events;
+};
+
 /* Returns an error with advice if the kernel lacks uprobes (with `of_user`) or kprobes. */
 struct error *probes_check_support(bool of_user);
 
@@ -87,13 +76,13 @@ int probe_own_code(int type, uint64_t offset);
 void attach_points_sort(struct attach_point *attach_points, size_t count);
 
 /*
- * Attaches a program to sorted attach points. `is_multi` says that it was loaded as
- * PROGRAM_MULTI_UPROBE or PROGRAM_MULTI_KPROBE, so that one link can hold many probes. If `pid` is
- * not 0, uprobes trap only in that process. If the kernel refuses an attach point, this stores the
- * reason in its event site and closes the links that serve only that site.
+ * Attaches a program to sorted attach points. If the kernel refuses an attach point, this stores
+ * the reason in its event site and closes the links that serve only that site.
  */
-struct error *links_add(struct links *links, int program_fd, bool is_multi,
-			const struct attach_point *attach_points, size_t count, uint32_t pid);
+struct error *links_add(struct links *links, const struct link_target *target,
+			const struct attach_point *attach_points, size_t count);
+/* Attaches a PROGRAM_PROBE to the entry of a kernel function. Returns whether that succeeded. */
+bool links_add_kprobe(struct links *links, int program_fd, const char *function);
 
 /*
  * Frees `items`, and removes weft's unused kretprobe definitions from tracefs. The caller closes

@@ -144,3 +144,15 @@ bool kernel_add_derefs(const struct running_kernel *kernel, uint32_t type, const
 		*ret = found;
 	return true;
 }
+
+bool kernel_add_reads(const struct running_kernel *kernel, const char *structure, const char *path,
+		      struct fetch *fetch)
+{
+	unsigned first = fetch->deref_count;
+	uint32_t type = kernel_types_find(&kernel->types, BTF_KIND_STRUCT, structure);
+	if (!type || !kernel_add_derefs(kernel, type, path, fetch, NULL))
+		return false;
+	for (unsigned i = first; i < fetch->deref_count; i++)
+		fetch->derefs[i].access = ACCESS_KERNEL;
+	return true;
+}

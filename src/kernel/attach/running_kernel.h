@@ -59,3 +59,9 @@ void kernel_close(struct running_kernel *kernel);
  */
 bool kernel_add_derefs(const struct running_kernel *kernel, uint32_t type, const char *path,
 		       struct fetch *fetch, struct member_path *ret);
+/*
+ * As kernel_add_derefs(), for a pointer to the struct named `structure`. The reads go through a
+ * helper, so they may fail, and the verifier need not know the pointer's type.
+ */
+bool kernel_add_reads(const struct running_kernel *kernel, const char *structure, const char *path,
+		      struct fetch *fetch);

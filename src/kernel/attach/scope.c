@@ -185,24 +185,7 @@ static void emit_bit_test(struct generator *gen, label is_set)
 	asm_if(&gen->code, R1, BPF_JSET, R2, is_set);
 }
 
-/* If TASK is a process's first thread, counts it in `new_processes` and wakes the recorder. */
-static void emit_report_process(struct generator *gen)
-{
-	struct assembly *code = &gen->code;
-	const struct kernel_memory *memory = gen->config->memory;
-	asm_load(code, 4, R0, TASK, gen->config->offsets->task_pid);
-	asm_load(code, 4, R1, TASK, gen->config->offsets->task_tgid);
-	asm_if(code, R0, BPF_JNE, R1, gen->done);
-	asm_map_value(code, R2, memory->globals_fd, offsetof(struct globals, new_processes));
-	asm_move(code, R3, 1);
-	asm_atomic(code, BPF_ADD, R2, 0, R3);
-	asm_map(code, R1, memory->ringbuf_fd);
-	asm_move(code, R4, BPF_RB_FORCE_WAKEUP);
-	asm_call(code, BPF_FUNC_ringbuf_output);
-}
-
-void scope_emit_inheritance(const struct kernel_scope *scope, struct generator *gen,
-			    bool reports_processes)
+void scope_emit_inheritance(const struct kernel_scope *scope, struct generator *gen)
 {
 	struct assembly *code = &gen->code;
 	const struct kernel_offsets *offsets = gen->config->offsets;
@@ -237,8 +220,6 @@ void scope_emit_inheritance(const struct kernel_scope *scope, struct generator *
 	asm_load(code, 4, R0, TASK, offsets->task_pid);
 	emit_locate_bit(gen);
 	asm_atomic(code, BPF_OR, R1, 0, R2);
-	if (reports_processes)
-		emit_report_process(gen);
 }
 
 static struct scope_bit thread_bit_of(const struct kernel_scope *scope, uint32_t id)

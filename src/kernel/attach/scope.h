@@ -51,12 +51,8 @@ struct error *scope_init(struct kernel_scope *scope, const struct running_kernel
 			 const struct program_config *config, const struct scope_request *request);
 void scope_destroy(struct kernel_scope *scope);
 
-/*
- * Emits the program for the tracepoint task_newtask, which sets or clears the new task's bit. With
- * `reports_processes`, the program also wakes the recorder for each new process in scope.
- */
-void scope_emit_inheritance(const struct kernel_scope *scope, struct generator *gen,
-			    bool reports_processes);
+/* Emits the program for the tracepoint task_newtask, which sets or clears the new task's bit. */
+void scope_emit_inheritance(const struct kernel_scope *scope, struct generator *gen);
 /*
  * Sets the bits of the existing threads that belong in the scope. The program from
  * scope_emit_inheritance() must already be attached.

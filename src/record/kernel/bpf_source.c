@@ -20,7 +20,6 @@ struct bpf_source {
 	struct cpu_tour *tour; /* the latest tour that was started to cause switches, or NULL */
 	uint64_t next_call_sweep;
 	uint64_t without_ring, unbinned; /* the last readings of these global counters */
-	bool has_warned_of_late_probes;
 	bool has_warned_of_failed_probes;
 	bool has_tracer; /* tracer_init() has been called */
 	bool has_begun;
@@ -200,24 +199,16 @@ static void take_over(struct source *source, struct source *old_source)
 	kernel_memory_set_enabled(&tracer->memory, geometry, true);
 }
 
-/* With -p, attaches the probes in files to the processes that have started since the last call. */
-static void probe_new_processes(struct bpf_source *bpf)
+/* Places the uprobes in the tasks that lack them, and warns if calls may have been missed. */
+static void follow_new_tasks(struct bpf_source *bpf)
 {
 	struct recording *recording = bpf->base.recording;
-	uint64_t before = bpf->tracer.new_processes;
-	struct error *err = tracer_probe_new_processes(&bpf->tracer);
-	if (bpf->tracer.new_processes == before)
-		return;
-
+	struct error *err = tracer_follow_new_tasks(&bpf->tracer);
 	if (err)
 		recording_report_gap(recording, &bpf->has_warned_of_failed_probes,
 				     error_context(err, "a new process is not probed"));
-	else
-		recording_report_gap(
-			recording, &bpf->has_warned_of_late_probes,
-			error_new("with -p, a new process gets the probes in files a moment after "
-				  "it begins, and its calls until then are not counted; a COMMAND "
-				  "or --cgroup has no such gap"));
+	while ((err = confinement_take_gap(&bpf->tracer.confinement)))
+		recording_report_gap(recording, NULL, err);
 }
 
 static void read_wakes(struct source *source)
@@ -228,7 +219,7 @@ static void read_wakes(struct source *source)
 	// This clears the wake-up for a new process, so it must come before looking for those.
 	kernel_reader_read_side_ring(bpf->reader);
 	if (!bpf->is_stopped)
-		probe_new_processes(bpf);
+		follow_new_tasks(bpf);
 }
 
 static void collect_rings(const struct source *source, struct ring_list *rings)
@@ -329,7 +320,7 @@ static void stop(struct source *source)
 	// The last sweep must come while returns are still followed. Otherwise each call in
 	// progress could seem to have missed its return.
 	if (bpf->has_begun) {
-		probe_new_processes(bpf);
+		follow_new_tasks(bpf);
 		lose(bpf, LOSS_MISSED_RETURN, tracer_sweep_calls(&bpf->tracer));
 	}
 	bpf->next_call_sweep = UINT64_MAX;

@@ -46,8 +46,12 @@ static void open_program(struct builder *builder)
 	gen->interruptible = gen->preemptible = builder->block.probe->object ? true : FLAG_UNKNOWN;
 	gen->must_not_wake = !builder->block.probe->object;
 	scope_emit_prologue(&builder->hooks->scope, gen);
-	asm_move(code, R1, BASE);
-	asm_call(code, BPF_FUNC_get_attach_cookie);
+	if (builder->group == GROUP_FILES && builder->hooks->uprobes.is_open) {
+		uprobe_events_emit_cookie(&builder->hooks->uprobes, gen);
+	} else {
+		asm_move(code, R1, BASE);
+		asm_call(code, BPF_FUNC_get_attach_cookie);
+	}
 	frame_store(code, FRAME_COOKIE, R0);
 	asm_move(code, R1, R0);
 	asm_op(code, BPF_AND, R1, UINT16_MAX);
@@ -217,11 +221,27 @@ static struct error *create_table(struct hooks *hooks, const struct event_site *
 	return size ? call_table_create(&hooks->calls, size) : NULL;
 }
 
+/* Returns how many attach points the selected sites can have in files. */
+static size_t count_uprobes(const struct event_site *sites, size_t count)
+{
+	size_t total = 0;
+	for (const struct event_site *site = sites; site < sites + count; site++) {
+		const struct probe *probe = probe_of(site);
+		if (site->is_selected && group_of(probe) == GROUP_FILES)
+			total += 1 + probe->back_edges.count +
+				 probe->exit_points.uses_return_probe + probe->exit_points.count;
+	}
+	return total;
+}
+
 struct error *probes_attach(struct hooks *hooks, struct event_site *sites, size_t count)
 {
 	struct builder builder = { .hooks = hooks,
 				   .may_use_fexit = !fexit_could_deadlock(sites, count),
 				   .block = { .gen = &builder.gen, .calls = &hooks->calls } };
+	size_t uprobe_count = count_uprobes(sites, count);
+	if (uprobe_count && hooks_confine_uprobes(hooks))
+		uprobe_events_open(&hooks->uprobes, hooks->kernel, &hooks->config, uprobe_count);
 	struct error *err = create_table(hooks, sites, count);
 	for (builder.group = 0; builder.group < GROUPS; builder.group++) {
 		for (struct event_site *site = sites; site < sites + count && !err; site++) {
