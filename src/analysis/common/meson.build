@@ -1,3 +1,3 @@
 core_sources += files(
-  'event_copy.c', 'probed_calls.c', 'type_info.c',
+  'event_copy.c', 'exit_types.c', 'probed_calls.c', 'type_info.c',
 )

@@ -1,5 +1,6 @@
 #include "analysis/common/probed_calls.h"
 
+#include "analysis/common/exit_types.h"
 #include "base/memory.h"
 #include "ctf/read/recordings.h"
 
@@ -25,16 +26,12 @@ uint64_t call_key(const struct event *event)
 	return began;
 }
 
-/* Returns whether a recording has pauses, or parts that are not being read. */
 static bool lacks_some_time(const struct reader *reader)
 {
 	scoped(recordings_destroy) struct recordings recordings;
 	recordings_init(&recordings, reader);
 	recordings_measure(&recordings);
-	for (size_t i = 0; i < recordings.count; i++)
-		if (recordings.items[i].is_continued || recordings.items[i].gaps.count)
-			return true;
-	return false;
+	return recordings_lack_time(&recordings);
 }
 
 void calls_find_unreturned(const struct reader *reader, int64_t begin, int64_t end,
@@ -45,10 +42,11 @@ void calls_find_unreturned(const struct reader *reader, int64_t begin, int64_t e
 	size_t count;
 	const struct event_type *const *types = reader_types(reader, &count);
 	scoped_free bool *is_awaited = xcalloc(count, sizeof(*is_awaited));
+	scoped(exit_types_destroy) struct exit_types exits = { 0 };
 	bool any = false;
 	for (size_t i = 0; i < count; i++)
 		any |= is_awaited[i] = types[i]->phase == PHASE_ENTRY && type_is_call(types[i]) &&
-				       event_types_find_exit(types, count, types[i]);
+				       exit_types_find(&exits, reader, types[i]);
 	if (!any)
 		return;
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "analysis/common/exit_types.h"
 #include "analysis/common/losses.h"
 #include "analysis/common/probed_calls.h"
 #include "analysis/query/operands.h"
@@ -54,6 +55,7 @@ struct trace_filter {
 	/* Each event type's filter, by `type_index`. It is NULL until an event has the type. */
 	struct type_filter **type_filters;
 	size_t type_count;
+	struct exit_types exits;
 	struct map open_pairs; /* each struct pending_entry, by pair_key() and recording */
 	struct map earlier_pairs;
 	/* The end of the latest loss of kernel events, by the trace's clock. */
@@ -91,6 +93,7 @@ void trace_filter_destroy(struct trace_filter *filter)
 	map_destroy(&filter->open_pairs, free);
 	map_destroy(&filter->earlier_pairs, free);
 	text_destroy(&filter->merged_values);
+	exit_types_destroy(&filter->exits);
 	operands_destroy(&filter->operands);
 	free(filter->ended);
 	free(filter->type_filters);
@@ -149,10 +152,8 @@ static void prepare(struct trace_filter *filter, struct type_filter *type_filter
 		    const struct event *event)
 {
 	const struct event_type *type = type_filter->type = event->type;
-	size_t count;
-	const struct event_type *const *types = reader_types(filter->reader, &count);
 	type_filter->usual_exit = type->phase == PHASE_ENTRY && filter->has_filters ?
-					  event_types_find_exit(types, count, type) :
+					  exit_types_find(&filter->exits, filter->reader, type) :
 					  NULL;
 	type_filter->recording = recording_hash(event);
 	context_indexes_find(&type_filter->contexts, event);

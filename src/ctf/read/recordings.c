@@ -166,6 +166,14 @@ void recordings_measure(struct recordings *recordings)
 		measure(recordings, &recordings->items[i]);
 }
 
+bool recordings_lack_time(const struct recordings *recordings)
+{
+	for (size_t i = 0; i < recordings->count; i++)
+		if (recordings->items[i].is_continued || recordings->items[i].gaps.count)
+			return true;
+	return false;
+}
+
 void recordings_destroy(struct recordings *recordings)
 {
 	for (size_t i = 0; i < recordings->count; i++)

@@ -63,6 +63,8 @@ struct recordings {
 void recordings_init(struct recordings *recordings, const struct reader *reader);
 /* Finds when each recording began and ended. This may read the head of every packet. */
 void recordings_measure(struct recordings *recordings);
+/* Returns whether a measured recording has pauses, or parts that are not being read. */
+bool recordings_lack_time(const struct recordings *recordings);
 void recordings_destroy(struct recordings *recordings);
 
 /* Returns the index of the recording that an event or a loss belongs to. */
