@@ -12,6 +12,13 @@ bool type_is_call(const struct event_type *type)
 	       !text_has_prefix(type->selectors, "kernel:");
 }
 
+bool type_is_user_probe(const struct event_type *type)
+{
+	return type->selectors && (text_has_prefix(type->selectors, "uprobe:") ||
+				   text_has_prefix(type->selectors, "uretprobe:") ||
+				   text_has_prefix(type->selectors, "usdt:"));
+}
+
 uint64_t call_key(const struct event *event)
 {
 	uint64_t began = event->time;

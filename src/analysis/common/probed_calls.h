@@ -15,6 +15,12 @@ enum { CALL_FUNCTION_FIELD, CALL_CALLER_FIELD };
  */
 bool type_is_call(const struct event_type *type);
 
+/*
+ * Returns whether `type` is that of a probe in a program or a library. Such a type can be in the
+ * kernel's trace or in a user's.
+ */
+bool type_is_user_probe(const struct event_type *type);
+
 /* Returns a hash that is equal for the entry and the exit of one probed call. */
 uint64_t call_key(const struct event *event);
 

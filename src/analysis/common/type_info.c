@@ -304,7 +304,8 @@ struct error *type_infos_init(struct type_infos *infos, const struct reader *rea
 		classify_pair_event(infos, info, types[i]);
 		if (function_event_phase(types[i]))
 			classify_instrumented(infos, info, function_event_phase(types[i]));
-		if (types[i]->selectors && !types[i]->phase)
+		// A probed function may have the name of a kernel event, such as "sample".
+		if (types[i]->selectors && !types[i]->phase && !type_is_user_probe(types[i]))
 			find_event_kind(info, types[i]);
 		info->has_old_states = release_has_old_states(
 			recordings->items[recordings->of_type[i]].kernel_release);

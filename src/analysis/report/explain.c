@@ -302,7 +302,7 @@ static void track_own_event(struct explainer *explainer, struct instance_tracker
 	    inner->duration > instance->duration / (2 * (uint64_t)TIMELINE_STEPS))
 		add_timeline_item(tracker, inner->type->name, inner->begin, inner->duration,
 				  inner->type->kind == PAIR_SYSCALL);
-	else if (!event->is_kernel && !state->info->begins && !state->info->ends &&
+	else if (!event->type->selectors && !state->info->begins && !state->info->ends &&
 		 tracker->marks++ < MARKS_MAX)
 		add_timeline_item(tracker, event->type->name, event->wall_time, 0, false);
 }

@@ -125,7 +125,7 @@ static bool may_have_lost_end(const struct pairs *pairs, const struct open_pair 
 	enum pair_kind kind = open->type->kind;
 	int64_t until = kind == PAIR_CUSTOM ? MAX(losses->by_tracer[0], losses->by_tracer[1]) :
 					      losses->by_tracer[open_pair_is_from_kernel(open)];
-	if (open_pair_is_from_kernel(open) && kind != PAIR_SYSCALL)
+	if (kind == PAIR_FUNCTION || (open_pair_is_from_kernel(open) && kind != PAIR_SYSCALL))
 		until = MAX(until, losses->of_probes);
 	return until > open->time ||
 	       (open_pair_is_from_kernel(open) && scheduler_lacks_a_cpu(open->thread->recording));

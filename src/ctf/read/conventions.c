@@ -82,7 +82,8 @@ static void guess_selectors(struct event_type *type)
 void event_type_interpret(struct event_type *type, const char *uri, bool is_kernel)
 {
 	type->has_unwritten = strcmp(uri, FILTER_ONLY_FIELDS_URI) == 0;
-	if (is_kernel && text_has_prefix(uri, WEFT_URI_SCHEME))
+	// A user's trace has selectors for the probes that run inside its processes.
+	if (text_has_prefix(uri, is_kernel ? WEFT_URI_SCHEME : WEFT_URI_SCHEME "half="))
 		read_selectors(type, uri + strlen(WEFT_URI_SCHEME));
 	else if (is_kernel)
 		guess_selectors(type);
