@@ -1,10 +1,14 @@
-/* `weft view`, which prints the events of traces in time order, or runs another viewer on them. */
+/*
+ * `weft view`, which prints the events of traces in time order or as call trees, or runs another
+ * viewer on them.
+ */
 #include <errno.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "analysis/common/probed_calls.h"
 #include "analysis/format/print.h"
+#include "analysis/format/tree_print.h"
 #include "analysis/query/printed_names.h"
 #include "base/path.h"
 #include "cli/commands.h"
@@ -18,7 +22,17 @@ struct view_request {
 	/* A value of -e that may name an event or a viewer. Only the trace can tell which. */
 	const char *name_or_viewer;
 	bool json;
+	bool tree;
+	uint64_t depth; /* the value of --depth, or 0 */
 };
+
+static struct error *set_depth(void *target, const char *value)
+{
+	uint64_t *depth = target;
+	return number_parse(value, depth) && *depth ?
+		       NULL :
+		       error_usage("'%s' is not a depth; write a whole number from 1 up", value);
+}
 
 /* Handles -e, which may also name a viewer program, as in `lttng view`. */
 static struct error *select_or_view(void *argument, const char *value)
@@ -65,6 +79,8 @@ static const struct option view_options[] = {
 	{ 'e', "event", "SELECTOR", .apply = select_or_view },
 	{ 0, "viewer", "COMMAND", option_text, .offset = offsetof(struct view_request, viewer) },
 	{ 0, "json", NULL, option_flag, .offset = offsetof(struct view_request, json) },
+	{ 0, "tree", NULL, option_flag, .offset = offsetof(struct view_request, tree) },
+	{ 0, "depth", "N", set_depth, .offset = offsetof(struct view_request, depth) },
 	{ 0 },
 };
 
@@ -87,30 +103,58 @@ static struct error *exec_viewer(const struct view_request *request, const struc
 	return error_os(errno, "cannot run '%s'", *words);
 }
 
-static struct error *print_events(const struct trace_input *request, bool json)
+static void print_events(struct printer printer, struct query *query, struct results *results)
 {
-	struct results results;
-	struct error *err = trace_input_open_results(request, request->output, &results);
-	if (err)
-		return err;
-	// On a terminal or in a pager, the printed lines are themselves the sign of progress.
-	struct stat info;
-	if (fstat(results.fd, &info) < 0 || isatty(results.fd) || S_ISFIFO(info.st_mode))
-		reader_show_progress(request->reader, NULL);
-	scoped(query_destroy) struct query query;
-	query_init(&query, &request->query, request->reader);
 	struct unreturned_calls unreturned;
-	calls_find_unreturned(request->reader, query.begin, query.end, &unreturned);
-	struct printer printer = { request->reader, &unreturned, json, wants_colour(results.fd),
-				   .stacks = { request->reader,
-					       .keeps_mangling = request->keeps_mangling } };
+	calls_find_unreturned(query->reader, query->begin, query->end, &unreturned);
+	printer.unreturned = &unreturned;
 	for (const struct event *event;
-	     results_flush_if_full(&results) && (event = query_next(&query));)
-		print_event(&printer, &results.text, event, NULL);
+	     results_flush_if_full(results) && (event = query_next(query));)
+		print_event(&printer, &results->text, event, NULL);
 	printer_destroy(&printer);
 	map_destroy(&unreturned.entries, NULL);
-	err = results_close(&results);
-	error_keep_first(&err, trace_input_check_query(request, &query));
+}
+
+static struct error *print_tree(struct printer printer, struct query *query, uint64_t depth,
+				struct results *results)
+{
+	scoped(call_tree_destroy) struct call_tree tree;
+	struct error *err = call_tree_gather(&tree, query, &printer);
+	if (err)
+		return err;
+	scoped(tree_printer_destroy) struct tree_printer lines;
+	tree_printer_init(&lines, &tree, depth ? depth : UINT64_MAX);
+	progress_end();
+	while (results_flush_if_full(results) && tree_printer_next(&lines, &results->text))
+		continue;
+	return tree_sort_check(tree.nodes);
+}
+
+static struct error *print_traces(const struct view_request *request)
+{
+	const struct trace_input *input = &request->input;
+	struct results results;
+	struct error *err = trace_input_open_results(input, input->output, &results);
+	if (err)
+		return err;
+	// On a terminal or in a pager, the printed lines are themselves the sign of progress. A
+	// tree has no lines until the whole trace has been read.
+	struct stat info;
+	if (!request->tree &&
+	    (fstat(results.fd, &info) < 0 || isatty(results.fd) || S_ISFIFO(info.st_mode)))
+		reader_show_progress(input->reader, NULL);
+	scoped(query_destroy) struct query query;
+	query_init(&query, &input->query, input->reader);
+	struct printer printer = { input->reader, NULL, request->json, wants_colour(results.fd),
+				   .stacks = { input->reader,
+					       .keeps_mangling = input->keeps_mangling } };
+	if (request->tree)
+		err = print_tree(printer, &query, request->depth, &results);
+	else
+		print_events(printer, &query, &results);
+	error_keep_first(&err, results_close(&results));
+	if (!err)
+		err = trace_input_check_query(input, &query);
 	return err;
 }
 
@@ -123,6 +167,8 @@ static struct error *open_or_exec_viewer(struct view_request *request, char **op
 		rules_add_default(&request->input.query.rules, NULL);
 		return trace_input_open_paths(&request->input, &paths, find_error);
 	}
+	if (!err && request->tree)
+		err = error_usage("--tree cannot be used with a viewer");
 	error_keep_first(&err, find_error);
 	return err ? err : exec_viewer(request, &paths);
 }
@@ -138,7 +184,9 @@ int view_run(char **args)
 		{ 0 },
 	};
 	struct error *err = options_parse(&(struct usage){ "view", groups, false }, args);
+	if (!err && request.depth && !request.tree)
+		err = error_usage("--depth belongs to --tree");
 	if (!err)
 		err = open_or_exec_viewer(&request, args);
-	return trace_input_close(input, err ? err : print_events(input, request.json));
+	return trace_input_close(input, err ? err : print_traces(&request));
 }

@@ -61,6 +61,7 @@ void printer_destroy(struct printer *printer)
 		text_destroy(&printer->origins[i].text);
 	free(printer->forms);
 	free(printer->origins);
+	text_destroy(&printer->object);
 	stack_reader_destroy(&printer->stacks);
 }
 
@@ -348,6 +349,66 @@ static void put_json_fields(struct document *document, bool are_contexts,
 			value_print(document_json_value(document, fields[i].name), &fields[i],
 				    &values[i], true);
 	document_close(document);
+}
+
+/* Moves a complete JSON object from `printer->object` to `out`, without its newline. */
+static void take_object(struct printer *printer, struct text *out)
+{
+	text_add(out, printer->object.data, printer->object.length - 1);
+	printer->object.length = 0;
+}
+
+static bool is_duration(const struct event_type *type, size_t index)
+{
+	return type->phase >= PHASE_EXIT && strcmp(type->fields[index].name, "duration") == 0 &&
+	       index < event_type_exit_field_count(type);
+}
+
+void print_field_range(struct printer *printer, struct text *out, const struct event *event,
+		       size_t first, size_t end)
+{
+	const struct field *fields = event->type->fields;
+	if (printer->json) {
+		struct document document = { &printer->object, .format = DOCUMENT_JSON };
+		document_open_object(&document, NULL);
+		for (size_t i = first; i < end; i++)
+			if (!is_duration(event->type, i))
+				value_print(document_json_value(&document, fields[i].name),
+					    &fields[i], &event->values[i], true);
+		document_close(&document);
+		take_object(printer, out);
+		return;
+	}
+	const struct line_form *form = find_form(printer, event);
+	for (size_t i = 0; i < form->column_count && !form->columns[i].is_context; i++) {
+		const struct column *column = &form->columns[i];
+		size_t index = column->index;
+		if (index < first || index >= end || is_duration(event->type, index))
+			continue;
+		put_label(out, &column->label);
+		put_value(out, column->style, &fields[index], &event->values[index]);
+	}
+}
+
+void print_contexts(struct printer *printer, struct text *out, const struct event *event)
+{
+	const struct field *fields = event->context->fields;
+	if (printer->json) {
+		struct document document = { &printer->object, .format = DOCUMENT_JSON };
+		put_json_fields(&document, true, fields, event->context->field_count,
+				event->context_values);
+		take_object(printer, out);
+		return;
+	}
+	const struct line_form *form = find_form(printer, event);
+	for (size_t i = 0; i < form->column_count; i++) {
+		const struct column *column = &form->columns[i];
+		if (!column->is_context)
+			continue;
+		put_label(out, &column->label);
+		put_value(out, column->style, &fields[column->index],
+			  &event->context_values[column->index]);
+	}
 }
 
 static void put_json_call(const struct printer *printer, struct document *document,

@@ -30,6 +30,7 @@ struct printer {
 	size_t form_count;
 	/* A cache of the text that names a line's CPU and thread. */
 	struct cached_origin *origins;
+	struct text object; /* room for a JSON object that is printed apart from its line */
 };
 
 void printer_destroy(struct printer *printer);
@@ -59,6 +60,14 @@ struct trigger_hit {
 void printer_put_time(struct printer *printer, struct text *out, int64_t wall_time);
 /* Appends " NAME=VALUE" for each field and context that the event's line of text would show. */
 void print_fields(struct printer *printer, struct text *out, const struct event *event);
+/*
+ * Appends the event's fields from the index `first` up to `end`, as " NAME=VALUE" or as one JSON
+ * object. It leaves out the `duration` of an exit.
+ */
+void print_field_range(struct printer *printer, struct text *out, const struct event *event,
+		       size_t first, size_t end);
+/* Appends the event's contexts other than stacks, as on its line of text or as one JSON object. */
+void print_contexts(struct printer *printer, struct text *out, const struct event *event);
 /* Appends an event or a loss, with a newline. `hit` is NULL unless a trigger fired on the event. */
 void print_event(struct printer *printer, struct text *out, const struct event *event,
 		 const struct trigger_hit *hit);

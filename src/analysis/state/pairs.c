@@ -163,6 +163,16 @@ void pairs_abandon_oldest(struct pairs *pairs, bool is_at_end,
 	recycle(pairs, open);
 }
 
+void pairs_abandon_unwound(struct pairs *pairs)
+{
+	for (struct open_pair *open = pairs->oldest, *newer; open; open = newer) {
+		newer = open->links[OF_ALL].newer;
+		if (open->marks.is_unwound &&
+		    (open->type->kind == PAIR_FUNCTION || open->type->kind == PAIR_INSTRUMENTED))
+			abandon_as_unmatched(pairs, open);
+	}
+}
+
 /* Abandons a system call whose thread has gone on to another one. */
 static void leave_syscall(struct pairs *pairs, struct open_pair *call)
 {

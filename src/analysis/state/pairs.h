@@ -255,6 +255,8 @@ void pairs_index_all(struct pairs *pairs);
  */
 void pairs_abandon_oldest(struct pairs *pairs, bool is_at_end,
 			  const struct pair_instance *unfinished);
+/* Stops waiting for the ends of the calls that an exception or a longjmp seems to have left. */
+void pairs_abandon_unwound(struct pairs *pairs);
 
 /*
  * Returns the system call that `thread` is in. Returns NULL if it is in none, or if the call began
