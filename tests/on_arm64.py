@@ -17,7 +17,7 @@ from faults import test_interruptions
 from guests import ARM64, Guest, GuestWeft
 from harness import open_folder
 from kernel import test_syscalls, test_tracepoints
-from probe import test_kprobes, test_uprobes
+from probe import test_confinement, test_kprobes, test_uprobes
 from record import test_loss
 from rule import test_filters
 from runtime import test_api, test_binding, test_harmless, test_restarts
@@ -60,6 +60,8 @@ BORROWED = {
         an_exception_passes_a_tail_call_through_a_pointer what_optimisers_do_to_functions
         longjmp_spoils_no_later_duration fibres_may_switch_inside
         malloc_is_filtered_by_its_argument a_resolver_leads_to_the_function_that_is_called""",
+    test_confinement: """a_commands_children_are_probed_at_once_and_bystanders_never
+        with_p_children_are_probed_at_once_even_without_a_main_thread""",
     test_stacks: """a_deep_stack_carries_the_mark a_coroutine_beside_a_stack_with_no_guard
         probes_show_their_caller_and_no_trampoline""",
     test_profiles: "a_timer_profiles_the_cpu",
@@ -71,6 +73,7 @@ for module, names in BORROWED.items():
     globals().update({f"test_{name}": getattr(module, f"test_{name}") for name in names.split()})
 kinds, provider, plain = (test_lttng_programs.kinds, test_lttng_programs.provider,
                           test_lttng_programs.plain)
+play = test_confinement.play
 
 
 @pytest.fixture(scope="session")

@@ -173,16 +173,28 @@ def test_a_thousand_probes_each_have_their_own_events(host):
         pair for n in numbers for pair in [(f"fn{n}_entry", None), (f"fn{n}_exit", n)]]
 
 
+def test_a_probe_that_the_kernel_refuses_does_not_take_the_others_along(host):
+    host.execute("gcc", "-O2", "-xc", "-", "-o", "halts", input="""
+        #define PROBED __attribute__((noipa)) void
+        PROBED fn1(void) {}
+        PROBED fn2(void) { __asm__("mov %eax, %ss"); }
+        PROBED fn3(void) {}
+        int main(void) { fn1(); fn3(); }""")
+    trace = host.record(*KERNEL, "-e", "uprobe:./halts:fn*", "--", "./halts")
+    assert "cannot trace 'fn2': the kernel cannot step over" in trace.stderr
+    assert trace.names() == ["fn1", "fn3"]
+
+
 def test_without_writable_tracefs_bystanders_are_spared_and_the_gap_is_reported(host, probed):
     probed(host, name="family")
     path = host.new_trace()
     host.execute("mkfifo", "go")
     recorder = host.spawn(*WITHOUT_WRITABLE_TRACEFS, host.path, "record", "-o", path, *KERNEL,
                           "--strict", "-e", "uprobe:./family:mark", "--",
-                          "./family", "7", "show", "@go", "fork", "await-probes", "8")
+                          "./family", "7", "show", "@go", "fork", "exec", "await-probes", "8")
     assert recorder.stdout.readline() == "breakpoint=1 semaphore=0\n"
     assert host.execute("./family", "show").stdout.splitlines() == [CLEAN]
     host.execute("sh", "-c", ": >go")
     stderr = recorder.communicate()[1]
     assert recorder.returncode == 125 and "a moment after it begins" in stderr
-    assert [line["fields"]["n"] for line in host.json("view", path)][0] == 7
+    assert [line["fields"]["n"] for line in host.json("view", path)] == [7, 8]

@@ -37,7 +37,11 @@ long mark(long n)
 
 static int has_breakpoint(void)
 {
-	return *(volatile unsigned char *)(uintptr_t)mark == 0xcc;
+#ifdef __x86_64__
+	return *(volatile uint8_t *)(uintptr_t)mark == 0xcc;
+#else
+	return *(volatile uint32_t *)(uintptr_t)mark == 0xd42000a0;
+#endif
 }
 
 static void show(void)

@@ -81,7 +81,7 @@ int main(int argc, char **argv)
 	check(write(STDOUT_FILENO, "\n", 1) == 1);
 	long n = FIRST;
 	for (; poll(&(struct pollfd){ STDIN_FILENO, POLLIN, 0 }, 1, 0) == 0; n++) {
-		// Not in a child, which with -p gets these probes only a moment after it begins.
+		// Not in a child, which an old kernel can leave without these probes for a moment.
 		DTRACE_PROBE1(soak, marker, n);
 		check(probed(n) == n && paired(n) == n);
 		// So many threads that the store of their names is full within minutes.

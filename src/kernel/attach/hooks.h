@@ -58,12 +58,12 @@ struct hooks {
 	/* Some program cannot wake the recorder, which must therefore poll the rings. */
 	bool needs_polling;
 	struct links links;
+	/* Holds the uprobes if they are confined, and threads can inherit them. */
+	struct uprobe_events uprobes;
 	struct tracepoint_links tracepoints;
 	/* Maps the code of each queued PROGRAM_TRACEPOINT to its slot plus 1. */
 	struct string_map tracepoint_slots;
 	bool has_user_probes;
-	/* Holds the uprobes if they are confined, and threads can inherit them. */
-	struct uprobe_events uprobes;
 	bool has_samples;
 	bool records_switches; /* sched_switch is selected, and the recorder writes a trace */
 	struct call_table calls;
