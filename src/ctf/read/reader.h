@@ -29,7 +29,10 @@ void reader_show_progress(struct reader *reader, progress_handler *on_progress);
  * directories must be added before the first event is read.
  */
 struct error *reader_add(struct reader *reader, const char *directory);
-/* Creates another reader of the same directories, from their start. It reports no damage. */
+/*
+ * Creates another reader of the same directories, from their start. It reports no damage. The two
+ * may share their metadata, so no directory may be added to either of them afterwards.
+ */
 struct reader *reader_reopen(const struct reader *reader);
 
 /* Returns the next event or loss, or NULL at the end. The result is valid until the next call. */

@@ -13,14 +13,6 @@ size_t recordings_find(const struct recordings *recordings, const struct event *
 	return index_of(recordings, event->schema);
 }
 
-static bool has_thread_ids(const struct schema *schema)
-{
-	map_for_each (const struct stream_schema, stream, &schema->streams)
-		if (stream->context.roles[ROLE_VTID] < 0)
-			return false;
-	return true;
-}
-
 /* LTTng named no session before 2.11, but a session has one kernel trace in all its parts. */
 static bool has_other_kernel_trace(const struct recording_info *recording,
 				   const struct schema *schema)
@@ -78,7 +70,7 @@ void recordings_init(struct recordings *recordings, const struct reader *reader)
 			recordings->of_type[schema->events[k]->index] = recording->index;
 		if (schema->is_kernel) {
 			recording->kernel = schema;
-			recording->has_kernel_ids &= has_thread_ids(schema);
+			recording->has_kernel_ids &= schema_has_thread_ids(schema);
 			recording->kernel_release = schema->kernel_release;
 		}
 	}

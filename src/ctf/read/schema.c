@@ -507,6 +507,14 @@ struct error *schema_extend(struct schema *schema, const char *declarations)
 	return err;
 }
 
+bool schema_has_thread_ids(const struct schema *schema)
+{
+	map_for_each (const struct stream_schema, stream, &schema->streams)
+		if (stream->context.roles[ROLE_VTID] < 0)
+			return false;
+	return true;
+}
+
 void schema_destroy(struct schema *schema)
 {
 	pauses_destroy(&schema->pauses);

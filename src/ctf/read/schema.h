@@ -180,3 +180,6 @@ struct error *schema_parse_growing(struct schema *schema, const char *metadata);
  */
 struct error *schema_extend(struct schema *schema, const char *declarations);
 void schema_destroy(struct schema *schema);
+
+/* Returns whether every event of the trace says which thread wrote it. */
+bool schema_has_thread_ids(const struct schema *schema);
