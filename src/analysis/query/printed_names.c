@@ -125,6 +125,17 @@ static struct error *resolve_exclusions(struct rule *rule, const struct strings 
 	return err;
 }
 
+static int by_text(const void *a, const void *b)
+{
+	return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+static void sort_names(struct strings *names)
+{
+	if (names->count)
+		qsort(names->items, names->count, sizeof(char *), by_text);
+}
+
 struct error *rules_resolve_printed(struct rules *rules, const struct event_type *const *types,
 				    size_t count)
 {
@@ -140,6 +151,10 @@ struct error *rules_resolve_printed(struct rules *rules, const struct event_type
 		text_add(&copy, rule->exclusions.applications.data,
 			 rule->exclusions.applications.length);
 		match_kernel_names(&copy, known, &rule->printed_exclusions);
+		// One pattern can match every function of a program, so the lists must be
+		// searchable.
+		sort_names(&rule->printed_names);
+		sort_names(&rule->printed_exclusions);
 	}
 	return err;
 }

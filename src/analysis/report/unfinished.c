@@ -13,10 +13,10 @@ enum { EARLIER_EVENTS_MAX = 10000000 };
  */
 static struct pair_stats *find_stats(struct report *report, struct pair_type *type)
 {
-	for (size_t i = 0; !type->user_data && i < report->all_pair_count; i++)
-		if (report->pairs[i]->type->kind == type->kind &&
-		    strcmp(report->pairs[i]->type->name, type->name) == 0)
-			type->user_data = report->pairs[i];
+	const struct pair_type *same =
+		string_map_get(&report->state.infos.by_name, tagged_key(type->name, type->kind));
+	if (same && !type->user_data)
+		type->user_data = same->user_data;
 	return type->user_data ? type->user_data : report_add_pair(report, type);
 }
 
