@@ -131,15 +131,13 @@ const char *pair_syscall_name(const struct pair_type *pair)
 
 static void find_result(struct type_info *info, const struct event_type *type)
 {
-	info->ret = find_typed(type, "ret", false);
-	const struct field_type *ret = info->ret < 0 ? NULL : &type->fields[info->ret].type;
-	if (ret && ret->style == STYLE_FLOAT)
-		info->ret = -1;
-	int any = find_field(type, "ret");
-	if (!ret)
-		info->ret_form = any >= 0 && type->fields[any].type.shape == SHAPE_MISSING ?
-					 RET_UNREADABLE :
-					 RET_UNSIGNED;
+	int index = find_field(type, "ret");
+	const struct field_type *ret = index < 0 ? NULL : &type->fields[index].type;
+	// A floating-point result never shows a failure.
+	bool is_integer = ret && ret->shape == SHAPE_NUMBER && ret->style != STYLE_FLOAT;
+	info->ret = is_integer ? index : -1;
+	if (!is_integer)
+		info->ret_form = ret && ret->shape == SHAPE_MISSING ? RET_UNREADABLE : RET_UNSIGNED;
 	else if (type->selectors && !text_has_prefix(type->selectors, "syscall:") &&
 		 !text_has_prefix(type->selectors, "kernel:") && ret->style == STYLE_HEX &&
 		 ret->size == sizeof(uint64_t))
