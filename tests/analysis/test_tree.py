@@ -282,6 +282,14 @@ def test_a_fibre_that_returns_on_another_thread(host, play):
     ]
 
 
+def test_instrumented_functions_nest_too(weft, program):
+    trace = weft.record("--preload", "functions", "--",
+                        program("trees", "-finstrument-functions"), "recurse", 1)
+    assert [(line["depth"], line["name"]) for line in weft.json("view", "--tree", trace.path)
+            if line["name"] in ("main", "fn_recurse")] == [
+        (1, "main"), (2, "fn_recurse"), (3, "fn_recurse")]
+
+
 def test_lost_entries_and_exits(weft):
     trace = forge(
         weft, ["outer", "inner"],

@@ -10,7 +10,11 @@ WEFT_SPAN(tree, job, WEFT_U64(id));
 WEFT_SPAN(tree, step, WEFT_U64(id));
 WEFT_EVENT(tree, note, WEFT_STRING(text));
 
+#ifdef __clang__
+#define PROBED __attribute__((noinline))
+#else
 #define PROBED __attribute__((noipa))
+#endif
 
 static volatile int sink;
 static jmp_buf handler;

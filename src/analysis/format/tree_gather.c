@@ -156,14 +156,15 @@ static void take_entry(struct gatherer *gatherer, const struct event *event, boo
 	struct tree_node *node = begin_node(gatherer, storage, event, is_wanted);
 	describe_pair(tree, node, event, open ? open->type : NULL);
 	node->has_entry = true;
-	node->has_arguments = is_wanted;
+	// The events of an instrumented function have no phase, and lack its arguments.
+	node->has_arguments = is_wanted && event->type->phase;
 	node->ends_calls = ends_calls(tree->state.info);
 	node->is_exit_unknown = open ? !open->declared_type->has_exits : !node->ends_calls;
 	tree->threads[node->thread]->open_count += is_wanted;
 	tree->threads[node->thread]->latest_exit = (struct call_exit){ 0 };
 	gatherer->without_exit[node->kind] += open != NULL;
 	gatherer->awaited += open && is_wanted;
-	if (is_wanted)
+	if (node->has_arguments)
 		add_fields(gatherer, storage, event, identifying_fields(node));
 	if (!open)
 		add_node(gatherer, node_in(storage));
@@ -317,10 +318,11 @@ static void take_event(struct gatherer *gatherer, const struct event *event, boo
 	if (!event->type)
 		return;
 	gatherer->order++;
+	enum phase phase = event->type->phase ? event->type->phase :
+						function_event_phase(event->type);
 	if (kind_of(event->type) == NODE_EVENT)
 		take_single(gatherer, event, is_wanted);
-	else if ((event->type->phase ? event->type->phase : function_event_phase(event->type)) ==
-		 PHASE_ENTRY)
+	else if (state->begun || phase == PHASE_ENTRY)
 		take_entry(gatherer, event, is_wanted);
 	else
 		take_exit(gatherer, event, is_wanted);
@@ -335,7 +337,8 @@ struct error *call_tree_gather(struct call_tree *tree, struct query *query,
 {
 	static const struct custom_pairs no_custom_pairs;
 	bool keeps_mangling = printer->stacks.keeps_mangling;
-	*tree = (struct call_tree){ *printer, .names = { query->reader, keeps_mangling },
+	*tree = (struct call_tree){ *printer,
+				    .names = { query->reader, .keeps_mangling = keeps_mangling },
 				    .nodes = tree_sort_create(), .begin = query->begin,
 				    .end = query->end };
 	struct trace_state *state = &tree->state;

@@ -20,6 +20,13 @@ struct function_frames {
 	size_t called;
 };
 
+struct function_state {
+	struct function_frames frames;
+	/* The wall time until which a call of the function waits in another fibre, on `thread`. */
+	int64_t suspended_until;
+	uint32_t thread;
+};
+
 /* A pair that encloses the current node. Frame 0 stands for the thread. */
 struct tree_frame {
 	struct tree_position begin;
@@ -51,12 +58,21 @@ static struct tree_frame *top_frame(const struct tree_nesting *nesting)
 	return &nesting->frames[nesting->top];
 }
 
-static struct function_frames *frames_of(struct tree_nesting *nesting, uint32_t function)
+static struct function_state *state_of(struct tree_nesting *nesting, uint32_t function)
 {
 	while (nesting->function_count <= function)
 		*array_push(nesting->functions, nesting->function_count) =
-			(struct function_frames){ 0 };
-	return &nesting->functions[function];
+			(struct function_state){ .suspended_until = INT64_MIN };
+	struct function_state *state = &nesting->functions[function];
+	if (state->thread != nesting->thread)
+		state->suspended_until = INT64_MIN;
+	state->thread = nesting->thread;
+	return state;
+}
+
+static struct function_frames *frames_of(struct tree_nesting *nesting, uint32_t function)
+{
+	return &state_of(nesting, function)->frames;
 }
 
 /* Removes the frame at `index`, which is at least 1, and all the frames inside it. */
@@ -69,6 +85,8 @@ static void leave(struct tree_nesting *nesting, size_t index)
 		frames_of(nesting, frame->function)->running = frame->outer.running;
 		frames_of(nesting, frame->caller)->called = frame->outer.called;
 		nesting->suspended_until = MAX(nesting->suspended_until, frame->end_time);
+		struct function_state *state = state_of(nesting, frame->function);
+		state->suspended_until = MAX(state->suspended_until, frame->end_time);
 	}
 }
 
@@ -163,6 +181,8 @@ static enum evidence follow_caller(struct tree_nesting *nesting, const struct tr
 	if (caller && caller >= firm_call) {
 		while (top_frame(nesting)->call > MAX(caller, firm))
 			leave(nesting, top_frame(nesting)->call);
+		if (node->begin.time < state_of(nesting, node->caller)->suspended_until)
+			return IS_AMBIGUOUS;
 		// In a recursion, an exception may have been caught by any of the function's calls.
 		size_t outer = nesting->frames[caller].outer.running;
 		return caller > firm && outer && outer >= firm_call ? IS_AMBIGUOUS : IS_CALLER;
@@ -295,7 +315,10 @@ struct tree_place tree_nesting_place(struct tree_nesting *nesting, const struct 
 
 void tree_nesting_rewind(struct tree_nesting *nesting)
 {
-	nesting->node_number = 0;
+	if (nesting->top)
+		leave(nesting, 1);
+	nesting->node_number = nesting->function_count = 0;
+	free(take_ptr(&nesting->functions));
 }
 
 void tree_nesting_destroy(struct tree_nesting *nesting)

@@ -23,10 +23,10 @@ struct tree_place {
 
 /* A zeroed struct is ready for the first node. */
 struct tree_nesting {
-	struct tree_frame *frames;	   /* the pairs around the current node, from index 1 */
-	size_t top;			   /* the index of the innermost frame, or 0 */
-	size_t frame_count;		   /* how many frames are allocated */
-	struct function_frames *functions; /* by the number of a function */
+	struct tree_frame *frames;	  /* the pairs around the current node, from index 1 */
+	size_t top;			  /* the index of the innermost frame, or 0 */
+	size_t frame_count;		  /* how many frames are allocated */
+	struct function_state *functions; /* by the number of a function */
 	size_t function_count;
 	uint32_t thread;
 	struct tree_position latest_gap;  /* the thread's latest loss or pause */
