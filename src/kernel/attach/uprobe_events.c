@@ -20,7 +20,7 @@ enum { WALK_STEPS_MAX = 256 };
 static bool find_probe_offset(const struct running_kernel *kernel, struct fetch *ret)
 {
 	*ret = (struct fetch){ .origin = FROM_TASK };
-	return kernel_add_reads(kernel, "task_struct", "utask->vaddr", ret) &&
+	return kernel_add_derefs(kernel, kernel->task_type, "utask->vaddr", ret, NULL) &&
 	       kernel_add_reads(kernel, "uprobe_dispatch_data", "tu->offset", ret);
 }
 
