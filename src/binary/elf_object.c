@@ -12,6 +12,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "binary/debug_info.h"
+#include "binary/program_kind.h"
 
 #ifdef __x86_64__
 #define HOST_MACHINE EM_X86_64
@@ -78,8 +79,7 @@ static struct error *object_read(struct elf_object *object, int root_fd)
 		memcpy(object->build_id.bytes, id,
 		       object->build_id.size =
 			       MIN((size_t)id_size, sizeof(object->build_id.bytes)));
-	if (elf_find_section(object->elf, ".go.buildinfo", &section) ||
-	    elf_find_section(object->elf, ".note.go.buildid", &section)) {
+	if (elf_has_go(object->elf)) {
 		const struct symbol *start = symbol_table_find(&object->symbols, "runtime.text"),
 				    *end = symbol_table_find(&object->symbols, "runtime.etext");
 		object->go_code = start && end ?

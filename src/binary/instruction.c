@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "base/memory.h"
+#include "binary/x86_decode.h"
 
 enum { INSTRUCTION_MAX = 15 };
 
@@ -30,6 +31,13 @@ static bool find_return_slot(const struct elf_object *object, uint64_t address, 
 	*base = steps->number == DWARF_RSP ? X86_REG_RSP : X86_REG_RBP;
 	*offset = (int64_t)steps->number2 - 8;
 	return steps->number == DWARF_RSP || steps->number == DWARF_RBP;
+}
+
+bool code_has_frame(const struct elf_object *object, uint64_t address)
+{
+	x86_reg base;
+	int64_t offset;
+	return find_return_slot(object, address, &base, &offset) && (base != X86_REG_RSP || offset);
 }
 
 static bool may_disturb_return(const struct elf_object *object, const cs_insn *instruction)
@@ -60,10 +68,7 @@ static bool may_disturb_return(const struct elf_object *object, const cs_insn *i
  */
 static bool jumps_within(struct code_decoder *decoder, const cs_x86_op *operand)
 {
-	x86_reg base;
-	int64_t offset;
-	if (find_return_slot(decoder->object, decoder->instruction->address, &base, &offset) &&
-	    (base != X86_REG_RSP || offset))
+	if (code_has_frame(decoder->object, decoder->instruction->address))
 		return true;
 	if (operand->type == X86_OP_REG)
 		return decoder->since_table_load < TABLE_LOAD_DISTANCE_MAX &&
@@ -131,20 +136,9 @@ static void classify(struct code_decoder *decoder, struct code_instruction *deco
  */
 static size_t measure_vector(const uint8_t *bytes, size_t size)
 {
-	size_t prefix = *bytes == 0xc5 ? 2 : *bytes == 0xc4 ? 3 : *bytes == 0x62 ? 4 : 0;
-	if (!prefix || size < prefix + 2)
-		return 0;
-	unsigned map = prefix == 2 ? 1 : bytes[1] & 7, opcode = bytes[prefix],
-		 mode = bytes[prefix + 1] >> 6, rm = bytes[prefix + 1] & 7;
-	bool has_index = mode != 3 && rm == 4 && size > prefix + 2;
-	size_t displacement =
-		mode == 1							      ? 1 :
-		mode == 2 || (!mode && (has_index ? bytes[prefix + 2] & 7 : rm) == 5) ? 4 :
-											0;
-	bool has_immediate = map == 3 ||
-			     (map == 1 && ((opcode >= 0x70 && opcode <= 0x73) || opcode == 0xc2 ||
-					   (opcode >= 0xc4 && opcode <= 0xc6)));
-	return prefix + 2 + has_index + displacement + has_immediate;
+	struct x86_instruction instruction;
+	bool is_vector = *bytes == 0xc5 || *bytes == 0xc4 || *bytes == 0x62;
+	return is_vector && x86_decode(bytes, size, 0, &instruction) ? instruction.length : 0;
 }
 
 /*
@@ -208,6 +202,11 @@ static bool decode(struct code_decoder *decoder, const uint8_t *bytes, size_t si
 struct encoding {
 	uint32_t mask, bits;
 };
+
+bool code_has_frame(UNUSED const struct elf_object *object, UNUSED uint64_t address)
+{
+	return false;
+}
 
 static bool is_of(uint32_t word, struct encoding kind)
 {

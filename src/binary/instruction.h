@@ -66,6 +66,12 @@ bool code_decode(struct code_decoder *decoder, uint64_t address, uint64_t end,
 		 struct code_instruction *ret);
 
 /*
+ * Returns whether the unwinding table shows that a function has set up its frame at `address`, so
+ * that the return address is not at the top of the stack. This is only known on x86-64.
+ */
+bool code_has_frame(const struct elf_object *object, uint64_t address);
+
+/*
  * Returns whether the kernel can correctly execute the instruction at `address` when a uprobe has
  * replaced it, which it does by emulating it or by single-stepping a copy.
  */
