@@ -58,3 +58,23 @@ foreach name : ['malloc', 'pthread', 'functions']
     kwargs: compat_library,
   )
 endforeach
+
+# The agent that patches code in traced programs: one more build of libweft, which has no libc. It
+# must use no registers that its stub does not save, and no thread-local storage.
+if host_machine.cpu_family() == 'x86_64'
+  shared_library('weft-agent', agent_sources,
+    include_directories: includes,
+    gnu_symbol_visibility: 'hidden',
+    c_args: ['-DWEFT_AGENT', '-U_FORTIFY_SOURCE', '-ffreestanding', '-fno-stack-protector',
+             '-fno-plt', '-march=x86-64', '-mno-avx', '-mprfchw', '-ffunction-sections',
+             '-fdata-sections', '-O2'] +
+            cc.get_supported_arguments('-fno-tree-loop-distribute-patterns'),
+    link_args: ['-nostdlib', '-static-libgcc', '-lgcc', '-Wl,--gc-sections,-e,agent_entry',
+                '-Wl,-z,initfirst,-z,now,-z,nodelete,-z,noexecstack',
+                '-Wl,--version-script=' + meson.current_source_dir() / 'agent.map'],
+    link_depends: 'agent.map',
+    override_options: ['b_lto=false', 'b_sanitize=none', 'b_coverage=false'],
+    install: true,
+    install_dir: compat_dir,
+  )
+endif

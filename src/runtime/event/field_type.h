@@ -15,6 +15,11 @@ enum field_shape {
 	SHAPE_MISSING, /* a string that takes the place of a value that could not be read */
 };
 
+/* What a probe's string holds in place of a value that it lacks, or after the part that it has. */
+#define UNREADABLE_TEXT "(unreadable)"
+#define NULL_TEXT "(null)"
+#define TRUNCATED_TEXT "...(cut)"
+
 /* What a number, or each element of an array, means, and so how it is printed. */
 enum number_style {
 	STYLE_DECIMAL,

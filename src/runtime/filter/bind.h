@@ -23,8 +23,8 @@ struct operand {
 	unsigned word; /* the index of the value's first word in its bank */
 	/* An enum's labels, for the resolver's `label_at`; NULL if they are not known. */
 	const void *labels;
-	bool may_fail;	       /* reading the value can fail, which happens only in the kernel */
-	bool is_of_entry;      /* the field was saved at a pair's entry, and is read at its exit */
+	bool may_fail;	  /* reading the value can fail, as it can in the kernel and in probes */
+	bool is_of_entry; /* the field was saved at a pair's entry, and is read at its exit */
 	bool may_be_truncated; /* the saved copy may be shorter than the field */
 	const char *refusal;   /* why no expression can use the field, or NULL */
 };

@@ -236,6 +236,22 @@ static bool run(const struct filter_program *program, uint32_t at, const uint64_
 	return at == JUMP_ACCEPT;
 }
 
+bool program_run_partial(const struct filter_program *program, const uint64_t *fields,
+			 uint64_t unread, const uint64_t *extras, bool *lacked_field)
+{
+	const uint64_t *const banks[BANKS] = { fields, extras };
+	union number registers[REGISTERS] = { { 0 } };
+	uint32_t at = 0;
+	while (at < program->length) {
+		const struct filter_instruction *next = &program->code[at];
+		int field = instruction_field(next);
+		bool is_unread = field >= 0 && unread >> field & 1;
+		*lacked_field |= is_unread;
+		at = is_unread || execute(next, banks, &registers[next->reg]) ? next->jump : at + 1;
+	}
+	return at == JUMP_ACCEPT;
+}
+
 bool program_run_from(const struct filter_program *program, uint32_t at, const uint64_t *fields,
 		      const uint64_t *extras)
 {

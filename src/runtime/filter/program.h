@@ -51,7 +51,7 @@ enum opcode {
 	OP_COMPARE_TEXT,
 	/* Sets r[0] to `constant`. */
 	OP_LOAD_CONSTANT,
-	/* Sets r[0] to w. In the kernel, it jumps if the field cannot be read. */
+	/* Sets r[0] to w. It jumps if the field cannot be read. */
 	OP_LOAD_NUMBER,
 	/*
 	 * Replaces the index in r[0] with that element of the array w. An element has `size` bytes,
@@ -60,8 +60,7 @@ enum opcode {
 	OP_LOAD_ELEMENT,
 	/*
 	 * Sets r[0] and r[1] to the address and length of the text w. The text is counted if
-	 * `detail` is set, and otherwise ends at a NUL. In the kernel, it jumps if the field cannot
-	 * be read.
+	 * `detail` is set, and otherwise ends at a NUL. It jumps if the field cannot be read.
 	 */
 	OP_LOAD_TEXT,
 	/*
@@ -120,6 +119,26 @@ struct filter_program {
 /* Runs a program from the instruction `at`. Returns whether the program accepts the event. */
 bool program_run_from(const struct filter_program *program, uint32_t at, const uint64_t *fields,
 		      const uint64_t *extras);
+
+/*
+ * In a program that has two words for each field, returns the index of the field that an
+ * instruction reads, or -1.
+ */
+static inline int instruction_field(const struct filter_instruction *instruction)
+{
+	unsigned opcode = instruction->opcode;
+	bool reads = opcode == OP_TEST_RANGE ||
+		     (opcode >= OP_LOAD_NUMBER && opcode <= OP_LOAD_TEXT);
+	return reads && instruction->word % BANKS == BANK_FIELDS ? instruction->word / BANKS / 2 :
+								   -1;
+}
+
+/*
+ * Runs such a program when the fields in the set `unread` could not be read, which makes the
+ * instructions that read them jump. Sets `*lacked_field` if any did.
+ */
+bool program_run_partial(const struct filter_program *program, const uint64_t *fields,
+			 uint64_t unread, const uint64_t *extras, bool *lacked_field);
 
 /* The slow path of program_compute(). Call program_compute() instead of this function. */
 bool program_compute_general(const struct filter_program *program, const uint64_t *fields,

@@ -12,9 +12,12 @@
 /* Buffers are never unmapped, and the kernel allows a process only about 65,000 mappings. */
 enum { MAPPINGS_MAX = 8192 };
 
+enum { MEMBERSHIPS = BUFFER_MODES * CONTROL_PAGE_ROLES * CONTROL_SLOTS };
+
 /*
  * What this process knows of the recorder in each slot. `inside_at` and `outside_at` are the last
- * generations at which it found itself in and out of scope, plus 1, so that 0 means never.
+ * generations at which it found itself in and out of scope, plus 1, so that 0 means never. libweft
+ * only ever uses one buffer mode, but the agent can need both.
  */
 static struct membership {
 	const struct attachment *_Atomic attachment;
@@ -22,14 +25,16 @@ static struct membership {
 	const struct attachment *_Atomic announced;
 	_Atomic uint64_t inside_at;
 	_Atomic uint64_t outside_at;
-} memberships[CONTROL_PAGE_ROLES][CONTROL_SLOTS];
+} memberships[MEMBERSHIPS];
 
 static _Atomic unsigned mappings;
 
 void attachments_prepare(void)
 {
+#ifndef WEFT_AGENT
 	if (rseq_available())
 		store_relaxed(&rseq_offset, __rseq_offset);
+#endif
 	// This takes the page fault that the first attachment would otherwise take.
 	atomic_fetch_add(&mappings, 0);
 }
@@ -157,9 +162,8 @@ static struct attachment *attachment_create(const struct desc_view *view,
 /* Under mlockall(), the buffers of ended recorders would use up what the process may lock. */
 static void unlock_ended(void)
 {
-	for (int i = 0; i < CONTROL_PAGE_ROLES * CONTROL_SLOTS; i++) {
-		const struct attachment *old =
-			atomic_load(&memberships[i / CONTROL_SLOTS][i % CONTROL_SLOTS].attachment);
+	for (int i = 0; i < MEMBERSHIPS; i++) {
+		const struct attachment *old = atomic_load(&memberships[i].attachment);
 		// This advice fails only on locked memory. It discards nothing from a shared file.
 		if (old && old->buffer.header && !attachment_is_live(old) &&
 		    sys_advise(old->buffer.header, old->buffer.size, MADV_DONTNEED) == -EINVAL)
@@ -176,8 +180,7 @@ static enum join_result attach(const struct desc_view *view, struct membership *
 {
 	unlock_ended();
 	struct buffer buffer = { 0 };
-	if (buffer_measure(&buffer, &view->desc->geometry,
-			   rseq_available() ? BUFFER_RSEQ : BUFFER_LOCKED) &&
+	if (buffer_measure(&buffer, &view->desc->geometry, thread_buffer_mode()) &&
 	    atomic_load(&mappings) < MAPPINGS_MAX && thread_prepare_process() &&
 	    map_buffer(view, &buffer))
 		atomic_fetch_add(&mappings, 1);
@@ -214,7 +217,10 @@ static bool is_admitted(const struct desc_view *view, bool was_member, struct ow
 enum join_result attachment_join(const struct desc_view *view, uint64_t generation,
 				 const struct attachment **ret)
 {
-	struct membership *membership = &memberships[view->role][view->index];
+	struct membership *membership =
+		&memberships[(thread_buffer_mode() * CONTROL_PAGE_ROLES + view->role) *
+				     CONTROL_SLOTS +
+			     view->index];
 	if (atomic_load(&membership->outside_at) == generation + 1)
 		return NOT_JOINED;
 	struct own_namespaces own = { 0 };
@@ -284,14 +290,11 @@ void attachment_release(const struct attachment *attachment)
 
 void attachments_visit(attachment_visitor *visit, const void *argument)
 {
-	for (int role = 0; role < CONTROL_PAGE_ROLES; role++) {
-		for (int index = 0; index < CONTROL_SLOTS; index++) {
-			const struct attachment *attachment =
-				atomic_load(&memberships[role][index].attachment);
-			if (attachment && attachment_hold(attachment)) {
-				visit(attachment, argument);
-				attachment_release(attachment);
-			}
+	for (int i = 0; i < MEMBERSHIPS; i++) {
+		const struct attachment *attachment = atomic_load(&memberships[i].attachment);
+		if (attachment && attachment_hold(attachment)) {
+			visit(attachment, argument);
+			attachment_release(attachment);
 		}
 	}
 }

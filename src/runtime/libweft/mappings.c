@@ -103,7 +103,7 @@ static void take_line(struct maps_scan *scan, const char *line, size_t length)
 	entry->end = take_number(&at, 16);
 	if (line + length - at < (ptrdiff_t)sizeof("rwxp "))
 		return;
-	bool is_code = at[2] == 'x';
+	bool is_code = at[2] == 'x', is_shared = at[3] == 's';
 	at += strlen("rwxp ");
 	entry->offset = take_number(&at, 16);
 	take_number(&at, 16);
@@ -119,7 +119,8 @@ static void take_line(struct maps_scan *scan, const char *line, size_t length)
 
 	while (*at == ' ')
 		at++;
-	struct code_mapping mapping = { entry, at, .file_start = scan->file_start };
+	struct code_mapping mapping = { entry, at, .file_start = scan->file_start,
+					.is_shared = is_shared };
 	for (size_t i = 0; i < sizeof(entry->path); i++, at += *at != '\0')
 		entry->path[i] = *at;
 	entry->build_id_size = 0;
@@ -218,9 +219,11 @@ void mappings_report(void)
 		report_unless_others_do();
 }
 
+#ifndef WEFT_AGENT
 /*
  * Reports the libraries that were loaded since the last report and have no event of their own. It
- * also does the work of any threads that the exit will interrupt while they read the map.
+ * also does the work of any threads that the exit will interrupt while they read the map. The agent
+ * sees each library being loaded, and by the exit it may be forbidden to make system calls.
  */
 __attribute__((destructor)) static void report_at_exit(void)
 {
@@ -229,3 +232,4 @@ __attribute__((destructor)) static void report_at_exit(void)
 	if (has_stacks && this_thread.epoch == load_relaxed(load_relaxed(&process_epoch)))
 		report_mappings();
 }
+#endif

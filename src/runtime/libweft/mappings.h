@@ -15,6 +15,7 @@ struct code_mapping {
 	uint64_t file_start; /* the address at which the start of the file is mapped */
 	/* A copy of the ELF header and the program headers after it, or NULL. */
 	const Elf64_Ehdr *header;
+	bool is_shared; /* a write to the mapping would reach the file */
 };
 
 typedef void mapping_visitor(void *argument, const struct code_mapping *mapping);

@@ -269,10 +269,11 @@ static uint64_t put_payload(struct binding *binding, const struct attachment *at
 	return outcome == WRITTEN ? attempt.time : thread_now(attachment->clock);
 }
 
-static __attribute__((noinline)) uint64_t put_with_contexts(struct binding *binding,
+__attribute__((noinline)) uint64_t ring_write_with_contexts(struct binding *binding,
 							    const struct attachment *attachment,
 							    uint32_t type,
-							    const struct payload *payload)
+							    const struct payload *payload,
+							    struct stack_options stacks)
 {
 	enum { STACK_PIECES = 2, OVERHEAD = 2 * sizeof(struct record_header) + PACKET_SLACK + 8 };
 	char contexts[CONTEXTS_SIZE_MAX];
@@ -282,14 +283,11 @@ static __attribute__((noinline)) uint64_t put_with_contexts(struct binding *bind
 
 	struct stack_capture stack = { .scratch = NULL };
 	if (attachment->buffer.has_stacks) {
-		const struct binding_target *target = binding->targets;
-		while (target->attachment != attachment)
-			target++;
 		uint32_t cpu = current_cpu_inline();
 		size_t packet = cpu < attachment->rseq_rings ?
 					attachment->ring_views[cpu].packet_size :
 					attachment->buffer.packet_size;
-		stack_capture(&stack, target->stacks, packet - MIN(packet, whole.size + OVERHEAD));
+		stack_capture(&stack, stacks, packet - MIN(packet, whole.size + OVERHEAD));
 		for (int i = 0; i < STACK_PIECES; i++)
 			whole.size += (*piece++ = stack.pieces[i]).size;
 	}
@@ -303,8 +301,12 @@ static __attribute__((noinline)) uint64_t put_with_contexts(struct binding *bind
 uint64_t ring_write(struct binding *binding, const struct attachment *attachment, uint32_t type,
 		    const struct payload *payload)
 {
-	return (attachment->needs_general_path ? put_with_contexts :
-						 put_payload)(binding, attachment, type, payload);
+	if (!attachment->needs_general_path)
+		return put_payload(binding, attachment, type, payload);
+	const struct binding_target *target = binding->targets;
+	while (target->attachment != attachment)
+		target++;
+	return ring_write_with_contexts(binding, attachment, type, payload, target->stacks);
 }
 
 /* Writes a thread's name to a ring. Returns false if the ring had no room. */

@@ -23,6 +23,10 @@ struct payload {
  */
 uint64_t ring_write(struct binding *binding, const struct attachment *attachment, uint32_t type,
 		    const struct payload *payload);
+/* Does what ring_write() does, with these `stacks` in place of those of the binding's target. */
+uint64_t ring_write_with_contexts(struct binding *binding, const struct attachment *attachment,
+				  uint32_t type, const struct payload *payload,
+				  struct stack_options stacks);
 /* Calls ring_write() for an event whose `fields` are already laid out in one block. */
 uint64_t ring_write_bytes(struct binding *binding, const struct attachment *attachment,
 			  uint32_t type, const void *fields, uint32_t size);

@@ -22,10 +22,23 @@ struct rseq_area {
 	uint64_t rseq_cs;
 };
 
-/* Returns whether libc has registered an rseq area for this process's threads. */
+/*
+ * Returns whether libc has registered an rseq area for the calling thread. For libweft that is the
+ * same in all threads. The agent also runs in a thread that has only just begun, and after vfork.
+ */
 static inline bool rseq_available(void)
 {
+#ifdef WEFT_AGENT
+	return this_thread_row()->has_rseq;
+#else
 	return &__rseq_size && __rseq_size;
+#endif
+}
+
+/* Returns the kind of buffer that the calling thread can write to. */
+static inline enum buffer_mode thread_buffer_mode(void)
+{
+	return rseq_available() ? BUFFER_RSEQ : BUFFER_LOCKED;
 }
 
 /*
@@ -37,8 +50,7 @@ extern hidden _Atomic ptrdiff_t rseq_offset;
 /* Returns the calling thread's rseq area. */
 static always_inline struct rseq_area *rseq_area(void)
 {
-	return (struct rseq_area *)((char *)__builtin_thread_pointer() +
-				    load_relaxed(&rseq_offset));
+	return (struct rseq_area *)(thread_pointer() + load_relaxed(&rseq_offset));
 }
 
 /* Bytes to copy into a record from where they are, like a struct iovec. */

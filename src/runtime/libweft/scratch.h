@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "runtime/shm/ring.h"
+#include "runtime/libweft/thread.h"
 
 /*
  * A scratch buffer is larger than any event, so that a message that is too long still overflows the
@@ -20,7 +20,7 @@ enum { SCRATCH_POOL_SLOTS = 64 };
  */
 static inline unsigned scratch_home_slot(void)
 {
-	return ((uintptr_t)__builtin_thread_pointer() * UINT64_C(0x9e3779b97f4a7c15) >> 58) %
+	return ((uintptr_t)thread_pointer() * UINT64_C(0x9e3779b97f4a7c15) >> 58) %
 	       SCRATCH_POOL_SLOTS;
 }
 

@@ -22,7 +22,7 @@ static uintptr_t thread_stack_top(void)
 {
 	static _Atomic uintptr_t first_top;
 	if (writer_pid(this_thread.writer) != writer_tid(this_thread.writer))
-		return (uintptr_t)&this_thread;
+		return thread_locals_address();
 	if (unlikely(!load_relaxed(&first_top)))
 		store_relaxed(&first_top, getauxval(AT_RANDOM) & ~7UL);
 	return load_relaxed(&first_top);
@@ -57,7 +57,7 @@ static uintptr_t find_block(uintptr_t top)
  */
 static __attribute__((noinline)) bool extend_readable(uintptr_t top, uintptr_t sp)
 {
-	if (!this_thread.stack_readable_from && top == (uintptr_t)&this_thread)
+	if (!this_thread.stack_readable_from && top == thread_locals_address())
 		this_thread.stack_floor = find_block(top);
 	uintptr_t known = this_thread.stack_readable_from ? this_thread.stack_readable_from :
 							    top & -PAGE;
@@ -135,7 +135,8 @@ void stack_capture(struct stack_capture *capture, struct stack_options options, 
 				  copy_foreign(capture->scratch, sp, size);
 	body.size = MIN(body.size, room - MIN(room, sizeof(capture->header))) & ~7UL;
 	capture->header = (struct record_stack){ (is_linked ? STACK_LINKED : STACK_COPIED) |
-							 (caller->site ? STACK_SKIPS_FIRST : 0),
+							 (caller->site ? STACK_SKIPS_FIRST : 0) |
+							 CALLER_STACK_FLAGS,
 						 body.size / 8, (uintptr_t)caller->ip, sp,
 						 (uintptr_t)caller->fp };
 	capture->pieces[0].size = sizeof(capture->header);

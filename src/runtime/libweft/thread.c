@@ -23,6 +23,7 @@ static _Atomic bool is_first_process; /* this process has the id 1 in that names
 static _Atomic int64_t time_offset;
 static clock_function *_Atomic clock_source;
 
+#ifndef WEFT_AGENT
 /*
  * No process ever has the epoch UINT64_MAX, so a new thread's cache is invalid. 0 would not do,
  * since that is a forked child's epoch.
@@ -30,6 +31,7 @@ static clock_function *_Atomic clock_source;
 __thread struct thread this_thread
 	__attribute__((tls_model("initial-exec"))) = { .current_epoch = UINT64_MAX,
 						       .epoch = UINT64_MAX };
+#endif
 _Atomic uint64_t *_Atomic process_epoch = &early_epoch;
 
 static void forget_epoch(void)

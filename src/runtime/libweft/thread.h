@@ -30,6 +30,13 @@ struct caller {
 	const void *site;
 };
 
+/* The agent's callers are patched instructions, whose `ip` is no return address. */
+#ifdef WEFT_AGENT
+enum { CALLER_STACK_FLAGS = STACK_AT_INSTRUCTION };
+#else
+enum { CALLER_STACK_FLAGS = 0 };
+#endif
+
 #ifdef __x86_64__
 #define CALLER_SP ((void **)__builtin_frame_address(0) + 2)
 #else
@@ -76,8 +83,24 @@ struct thread {
 	uintptr_t stack_floor; /* no address from here down is on the thread's stack */
 };
 
+#ifdef WEFT_AGENT
+#include "runtime/libweft/thread_table.h"
+#else
 /* The calling thread's cache. It is initial-exec, since the other TLS models call malloc(). */
 extern hidden __thread struct thread this_thread __attribute__((tls_model("initial-exec")));
+
+static always_inline char *thread_pointer(void)
+{
+	return __builtin_thread_pointer();
+}
+
+/* Returns an address above the frames of any thread but the first, and near its descriptor. */
+static always_inline uintptr_t thread_locals_address(void)
+{
+	return (uintptr_t)&this_thread;
+}
+#endif
+
 /*
  * Points to the process's epoch, a number that changes whenever all threads must refresh their
  * caches. It is 0 in a forked child until the child begins a new epoch.

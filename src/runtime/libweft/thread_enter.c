@@ -17,7 +17,7 @@ static void announce_to(const struct attachment *attachment, const void *argumen
 	uint32_t bit = 1U << (attachment->role * CONTROL_SLOTS +
 			      (attachment->slot - attachment->page->slots));
 	const struct announcement *announcement = argument;
-	if (announcement->recorders & bit &&
+	if (announcement->recorders & bit && attachment->buffer.mode == thread_buffer_mode() &&
 	    !announce_thread_name(attachment, &announcement->entry))
 		this_thread.name_pending |= bit;
 }

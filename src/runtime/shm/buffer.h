@@ -78,7 +78,7 @@ enum buffer_counter {
 /* A buffer's logs. Each is a circular array, in which a new entry overwrites the oldest. */
 enum buffer_log { LOG_NAMES, LOG_MAPPINGS, BUFFER_LOGS };
 
-enum { RENAME_SLOTS = 64 };
+enum { RENAME_SLOTS = 64, PATCH_COUNTERS = 8 };
 
 struct buffer_header {
 	/*
@@ -112,6 +112,8 @@ struct buffer_header {
 	 * thread's id modulo RENAME_SLOTS. A thread that sees a later time reads its name again.
 	 */
 	_Alignas(64) _Atomic uint64_t renamed_at[RENAME_SLOTS];
+	/* What the agent has reported, by enum patch_report (probe_table.h). */
+	_Atomic uint64_t patch_counters[PATCH_COUNTERS];
 	_Alignas(1024) struct ring rings[];
 };
 

@@ -221,7 +221,8 @@ struct recorder_desc {
 	/* The id of the first in a chain of recorders that have replaced each other. */
 	uint64_t lineage;
 	uint32_t rules_revision; /* rises when `rules` changes */
-	char more_spare[844];
+	uint32_t probes_are_on;	 /* patched probes are to record; 0 while the recorder is paused */
+	char more_spare[840];
 };
 
 struct control_page {

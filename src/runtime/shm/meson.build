@@ -1,3 +1,3 @@
 shared_sources += files(
-  'buffer.c', 'proc.c', 'rundir_files.c',
+  'buffer.c', 'code_writes.c', 'proc.c', 'rundir_files.c',
 )

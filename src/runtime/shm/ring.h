@@ -81,7 +81,7 @@ struct __attribute__((packed, may_alias)) name_record {
  * stack from `sp` upwards, or a struct frame_link for each frame that the frame pointers led to.
  */
 struct __attribute__((packed, may_alias)) record_stack {
-	/* STACK_ABSENT, STACK_COPIED or STACK_LINKED, perhaps with STACK_SKIPS_FIRST. */
+	/* STACK_ABSENT, STACK_COPIED or STACK_LINKED, perhaps with flags. */
 	uint16_t kind;
 	uint16_t words; /* how many 8-byte words follow */
 	/* The registers of the code that emitted the event. With STACK_ABSENT they are left out. */
@@ -91,9 +91,10 @@ struct __attribute__((packed, may_alias)) record_stack {
 /*
  * The kinds of struct record_stack: no stack, a copy of the stack, or a list of frame links.
  * STACK_SKIPS_FIRST is a flag, which says that the first frame is only an LTTng probe that called a
- * compatibility library, and that the recorder must drop it.
+ * compatibility library, and that the recorder must drop it. The flag STACK_AT_INSTRUCTION says
+ * that `ip` is the address of a patched instruction, and not a return address.
  */
-enum { STACK_ABSENT, STACK_COPIED, STACK_LINKED, STACK_SKIPS_FIRST = 4 };
+enum { STACK_ABSENT, STACK_COPIED, STACK_LINKED, STACK_SKIPS_FIRST = 4, STACK_AT_INSTRUCTION = 8 };
 
 enum {
 	/*

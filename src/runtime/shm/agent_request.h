@@ -1,0 +1,41 @@
+/*
+ * How a recorder calls the agent in a process that it has stopped. It puts a request at the top of
+ * a stack in that process, and runs the agent's ELF entry point with the request's address in %rdi.
+ * The entry point changes only the general registers that a C function may.
+ */
+#pragma once
+
+#include <limits.h>
+
+#include "runtime/shm/code_writes.h"
+
+enum { AUXV_WORDS_MAX = 128 };
+
+enum agent_status {
+	AGENT_SILENT, /* the agent has not answered */
+	AGENT_DONE,
+	AGENT_BUSY, /* a stopped thread is in the middle of patching a library */
+	AGENT_CONFINED,
+	AGENT_CANNOT_JOIN, /* the recorder's files in the run directory are out of reach */
+	AGENT_CANNOT_READ, /* /proc is out of reach, or there is no memory */
+};
+
+struct agent_request {
+	/* The address of a struct probe_table to start tracing by, or 0. It must stay mapped. */
+	uint64_t table;
+	uint64_t ended_recorder; /* the id of a recorder whose patches are to be removed, or 0 */
+
+	/* The next members are for an agent that has just been put into the process. */
+	uint64_t auxv[AUXV_WORDS_MAX];
+	/* The distance from each thread's pointer to its rseq area, or 0 if that is not known. */
+	int64_t rseq_offset;
+	uint64_t rseq_offset_at; /* where the C library will store that distance, or 0 */
+	char rundir[PATH_MAX];
+
+	/* The agent answers in the remaining members. The arrays last until the next request. */
+	uint64_t status;
+	uint64_t writes, write_count;
+	uint64_t moves, move_count;
+	uint64_t refused_count; /* how many sites cannot be patched */
+	uint64_t first_refusal; /* the patch_refusal_detail() of the first */
+};
