@@ -12,7 +12,7 @@ foreach directory : [
   'control/ipc', 'control/live', 'control/notifyd', 'control/session', 'count', 'ctf/common',
   'ctf/read', 'ctf/read/classes', 'ctf/read/tsdl', 'ctf/sidecar', 'ctf/write', 'event', 'kernel',
   'kernel/attach', 'kernel/sources', 'kernel/sources/probe', 'kernel/sources/syscall', 'output',
-  'patch', 'probe', 'record', 'record/common', 'record/kernel', 'record/state',
+  'patch', 'probe', 'record', 'record/common', 'record/kernel', 'record/patch', 'record/state',
   'record/user', 'rule', 'runtime/event', 'runtime/filter', 'runtime/libweft', 'runtime/shm',
   'runtime/agent', 'sink', 'symbolize', 'target', 'trigger',
 ]

@@ -16,8 +16,10 @@ static int find_register(Dwarf_Die *parameter, uint64_t address)
 	if (!dwarf_attr(parameter, DW_AT_location, &location) ||
 	    dwarf_getlocation_addr(&location, address, &steps, &count, 1) != 1 || count != 1)
 		return -1;
-	return steps->atom >= DW_OP_reg0 && steps->atom < DW_OP_reg0 + GENERAL_REGISTERS ?
-		       steps->atom - DW_OP_reg0 :
+	int number = steps->atom - DW_OP_reg0;
+	return number >= 0 && (number < GENERAL_REGISTERS ||
+			       (number >= FIRST_VECTOR_REGISTER && steps->atom <= DW_OP_reg31)) ?
+		       number :
 		       -1;
 }
 
@@ -32,18 +34,17 @@ struct convention {
 	unsigned stack_words;
 };
 
-/*
- * Assigns the next parameter its location. Returns false if that is uncertain, or a float register.
- */
+/* Assigns the next parameter its location. Returns false if that is uncertain. */
 static bool place_by_convention(struct convention *convention, struct passing passing,
 				struct parameter *ret)
 {
 	enum { FLOAT_REGISTERS = 8 };
 	convention->is_certain &= passing.kind != PASSED_UNKNOWN;
-	if (passing.kind == PASSED_AS_FLOAT && convention->floats++ < FLOAT_REGISTERS)
-		return false;
-	if (passing.kind == PASSED_IN_WORDS &&
-	    convention->words + passing.words <= ARGUMENT_REGISTERS) {
+	if (passing.kind == PASSED_AS_FLOAT && convention->floats < FLOAT_REGISTERS) {
+		*ret = (struct parameter){ .dwarf_register = FIRST_VECTOR_REGISTER +
+							     (int)convention->floats++ };
+	} else if (passing.kind == PASSED_IN_WORDS &&
+		   convention->words + passing.words <= ARGUMENT_REGISTERS) {
 		*ret = argument_location(convention->words);
 		convention->words += passing.words;
 	} else {

@@ -207,9 +207,14 @@ static bool describe(const struct c_types *types, uint64_t type, struct field *f
 	field->type = (struct field_type)TYPE_POINTER;
 	if (is_pointer_or_reference(&entry))
 		return true;
-	if ((tag != DW_TAG_base_type && tag != DW_TAG_enumeration_type) || is_float(&entry) ||
-	    !size || size > 8 || !powerof2(size))
+	if ((tag != DW_TAG_base_type && tag != DW_TAG_enumeration_type) || !size || size > 8 ||
+	    !powerof2(size))
 		return false;
+	if (is_float(&entry)) {
+		field->type = (struct field_type){ SHAPE_NUMBER, STYLE_FLOAT, size, true };
+		return size >= sizeof(float) &&
+		       attribute_number(&entry, DW_AT_encoding, 0) == DW_ATE_float;
+	}
 
 	if (tag == DW_TAG_enumeration_type)
 		dwarf_type_of(&entry, &base);

@@ -68,12 +68,12 @@ struct parameter {
 
 /*
  * What is known of a function's result: nothing, as also for void; that it has `result_type`; or
- * that it is a float, which is returned in a register that probes cannot read.
+ * that it has that type and is a float, in a register that only patched code can read.
  */
 enum result_kind { RESULT_UNKNOWN, RESULT_TYPED, RESULT_FLOAT };
 
 /*
- * A function's parameters and result. Parameters that can never be read, such as floats, are left
+ * A function's parameters and result. Parameters that can never be read are left
  * out. A zeroed prototype means that nothing is known about the function.
  */
 struct prototype {
@@ -91,12 +91,13 @@ struct prototype {
  */
 #ifdef __x86_64__
 enum { ARGUMENT_REGISTERS = 6, GENERAL_REGISTERS = 16, FIRST_STACK_ARGUMENT = 8 };
-enum { BASE_REGISTERS = GENERAL_REGISTERS };
+enum { BASE_REGISTERS = GENERAL_REGISTERS, FIRST_VECTOR_REGISTER = 17, VECTOR_REGISTERS = 16 };
 static const int argument_registers[ARGUMENT_REGISTERS] = { 5, 4, 1, 2, 8, 9 };
 static const int go_argument_registers[ARGUMENT_REGISTERS] = { 0, 3, 2, 5, 4, 8 };
 #else
 enum { ARGUMENT_REGISTERS = 8, GENERAL_REGISTERS = 31, FIRST_STACK_ARGUMENT = 0 };
 enum { BASE_REGISTERS = GENERAL_REGISTERS + 1 }; /* the stack pointer is the extra one */
+enum { FIRST_VECTOR_REGISTER = 64, VECTOR_REGISTERS = 32 };
 static const int argument_registers[ARGUMENT_REGISTERS] = { 0, 1, 2, 3, 4, 5, 6, 7 };
 #define go_argument_registers argument_registers
 #endif

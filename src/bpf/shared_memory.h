@@ -20,6 +20,7 @@
 
 #include "base/error.h"
 #include "event/loss.h"
+#include "runtime/event/field_type.h"
 #include "runtime/shm/buffer.h"
 
 enum {
@@ -71,9 +72,6 @@ enum { KERNEL_TYPE_NONE = 0 };
  */
 enum { RECORD_ID_RING_SHIFT = 52 };
 
-/* The text that stands for a NULL string, and the text that ends a truncated string. */
-#define NULL_TEXT "(null)"
-#define TRUNCATED_TEXT "...(cut)"
 /* Set in the length of a variable-sized field if the data was longer than what is stored. */
 #define LENGTH_IS_TRUNCATED (UINT64_C(1) << 32)
 

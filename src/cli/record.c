@@ -158,6 +158,7 @@ static struct error *parse(struct request *request, char **args)
 	if (!err && !(err = recorder_setup_choose_scope(&request->setup, args)))
 		err = choose_output_form(request);
 	request->notifier.setup.recorder.scope = request->setup.recorder.scope;
+	request->notifier.setup.probe_method = request->setup.probe_method;
 	request->notifier.setup.recorder.buffer_size =
 		MAX(NOTIFICATION_RING_SIZE, request->setup.recorder.buffer_size);
 	return err;
@@ -227,6 +228,7 @@ static struct error *record(struct request *request, struct foreground *run, int
 	error_keep_first(&err, foreground_finish_recorder(run, 0, &outcome));
 	*status = foreground_end_command(run);
 	summary_print(options, &outcome, recorder_output(run->recorders[0]));
+	probe_method_summarise(&request->setup.method_choice, options, &outcome);
 	note_slow_detach(run);
 	outcome.has_gaps |= notified.totals.all_lost || notified.has_gaps;
 	if (!err)

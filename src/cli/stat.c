@@ -282,6 +282,7 @@ static void print_totals(struct request *request, const struct counts *counts,
 		check_after_run(options, outcome, options->output.reader, NULL,
 				"nothing was counted");
 	summary_print_losses(options, &outcome->totals, "event");
+	probe_method_summarise(&request->setup.method_choice, options, outcome);
 	if (counts_any(counts, true))
 		warn(error_new("there were more than %s keys, and the rest are in (other); %s",
 			       count_format(counts->counting->max_rows).text,

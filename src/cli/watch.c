@@ -66,6 +66,7 @@ static struct error *watch(struct notifier *notifier, struct foreground *run, in
 	struct recorder_outcome outcome;
 	err = notifier_finish(notifier, run, 0, &outcome);
 	*status = foreground_end_command(run);
+	probe_method_summarise(&notifier->setup.method_choice, &notifier->setup.recorder, &outcome);
 	note_slow_detach(run);
 	return err ? err : recorder_setup_check_strict(&notifier->setup, &outcome, *status);
 }

@@ -7,6 +7,7 @@
 #include "binary/function_code.h"
 #include "bpf/filter.h"
 #include "kernel/attach/detach_process.h"
+#include "probe/patch_sites.h"
 #include "rule/rule_check.h"
 
 enum { WARNINGS_MAX = 10 };
@@ -14,11 +15,18 @@ enum { WARNINGS_MAX = 10 };
 #define SOURCE_ADDRESS(source) &(source),
 static const struct kernel_source *const sources[] = { KERNEL_SOURCE_TABLE(SOURCE_ADDRESS) };
 
+/* Returns a site by its index in `sites` and `patched` together. */
+static struct event_site *site_at(const struct kernel_catalog *catalog, size_t index)
+{
+	return index < catalog->sites.count ? &catalog->sites.items[index] :
+					      &catalog->patched.items[index - catalog->sites.count];
+}
+
 void kernel_catalog_types(const struct kernel_catalog *catalog, bool only_selected,
 			  const struct event_type ***types, size_t *count)
 {
-	for (size_t i = 0; i < catalog->sites.count; i++) {
-		const struct event_site *site = &catalog->sites.items[i];
+	for (size_t i = 0; i < catalog->sites.count + catalog->patched.count; i++) {
+		const struct event_site *site = site_at(catalog, i);
 		for (int phase = 0; phase < PHASES && (site->is_selected || !only_selected);
 		     phase++)
 			if (site->events[phase].type.name)
@@ -127,10 +135,16 @@ static void destroy_inlined_index(void *index)
 	inlined_index_destroy(index);
 }
 
+static void destroy_file_plan(void *file)
+{
+	patch_plan_destroy(&((struct file_plan *)file)->plan);
+	free(file);
+}
+
 void kernel_catalog_destroy(struct kernel_catalog *catalog)
 {
-	for (size_t i = 0; i < catalog->sites.count; i++) {
-		struct event_site *site = &catalog->sites.items[i];
+	for (size_t i = 0; i < catalog->sites.count + catalog->patched.count; i++) {
+		struct event_site *site = site_at(catalog, i);
 		for (int phase = 0; phase < PHASES; phase++)
 			kernel_event_destroy(&site->events[phase]);
 		if (site->source->release)
@@ -140,6 +154,8 @@ void kernel_catalog_destroy(struct kernel_catalog *catalog)
 		free(site->name);
 	}
 	free(catalog->sites.items);
+	free(catalog->patched.items);
+	map_destroy(&catalog->plans, destroy_file_plan);
 	map_destroy(&catalog->code_readers, destroy_code_reader);
 	map_destroy(&catalog->inlined_indexes, destroy_inlined_index);
 	strings_destroy(&catalog->coverage_warnings);
@@ -219,13 +235,38 @@ void kernel_catalog_warn_of_gaps(const struct kernel_catalog *catalog,
 		warn(error_new("%s", catalog->coverage_warnings.items[i]));
 }
 
+static void set_patched_sites_apart(struct kernel_catalog *catalog)
+{
+	struct event_sites *sites = &catalog->sites;
+	size_t kept = 0;
+	for (const struct event_site *site = sites->items; site < sites->items + sites->count;
+	     site++) {
+		if (site->is_selected && site->source == &probe_source &&
+		    probe_of(site)->is_patched)
+			*array_push(catalog->patched.items, catalog->patched.count) = *site;
+		else
+			sites->items[kept++] = *site;
+	}
+	sites->count = kept;
+}
+
+bool kernel_catalog_needs_tracer(const struct kernel_catalog *catalog)
+{
+	for (size_t i = 0; i < catalog->sites.count; i++)
+		if (catalog->sites.items[i].is_selected)
+			return true;
+	return false;
+}
+
 struct error *kernel_catalog_finalise(struct kernel_catalog *catalog,
 				      void (*warn)(struct error *warning))
 {
 	const struct rules *rules = catalog->request.rules;
-	struct event_site *first = catalog->sites.items, *end = first + catalog->sites.count;
 	struct error *err = kernel_catalog_drop_untraceable(catalog, true, warn);
-	if (err || (!catalog->kernel.types.btf && (err = kernel_open(&catalog->kernel))))
+	set_patched_sites_apart(catalog);
+	struct event_site *first = catalog->sites.items, *end = first + catalog->sites.count;
+	if (err || (kernel_catalog_needs_tracer(catalog) && !catalog->kernel.types.btf &&
+		    (err = kernel_open(&catalog->kernel))))
 		return err;
 	kernel_catalog_warn_of_gaps(catalog, warn);
 	for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++) {
@@ -240,9 +281,8 @@ struct error *kernel_catalog_finalise(struct kernel_catalog *catalog,
 	for (struct event_site *site = first; site < end; site++)
 		site->is_selected &= site->source != &statedump_source ||
 				     rules->mode == RECORDER_RECORDS;
-	for (struct event_site *site = first; site < end; site++)
-		if (site->is_selected)
-			return NULL;
+	if (catalog->patched.count || kernel_catalog_needs_tracer(catalog))
+		return NULL;
 	for (struct event_site *site = first; site < end; site++)
 		if (site->is_named)
 			return error_usage("the exclusions leave none of the kernel's events");

@@ -29,11 +29,14 @@ void kernel_catalog_warn_of_gaps(const struct kernel_catalog *catalog,
 
 /*
  * Makes the catalog ready for a tracer. This drops the sites that cannot be traced, checks that the
- * kernel can evaluate the filters, and selects the state dump's events. It is an error if no site
- * is left.
+ * kernel can evaluate the filters, selects the state dump's events, and sets the patched probes
+ * apart. It is an error if no site is left.
  */
 struct error *kernel_catalog_finalise(struct kernel_catalog *catalog,
 				      void (*warn)(struct error *warning));
+
+/* Returns whether a finalised catalog has any selected site besides the patched probes. */
+bool kernel_catalog_needs_tracer(const struct kernel_catalog *catalog);
 
 /*
  * Deselects the sites that cannot be traced. If a rule named such a site without a wildcard, that

@@ -72,17 +72,16 @@ static struct error *read_hash(const struct counts_reading *reading, int fd, boo
 	return NULL;
 }
 
-/* Visits an empty sample for each event that a rule named without a wildcard. */
-static void visit_named(const struct tracer *tracer, struct count_visitor *visitor)
+void sites_visit_named(const struct event_sites *sites, const struct rules *rules,
+		       struct count_visitor *visitor)
 {
-	const struct event_sites *sites = &tracer->options.catalog->sites;
 	for (const struct event_site *site = sites->items; site < sites->items + sites->count;
 	     site++) {
 		for (int phase = PHASE_INSTANT;
 		     phase <= PHASE_EXIT && site->is_selected && site->is_named; phase++) {
 			const struct event_type *type = &site->events[phase].type;
 			if (type->name && !text_has_prefix(type->name, "compat_") &&
-			    rules_select_type(tracer->options.rules, type))
+			    rules_select_type(rules, type))
 				visitor->visit(visitor,
 					       &(struct count_sample){
 						       type,
@@ -113,7 +112,7 @@ struct error *tracer_read_counts(const struct tracer *tracer, struct count_visit
 	struct error *err = read_hash(&reading, tables->rows_fd, false);
 	if (!err)
 		err = read_hash(&reading, tables->bins_fd, true);
-	visit_named(tracer, visitor);
+	sites_visit_named(&tracer->options.catalog->sites, tracer->options.rules, visitor);
 	free(reading.results);
 	free(reading.values);
 	return err;

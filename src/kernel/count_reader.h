@@ -10,3 +10,7 @@
  * a wildcard also gets an empty sample, so that it is shown even if it never occurred.
  */
 struct error *tracer_read_counts(const struct tracer *tracer, struct count_visitor *visitor);
+
+/* Visits an empty sample for each event of `sites` that a rule named without a wildcard. */
+void sites_visit_named(const struct event_sites *sites, const struct rules *rules,
+		       struct count_visitor *visitor);

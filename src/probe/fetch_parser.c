@@ -24,6 +24,12 @@ static struct fetch fetch_typed_register(const struct fetch_place *place, int of
 							    fetch_register(offset);
 }
 
+static struct error *refuse_vector(void)
+{
+	return error_new(
+		"the kernel's probes cannot read a floating-point register; only patched code can");
+}
+
 /* The part of a fetch that has been parsed so far. */
 struct term {
 	struct fetch fetch;
@@ -171,7 +177,7 @@ static struct error *parse_variable(struct parser *parser, struct term *term)
 	if (accept(parser, "arg"))
 		return parse_argument(parser, term);
 	if (accept(parser, "retval")) {
-		term->fetch = (struct fetch){ FROM_RESULT, .index = REGISTER_RETURN };
+		term->fetch = fetch_result(false);
 		term->types = prototype->result == RESULT_TYPED && *parser->at == '-' ?
 				      prototype->types :
 				      NULL;
@@ -211,6 +217,9 @@ static struct error *parse_parameter(struct parser *parser, struct term *term)
 		if (at->name && strcmp(at->name, name) == 0) {
 			term->types = prototype->types;
 			term->member.type = at->type;
+			if (at->dwarf_register >= FIRST_VECTOR_REGISTER &&
+			    !parser->place->probe->reads_vectors)
+				return refuse_vector();
 			return fetch_parameter(parser->place, at, &term->fetch) ?
 				       NULL :
 				       error_new("'%s' is gone by the time the function returns",
@@ -266,7 +275,12 @@ static struct error *parse_term(struct parser *parser, struct term *term, int de
 		return take_number(parser, &term->fetch.index);
 	if (accept(parser, "%")) {
 		struct substring name = take_word(parser, IDENTIFIER);
-		term->fetch = fetch_typed_register(parser->place, register_find(name));
+		int vector = vector_register_find(name);
+		term->fetch = fetch_typed_register(
+			parser->place,
+			vector < 0 ? register_find(name) : fetch_vector(vector).derefs->offset);
+		if (vector >= 0)
+			return parser->place->probe->reads_vectors ? NULL : refuse_vector();
 		return register_find(name) < 0 ? error_usage("'%%%.*s' is not a register",
 							     (int)name.length, name.text) :
 						 NULL;
@@ -307,21 +321,23 @@ static struct error *parse_type(struct parser *parser, struct term *term, struct
 
 	char letter = *parser->at;
 	char *end = NULL;
-	long bits = letter && strchr("usx", letter) && isdigit((unsigned char)parser->at[1]) ?
+	long bits = letter && strchr("usxf", letter) && isdigit((unsigned char)parser->at[1]) ?
 			    strtol(parser->at + 1, &end, 10) :
 			    0;
 	if (accept(parser, "symbol")) {
 		field->type = (struct field_type)TYPE_POINTER;
 	} else if (accept(parser, "char")) {
 		field->type = (struct field_type)TYPE_U8;
-	} else if (bits >= 8 && bits <= 64 && powerof2(bits)) {
+	} else if (bits >= (letter == 'f' ? 32 : 8) && bits <= 64 && powerof2(bits)) {
 		field->type = (struct field_type){ SHAPE_NUMBER,
-						   letter == 'x' ? STYLE_HEX : STYLE_DECIMAL,
-						   bits / 8, letter == 's' };
+						   letter == 'x' ? STYLE_HEX :
+						   letter == 'f' ? STYLE_FLOAT :
+								   STYLE_DECIMAL,
+						   bits / 8, letter == 's' || letter == 'f' };
 		parser->at = end;
 	} else {
-		return error_usage("'%s' is not a type; use u8 to u64, s8 to s64, x8 to x64, char, "
-				   "string or symbol",
+		return error_usage("'%s' is not a type; use u8 to u64, s8 to s64, x8 to x64, f32, "
+				   "f64, char, string or symbol",
 				   parser->at);
 	}
 	if (!accept(parser, "["))
@@ -398,6 +414,11 @@ struct error *fetch_parse(const struct fetch_place *place, const char *text, str
 		   !term.types->describe(term.types, term.member.type, field, &size)) {
 		err = error_new("it is not an integer, a pointer or a string; name a member, or "
 				"give a type");
+	}
+	if (!err && field->type.style == STYLE_FLOAT && term.fetch.origin == FROM_RESULT &&
+	    !term.is_in_memory && !term.fetch.deref_count) {
+		term.fetch = fetch_result(true);
+		err = place->probe->reads_vectors ? NULL : refuse_vector();
 	}
 	// A member that points to a string must be loaded to get the string's address.
 	if (!err && term.types && field->type.shape == SHAPE_STRING &&

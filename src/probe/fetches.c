@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "kernel/attach/registers.h"
 #include "probe/saved_call.h"
+#include "runtime/shm/probe_table.h"
 
 enum access fetch_place_access(const struct fetch_place *place)
 {
@@ -14,6 +15,11 @@ struct fetch fetch_saved(size_t offset)
 	return (struct fetch){
 		FROM_FRAME, FRAME_STATE, { { offset, 8, ACCESS_DIRECT } }, .deref_count = 1
 	};
+}
+
+struct fetch fetch_vector(unsigned number)
+{
+	return fetch_register((int)offsetof(struct hit, xmm[number]));
 }
 
 static const int *registers_of(const struct probe *probe)
@@ -67,6 +73,10 @@ bool fetch_parameter(const struct fetch_place *place, const struct parameter *pa
 		*ret = fetch_copied_parameter(place, parameter);
 		return true;
 	}
+	if (parameter->dwarf_register >= FIRST_VECTOR_REGISTER) {
+		*ret = fetch_vector(parameter->dwarf_register - FIRST_VECTOR_REGISTER);
+		return place->probe->reads_vectors && !place->is_return;
+	}
 	for (int i = 0; place->is_return && i < ARGUMENT_REGISTERS; i++) {
 		*ret = fetch_saved(offsetof(struct saved_call, arguments[i]));
 		if (registers_of(place->probe)[i] == parameter->dwarf_register)
@@ -119,6 +129,22 @@ struct field_fetch field_fetch_of_value(const struct fetch_place *place, struct 
 	for (size_t i = 0; fetch.origin == FROM_RESULT && i < place->probe->exit_points.count; i++)
 		field_fetch.may_fail |= place->probe->exit_points.items[i].is_jump;
 	return field_fetch;
+}
+
+struct fetch fetch_result(bool is_float)
+{
+	return (struct fetch){ FROM_RESULT, .index = is_float ? (int64_t)offsetof(struct hit, xmm) :
+								REGISTER_RETURN };
+}
+
+int vector_register_find(struct substring name)
+{
+	for (int i = 0; i < VECTOR_REGISTERS && RETURN_ADDRESS_SIZE; i++) {
+		scoped_free char *known = xasprintf("xmm%d", i);
+		if (substring_equals(name, known))
+			return i;
+	}
+	return -1;
 }
 
 void probe_finish_task_name(struct generator *gen, const struct fetch *fetch UNUSED,

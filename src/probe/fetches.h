@@ -21,11 +21,22 @@ struct fetch_place {
 /* Returns a fetch, for use at a return, of the word at `offset` in the struct saved_call. */
 struct fetch fetch_saved(size_t offset);
 
+/*
+ * Returns a fetch of the low word of the vector register with this number. Only a probe that
+ * `reads_vectors` may use it.
+ */
+struct fetch fetch_vector(unsigned number);
+/* Returns the number of the vector register with this name, such as "xmm1", or -1. */
+int vector_register_find(struct substring name);
+/* Returns a fetch of the function's result. A float is in a vector register. */
+struct fetch fetch_result(bool is_float);
+
 /* Returns a fetch of the `nth` word of the probed function's arguments, counted from 0. */
 struct fetch fetch_argument(const struct fetch_place *place, unsigned nth);
 /*
  * Sets `ret` to a fetch of a parameter. Returns false if its value is no longer known at `place`,
- * which is so at a return for a parameter that was passed on the stack.
+ * which is so at a return for one that was passed on the stack or in a vector register, or if the
+ * probe cannot read its register.
  */
 bool fetch_parameter(const struct fetch_place *place, const struct parameter *parameter,
 		     struct fetch *ret);

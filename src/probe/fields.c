@@ -6,6 +6,7 @@
 #include "probe/saved_call.h"
 #include "probe/usdt_arguments.h"
 #include "rule/typed_filter.h"
+#include "runtime/shm/probe_table.h"
 
 enum { FIELDS_MAX = 48, PLAIN_ARGUMENTS = 6 };
 
@@ -93,15 +94,19 @@ static void add_result(const struct fetch_place *place, struct kernel_event *eve
 	const struct prototype *prototype = &place->probe->prototype;
 	scoped(field_destroy) struct field field = { .name = xstrdup("ret") };
 	uint32_t size;
-	if (prototype->result != RESULT_TYPED ||
-	    !prototype->types->describe(prototype->types, prototype->result_type, &field, &size))
+	bool is_float = prototype->result == RESULT_FLOAT;
+	bool is_typed =
+		prototype->result != RESULT_UNKNOWN &&
+		prototype->types->describe(prototype->types, prototype->result_type, &field, &size);
+	if (is_float && !(is_typed && place->probe->reads_vectors))
+		return;
+	if (!is_typed)
 		field.type = untyped_register;
 	if (field.type.shape == SHAPE_STRING)
 		field.type = (struct field_type)TYPE_POINTER;
-	struct field_fetch field_fetch = field_fetch_of_value(
-		place, (struct fetch){ FROM_RESULT, .index = REGISTER_RETURN }, field.type);
-	if (prototype->result != RESULT_FLOAT)
-		kernel_event_add(event, &field, &field_fetch);
+	struct field_fetch field_fetch =
+		field_fetch_of_value(place, fetch_result(is_float), field.type);
+	kernel_event_add(event, &field, &field_fetch);
 }
 
 /*
@@ -199,7 +204,6 @@ static void finish_saved(struct generator *gen, const struct fetch *fetch, label
 /* Adds the complete event's fields: the exit's, and then the entry's from the saved call. */
 static void describe_pair(struct event_site *site)
 {
-	enum { SHARED_FIELDS = 2 };
 	const struct kernel_event *entry = &site->events[PHASE_ENTRY],
 				  *exit = &site->events[PHASE_EXIT];
 	struct kernel_event *pair = &site->events[PHASE_COMPLETE];

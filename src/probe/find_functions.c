@@ -182,7 +182,7 @@ static bool adjust_copy_address(const struct function_search *search,
 				const struct inlined_function *function,
 				const struct symbol *symbol, struct inlined_copy *copy)
 {
-	if (search->finder->inlined_count++ >= PROBES_MAX) {
+	if (search->finder->inlined_count++ >= finder_limit(search->finder)) {
 		note_gap(search, GAP_TOO_MANY_COPIES, symbol);
 		return false;
 	}

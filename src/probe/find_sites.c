@@ -124,9 +124,10 @@ struct error *probe_find_sites(struct probe_finder *finder, const struct rule *r
 	finder->pid = finder->count = finder->inlined_count = 0;
 	struct error *err = spec->target == PROBE_KERNEL ? find_in_kernel(finder) :
 							   find_for_each_process(finder);
-	if (!err && finder->count > PROBES_MAX && finder->catalog->request.depth == DEPTH_ADDRESSES)
-		return error_usage("it matches %zu functions, and the limit is %d; narrow it, or "
+	if (!err && finder->count > finder_limit(finder) &&
+	    finder->catalog->request.depth == DEPTH_ADDRESSES)
+		return error_usage("it matches %zu functions, and the limit is %zu; narrow it, or "
 				   "leave some out with -x",
-				   finder->count, PROBES_MAX);
+				   finder->count, finder_limit(finder));
 	return err;
 }

@@ -111,5 +111,16 @@ void probe_site_release(struct event_site *site)
 	free(probe->prototype.parameters);
 	free(probe->exit_points.items);
 	free(probe->back_edges.items);
+	free(probe->points.items);
 	free(probe);
+}
+
+char *probe_describe_failure(const struct probe *probe, const char *reason)
+{
+	if (!probe->is_one_of_several && !probe_is_inlined(probe))
+		return xstrdup(reason);
+	scoped_free char *holder = probe->symbol ? symbol_plain_name(probe->symbol) : xstrdup("?");
+	return xasprintf(probe_is_inlined(probe) ? "its inlined copy in '%s' is left out: %s" :
+						   "its copy '%s' is left out: %s",
+			 holder, reason);
 }

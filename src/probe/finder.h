@@ -11,9 +11,9 @@
 
 /*
  * The most functions that one selector may name, and also the most inlined copies that it may
- * probe.
+ * probe: with the kernel's probes, and by patching.
  */
-enum { PROBES_MAX = 2048 };
+enum { PROBES_MAX = 2048, PATCHED_PROBES_MAX = 100000 };
 
 /*
  * The state of a search. To begin one, set `catalog` and `source` and zero the other members. End
@@ -35,6 +35,14 @@ struct probe_finder {
 	size_t count;
 	size_t inlined_count; /* the number of inlined copies found */
 };
+
+/* Returns which of the two limits above applies to the current spec. */
+static inline size_t finder_limit(const struct probe_finder *finder)
+{
+	return finder->catalog->request.methods.patches && finder->spec->target != PROBE_KERNEL ?
+		       PATCHED_PROBES_MAX :
+		       PROBES_MAX;
+}
 
 /*
  * Adds a site for the probe `found`, whose event is called `name` unless the spec names it. If
@@ -61,3 +69,6 @@ struct code_reader *catalog_code_reader(struct kernel_catalog *catalog,
 void finder_finish(struct probe_finder *finder);
 /* Frees the struct probe of a site that finder_add_site() added. */
 void probe_site_release(struct event_site *site);
+
+/* Returns `reason` as a new string, which says which copy is meant if the name has several. */
+char *probe_describe_failure(const struct probe *probe, const char *reason);

@@ -10,6 +10,7 @@
 #include "binary/prototype.h"
 #include "event/probe_spec.h"
 #include "kernel/attach/event_site.h"
+#include "patch/plan_query.h"
 
 struct probe {
 	enum probe_target target;
@@ -51,6 +52,13 @@ struct probe {
 	bool lacks_ftrace; /* ftrace is known to be unable to trace the kernel function */
 	bool shares_links; /* the probe is attached together with other functions of the kernel */
 	struct back_edges back_edges; /* the jumps back to the entry, which are not calls */
+
+	/* The probe is patched into the code, and is not the kernel's. */
+	bool is_patched;
+	struct point_list points;  /* if so, the points of the file's plan that it needs */
+	const char *why_unpatched; /* why patching was wanted and is not possible, or NULL */
+	/* The fields may be in vector registers, which the kernel's probes cannot read. */
+	bool reads_vectors;
 };
 
 static inline struct probe *probe_of(const struct event_site *site)

@@ -16,11 +16,7 @@ static int take_register(const char **at)
 	return register_find(name);
 }
 
-/*
- * Loads from R0 plus a scaled index. `finish_args` holds the index register's offset, the scale,
- * and the size to load.
- */
-static void finish_indexed(struct generator *gen, const struct fetch *fetch, label failed)
+void marker_finish_indexed(struct generator *gen, const struct fetch *fetch, label failed)
 {
 	asm_load(&gen->code, 8, R1, BASE, fetch->finish_args[0]);
 	asm_op(&gen->code, BPF_MUL, R1, fetch->finish_args[1]);
@@ -28,7 +24,7 @@ static void finish_indexed(struct generator *gen, const struct fetch *fetch, lab
 	emit_deref(gen, (struct deref){ 0, fetch->finish_args[2], ACCESS_USER }, failed);
 }
 
-static void finish_unreadable(struct generator *gen, const struct fetch *fetch UNUSED, label failed)
+void marker_finish_unreadable(struct generator *gen, const struct fetch *fetch UNUSED, label failed)
 {
 	if (failed)
 		asm_goto(&gen->code, failed);
@@ -70,7 +66,7 @@ static bool parse_bracketed(const char *at, int size, struct fetch *ret)
 		return *end == ']';
 	}
 	at++;
-	ret->finish = finish_indexed;
+	ret->finish = marker_finish_indexed;
 	ret->finish_args[0] = take_register(&at);
 	end = (char *)at;
 	unsigned long shift =
@@ -102,7 +98,7 @@ static bool parse_memory(const struct fetch_place *place, const char *at, int si
 		ret->addend = 0;
 		return true;
 	}
-	ret->finish = finish_indexed;
+	ret->finish = marker_finish_indexed;
 	ret->finish_args[0] = take_register(&at);
 	ret->finish_args[1] = *at == ',' ? (int32_t)strtol(at + 1, NULL, 10) : 1;
 	ret->finish_args[2] = size;
@@ -114,7 +110,12 @@ static bool parse_operand(const struct fetch_place *place, const char *at, int s
 {
 	char *end;
 	const char *rest = at;
-	int offset = take_register(&rest);
+	int offset = take_register(&rest),
+	    vector = vector_register_find(substring_of(at + (*at == '%')));
+	if (vector >= 0 && place->probe->reads_vectors) {
+		*ret = fetch_vector(vector);
+		return true;
+	}
 	if (offset >= 0 && !*rest) {
 		*ret = fetch_register(offset);
 		return true;
@@ -141,7 +142,7 @@ static void add_argument(const struct fetch_place *place, const char *text,
 
 	struct fetch fetch;
 	if (!is_known || !parse_operand(place, operand, (int)bytes, &fetch))
-		fetch = (struct fetch){ .finish = finish_unreadable };
+		fetch = (struct fetch){ .finish = marker_finish_unreadable };
 	struct field_fetch field_fetch = field_fetch_of_value(place, fetch, type);
 	field_fetch.may_fail |= fetch.finish != NULL;
 	scoped_free char *name = xasprintf("arg%zu", event->type.field_count + 1);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/stop_signals.h"
+#include "record/patch/patch_source.h"
 #include "target/command.h"
 
 /* How long a command gets to end after a signal. What it does meanwhile is recorded. */
@@ -149,6 +150,14 @@ bool foreground_step(struct foreground *run, uint64_t until)
 	return true;
 }
 
+/* Returns the source of a recorder's patched probes, or NULL. */
+static struct source *patches_of(const struct foreground *run, size_t index)
+{
+	return run->recorders[index] ?
+		       recorder_find_source(run->recorders[index], &patch_source_ops) :
+		       NULL;
+}
+
 static struct error *admit_command(void *argument, pid_t pid,
 				   struct scope_bit ret[COMMAND_RECORDERS_MAX])
 {
@@ -156,6 +165,22 @@ static struct error *admit_command(void *argument, pid_t pid,
 	struct error *err = run->prepare ? run->prepare(run->argument, pid) : NULL;
 	for (size_t i = 0; i < COMMAND_RECORDERS_MAX && run->recorders[i] && !err; i++)
 		err = recorder_admit_command(run->recorders[i], pid, &ret[i]);
+	for (size_t i = 0; i < COMMAND_RECORDERS_MAX && !err && !run->held_command; i++)
+		if (patches_of(run, i) && patch_source_needs_exec(patches_of(run, i)))
+			err = held_command_create(pid, &run->held_command);
+	return err;
+}
+
+static struct error *patch_static_command(void *argument)
+{
+	struct foreground *run = argument;
+	struct error *err = NULL;
+	for (size_t i = 0; i < COMMAND_RECORDERS_MAX && !err && run->held_command; i++)
+		if (patches_of(run, i))
+			err = patch_source_patch_command(patches_of(run, i), run->held_command);
+	// After a failure, the command is killed before it has run.
+	if (!err)
+		held_command_release(take_ptr(&run->held_command));
 	return err;
 }
 
@@ -165,9 +190,11 @@ static struct error *choose_libraries(struct foreground *run)
 	choice.keeps_lttng |=
 		!rules_trace_applications(&run->options[0]->rules) &&
 		!(run->options[1] && rules_trace_applications(&run->options[1]->rules));
+	choice.loads_agent = run->options[0]->patched ||
+			     (run->options[1] && run->options[1]->patched);
 	struct error *err = command_choose_libraries(&run->command, &choice);
 	// Most commands need no compatibility library, and 'weft doctor' reports their absence.
-	if (!choice.preloads)
+	if (!choice.preloads && !choice.loads_agent)
 		error_destroy(take_ptr(&err));
 	return err;
 }
@@ -188,12 +215,16 @@ struct error *foreground_begin(struct foreground *run)
 				      &run->recorders[i]);
 		if (!err && traces_command(run))
 			command_add_recorder(&run->command, recorder_id(run->recorders[i]));
+		if (!err && traces_command(run) && patches_of(run, i))
+			command_add_probe_table(&run->command,
+						patch_source_table_path(patches_of(run, i)));
 	}
 	if (!err && run->prepare && !traces_command(run))
 		err = run->prepare(run->argument, 0);
+	const struct command_hooks hooks = { admit_command, patch_static_command, run };
 	if (!err && scope->command)
 		err = command_start(&run->command, &original_mask,
-				    traces_command(run) ? admit_command : NULL, run);
+				    traces_command(run) ? &hooks : NULL);
 	for (size_t i = 0; i < COMMAND_RECORDERS_MAX && run->recorders[i] && err; i++)
 		recorder_abandon(run->recorders[i], !traces_command(run));
 	run->has_failed = err;
@@ -207,9 +238,12 @@ struct error *foreground_finish_recorder(struct foreground *run, size_t index,
 	struct recorder *recorder = run->recorders[index];
 	struct error *err =
 		recorder_finish(recorder, !traces_command(run) || run->command.has_children);
-	*ret = (struct recorder_outcome){ output_totals(recorder_output(recorder)),
-					  recorder_has_gaps(recorder),
-					  output_failure(recorder_output(recorder)) };
+	*ret = (struct recorder_outcome){
+		output_totals(recorder_output(recorder)), recorder_has_gaps(recorder),
+		output_failure(recorder_output(recorder)),
+		patches_of(run, index) ? patch_source_longest_stop(patches_of(run, index)) : 0,
+		recorder_count_probe_traps(recorder)
+	};
 	return err;
 }
 
@@ -245,6 +279,7 @@ void foreground_destroy(struct foreground *run)
 {
 	for (size_t i = 0; i < COMMAND_RECORDERS_MAX; i++)
 		recorder_destroy(run->recorders[i]);
+	held_command_release(run->held_command);
 	command_destroy(&run->command);
 	close_indirect(&run->signal_fd);
 	// A repeat that nobody has read would end the wait for the reader of the last messages.

@@ -13,6 +13,8 @@ struct recorder_outcome {
 	struct totals totals;
 	bool has_gaps; /* events may have gone unrecorded and uncounted */
 	bool write_failed;
+	uint64_t longest_stop; /* the most nanoseconds for which patching has stopped a process */
+	uint64_t probe_traps;  /* how often the kernel's probes in files have trapped */
 };
 
 /* Set the members up to `argument`, and zero the rest. */
@@ -32,6 +34,7 @@ struct foreground {
 
 	struct recorder *recorders[COMMAND_RECORDERS_MAX];
 	struct command command;
+	struct held_command *held_command; /* a static COMMAND, until it has been patched */
 	int signal_fd;
 	int stop_signal;     /* the signal with which the user has stopped the run, or 0 */
 	uint64_t stopped_at; /* when that signal came, by CLOCK_MONOTONIC */

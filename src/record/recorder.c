@@ -12,6 +12,7 @@
 #include "record/common/recovery_manifest.h"
 #include "record/drain_cycle.h"
 #include "record/kernel/bpf_source.h"
+#include "record/patch/patch_source.h"
 #include "record/user/app_source.h"
 
 /* How long an event can wait in a packet that is not full. */
@@ -28,8 +29,10 @@ enum { WAKES_MAX = 30 };
 /*
  * Most operations take the sources in this order. Switching writers on or off goes in the reverse
  * order, since telling applications can take a while. Rings are listed in the reverse order too.
+ * Patched code writes to the applications' rings, and so is the last to be switched on.
  */
-static const struct source_ops *const source_table[] = { &app_source_ops, &bpf_source_ops };
+static const struct source_ops *const source_table[] = { &patch_source_ops, &app_source_ops,
+							 &bpf_source_ops };
 
 struct recorder {
 	struct recording recording;
@@ -46,7 +49,7 @@ struct recorder {
 	uint64_t last_wake;
 };
 
-static struct source *find_source(const struct recorder *recorder, const struct source_ops *ops)
+struct source *recorder_find_source(const struct recorder *recorder, const struct source_ops *ops)
 {
 	struct source *source = recorder->recording.first_source;
 	while (source && source->ops != ops)
@@ -132,7 +135,7 @@ static struct error *open_recording(struct recording *recording,
 	size_t source_count = 0;
 	bool is_per_user = false;
 	for (size_t i = 0; i < COUNT_OF(source_table); i++) {
-		if (!source_table[i]->is_wanted(options))
+		if (!source_table[i]->is_wanted(options) || source_table[i]->has_no_rings)
 			continue;
 		source_count++;
 		is_per_user |= source_table[i]->is_per_user;
@@ -220,6 +223,7 @@ void recorder_destroy(struct recorder *recorder)
 	state_store_destroy(&recording->state);
 	if (!recording->is_shared)
 		output_destroy(recording->output);
+	timebase_destroy(&recording->timebase);
 	process_tracker_destroy(recording->tracker);
 	close_indirect(&recording->doorbell_fd);
 	close_indirect(&recording->poll_fd);
@@ -382,7 +386,7 @@ void recorder_take_over(struct recorder *recorder, struct recorder *old)
 	// The new recorder goes first, so that no event falls between the two.
 	recorder->recording.is_paused = false;
 	for_each_source_in_reverse (source, &recorder->recording) {
-		struct source *replaced = find_source(old, source->ops);
+		struct source *replaced = recorder_find_source(old, source->ops);
 		if (replaced && source->ops->take_over)
 			source->ops->take_over(source, replaced);
 		else
@@ -414,7 +418,7 @@ bool recorder_can_change_rules(const struct recorder *recorder,
 {
 	for (size_t i = 0; i < COUNT_OF(source_table); i++) {
 		const struct source_ops *ops = source_table[i];
-		const struct source *source = find_source(recorder, ops);
+		const struct source *source = recorder_find_source(recorder, ops);
 		if (!source && ops->is_wanted(options))
 			return false;
 		if (source &&
@@ -555,6 +559,9 @@ struct error *recorder_finish(struct recorder *recorder, bool processes_remain)
 		drain_cycle_merge_last(&recorder->cycle);
 	for_each_source (source, &recorder->recording)
 		source->ops->finish(source);
+	for_each_source (source, &recorder->recording)
+		if (source->ops->report_gaps)
+			source->ops->report_gaps(source);
 	// What follows can take long. In a session, other recorders may still be busy.
 	if (!recording->is_shared)
 		priority_lower_if_due(UINT64_MAX);
@@ -584,5 +591,14 @@ size_t recorder_count_slow_hooks(const struct recorder *recorder)
 	size_t count = 0;
 	for_each_source (source, &recorder->recording)
 		count += source->ops->count_slow_hooks ? source->ops->count_slow_hooks(source) : 0;
+	return count;
+}
+
+uint64_t recorder_count_probe_traps(const struct recorder *recorder)
+{
+	uint64_t count = 0;
+	for_each_source (source, &recorder->recording)
+		count += source->ops->count_probe_traps ? source->ops->count_probe_traps(source) :
+							  0;
 	return count;
 }

@@ -136,3 +136,9 @@ void recorder_abandon(struct recorder *recorder, bool processes_remain);
  * recorder_destroy() by some milliseconds.
  */
 size_t recorder_count_slow_hooks(const struct recorder *recorder);
+/* Returns how often the kernel's probes in files have trapped in the traced processes. */
+uint64_t recorder_count_probe_traps(const struct recorder *recorder);
+
+struct source_ops;
+/* Returns the recorder's source of this kind, or NULL. */
+struct source *recorder_find_source(const struct recorder *recorder, const struct source_ops *ops);

@@ -10,6 +10,7 @@
 #include "base/dir_listing.h"
 #include "ctf/common/packets.h"
 #include "record/common/cpus.h"
+#include "record/common/probe_table_file.h"
 #include "record/user/buffer_reader.h"
 #include "record/user/rundir.h"
 #include "runtime/shm/rundir_files.h"
@@ -113,6 +114,9 @@ static struct error *recover_one(const struct manifest *manifest, struct output 
 	struct error *err = restore_recording(recovery, manifest, output, warn);
 	if (err)
 		return err;
+	scoped_text struct text table = { 0 };
+	if (probe_table_file_read(manifest->recorder_id, &table))
+		recovery->recording.probe_table = (const struct probe_table *)table.data;
 	rundir_close(recovery->rundir);
 	await_restartable_sequences(&manifest->geometry);
 	for (struct buffer_iterator each = { &recovery->rundir, .rundir_count = 1 };

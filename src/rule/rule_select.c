@@ -25,6 +25,12 @@ static bool probes_match(const struct patterns *patterns, const struct event_typ
 	return false;
 }
 
+static int by_text(const void *a, const void *b)
+{
+	return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+/* rules_resolve_printed() has sorted `names`. */
 static bool is_among_printed(const struct strings *names, const struct event_type *type,
 			     enum phase phase)
 {
@@ -32,11 +38,8 @@ static bool is_among_printed(const struct strings *names, const struct event_typ
 		return false;
 	scoped_free char *phase_name = event_type_phase_name(type, phase);
 	scoped_free char *pair_name = event_type_phase_name(type, PHASE_INSTANT);
-	for (size_t i = 0; i < names->count; i++)
-		if (strcmp(names->items[i], phase_name) == 0 ||
-		    strcmp(names->items[i], pair_name) == 0)
-			return true;
-	return false;
+	return bsearch(&phase_name, names->items, names->count, sizeof(char *), by_text) ||
+	       bsearch(&pair_name, names->items, names->count, sizeof(char *), by_text);
 }
 
 bool rule_excludes(const struct rule *rule, const struct event_type *type, enum phase phase)

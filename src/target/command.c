@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <pwd.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -16,7 +17,9 @@
 #include "base/path.h"
 #include "base/stderr_queue.h"
 #include "runtime/shm/control_page.h"
+#include "runtime/shm/probe_table.h"
 #include "runtime/shm/rundir_files.h"
+#include "target/patchable.h"
 
 static void set_variable(struct command *command, const char *name, const char *value)
 {
@@ -72,6 +75,7 @@ struct error *command_init(struct command *command, char **argv, const char *use
 void command_destroy(struct command *command)
 {
 	free(command->token);
+	free(command->probe_tables);
 	for (size_t i = 0; i < command->variable_count; i++)
 		free(command->environment[i]);
 	free(command->environment);
@@ -105,6 +109,16 @@ void command_add_recorder(struct command *command, uint64_t recorder_id)
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
 }
 
+void command_add_probe_table(struct command *command, const char *path)
+{
+	const char *outer = command->probe_tables ? command->probe_tables :
+						    getenv(PROBE_TABLES_VARIABLE);
+	char *tables = xasprintf("%0*u:%s%s", FILTER_DIGITS, MIN(own_seccomp_filters(), 99), path,
+				 outer && strchr(outer, ':') ? strchr(outer, ':') : "");
+	free(command->probe_tables);
+	set_variable(command, PROBE_TABLES_VARIABLE, command->probe_tables = tables);
+}
+
 /* The recorder has threads, so this may only make calls that are safe in a signal handler. */
 static _Noreturn void exec_command(const struct command *command, const char *path,
 				   const sigset_t *mask, int report_fd)
@@ -136,8 +150,8 @@ static void note_status(struct command *command, int status)
 	command->status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
-struct error *command_start(struct command *command, const sigset_t *mask, command_admitter *admit,
-			    void *argument)
+struct error *command_start(struct command *command, const sigset_t *mask,
+			    const struct command_hooks *hooks)
 {
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
@@ -159,13 +173,16 @@ struct error *command_start(struct command *command, const sigset_t *mask, comma
 		return error_os(errno, "cannot start '%s'", command->argv[0]);
 
 	struct scope_bit gates[COMMAND_RECORDERS_MAX] = { { 0 } };
-	struct error *err = admit ? admit(argument, pid, gates) : NULL;
+	struct error *err = hooks ? hooks->admit(hooks->argument, pid, gates) : NULL;
+	if (!err)
+		file_write(report_fd, gates, sizeof(gates), -1);
+	if (!err && hooks)
+		err = hooks->follow_exec(hooks->argument);
 	if (err) {
 		kill(pid, SIGKILL);
 		waitpid(pid, NULL, 0);
 		return err;
 	}
-	file_write(report_fd, gates, sizeof(gates), -1);
 
 	int code, status;
 	if (read(report_fd, &code, sizeof(code)) != sizeof(code)) {

@@ -24,6 +24,7 @@ struct command {
 	size_t variable_count;
 	/* The value of WEFT_SESSION in `environment`, which lists the recorders' ids. */
 	char *token;
+	char *probe_tables;	   /* the value of WEFT_PROBES in `environment`, or NULL */
 	struct rlimit descriptors; /* the limit on open files that weft was started with */
 
 	pid_t pid;	   /* the command's process while it is running, or else 0 */
@@ -47,23 +48,32 @@ struct error *command_choose_libraries(struct command *command,
  */
 void command_add_recorder(struct command *command, uint64_t recorder_id);
 
+/* Tells the agent in the command of a probe table, by its `path` in the run directory. */
+void command_add_probe_table(struct command *command, const char *path);
+
 /* The most recorders of one weft process that can trace a command. */
 enum { COMMAND_RECORDERS_MAX = 2 };
 
-/*
- * Is called with the command's process before its exec. For each recorder, it may fill in `ret`
- * with a bit in shared memory, which the process sets just before the exec to enter the kernel's
- * scope. If it returns an error, the process is killed.
- */
-typedef struct error *command_admitter(void *argument, pid_t pid,
-				       struct scope_bit ret[COMMAND_RECORDERS_MAX]);
+/* What a caller does as the command starts. If either returns an error, the process is killed. */
+struct command_hooks {
+	/*
+	 * Is called with the command's process before its exec. For each recorder, it may fill in
+	 * `ret` with a bit in shared memory, which the process sets just before the exec to enter
+	 * the kernel's scope.
+	 */
+	struct error *(*admit)(void *argument, pid_t pid,
+			       struct scope_bit ret[COMMAND_RECORDERS_MAX]);
+	/* Is called once the process has been told to go on to its exec. */
+	struct error *(*follow_exec)(void *argument);
+	void *argument;
+};
 
 /*
- * Starts the command with the signal mask `mask`, and returns once its exec has succeeded. `admit`
+ * Starts the command with the signal mask `mask`, and returns once its exec has succeeded. `hooks`
  * may be NULL. If the exec fails, `command->status` is 126 or 127, as in a shell.
  */
-struct error *command_start(struct command *command, const sigset_t *mask, command_admitter *admit,
-			    void *argument);
+struct error *command_start(struct command *command, const sigset_t *mask,
+			    const struct command_hooks *hooks);
 
 /* Collects all children that have ended, without waiting, and notes the command's status. */
 void command_reap(struct command *command);

@@ -1,5 +1,6 @@
 #include "target/preload_env.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -66,6 +67,17 @@ struct error *preload_find_directory(char **ret)
 			 home);
 }
 
+struct error *preload_find_agent(char **ret)
+{
+	scoped_free char *directory = NULL;
+	struct error *err = preload_find_directory(&directory);
+	scoped_free char *path = err ? NULL : xasprintf("%s/" AGENT_LIBRARY, directory);
+	if (path && access(path, R_OK) < 0)
+		err = error_os(errno, "cannot read '%s'", path);
+	*ret = err ? NULL : take_ptr(&path);
+	return err;
+}
+
 static void prepend(const char *name, const char *list, variable_setter *set, void *argument)
 {
 	const char *outer = getenv(name);
@@ -77,7 +89,7 @@ struct error *preload_set_variables(const struct preload_options *choice, variab
 				    void *argument)
 {
 	scoped_free char *directory = NULL;
-	struct error *err = choice->keeps_lttng && !choice->preloads ?
+	struct error *err = choice->keeps_lttng && !choice->preloads && !choice->loads_agent ?
 				    NULL :
 				    preload_find_directory(&directory);
 	if (!directory)
@@ -89,6 +101,8 @@ struct error *preload_set_variables(const struct preload_options *choice, variab
 		if (choice->preloads >> preload & 1)
 			text_printf(&list, "%s%s/libweft-%s.so", list.length ? ":" : "", directory,
 				    preload_names[preload]);
+	if (choice->loads_agent)
+		text_printf(&list, "%s%s/" AGENT_LIBRARY, list.length ? ":" : "", directory);
 	if (!list.length)
 		return NULL;
 	prepend("LD_PRELOAD", text_string(&list), set, argument);

@@ -14,6 +14,7 @@ enum preload { PRELOAD_MALLOC, PRELOAD_PTHREAD, PRELOAD_FUNCTIONS, PRELOADS };
 struct preload_options {
 	unsigned preloads; /* a bit for each enum preload */
 	bool keeps_lttng;  /* the command keeps LTTng-UST's own libraries, and not weft's */
+	bool loads_agent;  /* the command has patched probes */
 };
 
 /* Parses the list that --preload takes, and sets its bits in the unsigned int at `target`. */
@@ -21,6 +22,10 @@ struct error *option_preloads(void *target, const char *value);
 
 /* Finds the directory of the compatibility and preload libraries. The caller frees `*ret`. */
 struct error *preload_find_directory(char **ret);
+
+#define AGENT_LIBRARY "libweft-agent.so"
+/* Finds the agent, which patches probes into a process. The caller frees `*ret`. */
+struct error *preload_find_agent(char **ret);
 
 typedef void variable_setter(void *argument, const char *name, const char *value);
 /*

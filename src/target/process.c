@@ -7,6 +7,7 @@
 #include <sys/vfs.h>
 
 #include "base/cursor.h"
+#include "base/dir_listing.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "base/units.h"
@@ -84,7 +85,7 @@ bool process_would_be_seen(uint32_t pid_ns)
 	return pid_ns && process_own_pid_ns() == INITIAL_PID_NS && geteuid() == 0;
 }
 
-static char *named_rundir(uint32_t pid)
+char *process_named_rundir(uint32_t pid)
 {
 	scoped_free char *path = xasprintf("/proc/%u/environ", pid);
 	scoped_text struct text environment = { 0 };
@@ -123,7 +124,7 @@ int process_open_rundir(const struct process *process)
 {
 	scoped_free char *root = xasprintf("/proc/%u/root", process->pid);
 	scoped_fd int root_fd = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	scoped_free char *named = named_rundir(process->pid);
+	scoped_free char *named = process_named_rundir(process->pid);
 	// A process that is exiting shows no environment, whatever it had, and no arguments.
 	scoped_free char *name = named ? NULL : file_read_system("/proc/%u/cmdline", process->pid);
 	if (root_fd < 0 || (named ? *named != '/' : !name || !*name))
@@ -134,4 +135,16 @@ int process_open_rundir(const struct process *process)
 	struct statfs system;
 	return fd >= 0 && fstatfs(fd, &system) == 0 && system.f_type == TMPFS_MAGIC ? take_fd(&fd) :
 										      -1;
+}
+
+pid_t process_living_thread(pid_t pid)
+{
+	scoped_free char *path = xasprintf("/proc/%d/task", pid);
+	scoped_dir DIR *listing = dir_open(AT_FDCWD, path);
+	for (uint32_t tid; (tid = dir_next_id(listing));) {
+		scoped_free char *status = file_read_system("%s/%u/status", path, tid);
+		if (status && !strstr(status, "\nState:\tZ"))
+			return (pid_t)tid;
+	}
+	return pid;
 }

@@ -51,3 +51,10 @@ int process_open_rundir(const struct process *process);
  * `inside` is empty. A `root_fd` of -1 is the recorder's own root.
  */
 int open_as_user(uid_t uid, gid_t gid, int root_fd, const char *path, const char *inside, int mode);
+
+/* Returns the value of WEFT_RUNDIR that a process was started with, or NULL. The caller frees it.
+ */
+char *process_named_rundir(uint32_t pid);
+
+/* Returns a thread of the process that has not ended, since its first thread may have, or `pid`. */
+pid_t process_living_thread(pid_t pid);

@@ -218,7 +218,7 @@ static struct error *list_kernel(struct events_request *request, const struct ru
 							  DEPTH_NAMES;
 	scoped(kernel_catalog_destroy) struct kernel_catalog catalog;
 	struct error *err = kernel_catalog_init(
-		&catalog, &(struct catalog_request){ rules, depth, &request->pids, NULL });
+		&catalog, &(struct catalog_request){ rules, depth, .pids = &request->pids });
 	scoped_free const struct event_site **sites = NULL;
 	size_t count = 0;
 	for (size_t i = 0; !err && i < catalog.sites.count; i++) {

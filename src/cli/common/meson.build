@@ -1,5 +1,5 @@
 command_sources += files(
-  'exclusions.c', 'help.c', 'list_events.c', 'rule_options.c', 'pair_options.c', 'trace_input.c',
-  'results.c', 'rule_advice.c', 'run_checks.c', 'summary.c', 'terminal.c', 'recorder_setup.c',
-  'interruption.c', 'notifier.c',
+  'exclusions.c', 'help.c', 'interruption.c', 'list_events.c', 'notifier.c', 'pair_options.c',
+  'probe_method.c', 'recorder_setup.c', 'results.c', 'rule_advice.c', 'rule_options.c',
+  'run_checks.c', 'summary.c', 'terminal.c', 'trace_input.c',
 )

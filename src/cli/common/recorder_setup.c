@@ -43,6 +43,7 @@ const struct option scope_options[] = {
 	{ 'd', "duration", "TIME", set_duration, AT(recorder.scope.duration) },
 	{ 0, "user", "NAME", option_text, AT(recorder.scope.user) },
 	{ 0, "preload", "LIST", option_preloads, AT(recorder.scope.preload.preloads) },
+	{ 0, "probe-by", "patch|kernel", option_probe_method, AT(probe_method) },
 	{ 0, "no-lttng-compat", NULL, option_flag, AT(recorder.scope.preload.keeps_lttng) },
 	{ 0 },
 };
@@ -90,21 +91,33 @@ bool args_have_command(char **args)
 	return *args && args[1];
 }
 
-struct error *recorder_setup_prepare(struct recorder_setup *setup, const struct formulas *captures)
+static struct error *build_catalog(struct recorder_setup *setup)
 {
 	struct recorder_options *options = &setup->recorder;
 	const struct scope_options *scope = &options->scope;
+	struct error *err =
+		probe_method_choose(setup->probe_method, options, &setup->method_choice);
+	if (err)
+		return err;
+	struct catalog_request request = { &options->rules, DEPTH_ADDRESSES, &scope->pids,
+					   scope->command && scope->kind == SCOPE_COMMAND ?
+						   *scope->command :
+						   NULL,
+					   setup->method_choice.methods };
+	setup->has_catalog = true;
+	if ((err = kernel_catalog_init(&setup->catalog, &request)) ||
+	    (err = kernel_catalog_finalise(&setup->catalog, warn)))
+		return err;
+	options->kernel = kernel_catalog_needs_tracer(&setup->catalog) ? &setup->catalog : NULL;
+	options->patched = setup->catalog.patched.count ? &setup->catalog : NULL;
+	return NULL;
+}
+
+struct error *recorder_setup_prepare(struct recorder_setup *setup, const struct formulas *captures)
+{
+	struct recorder_options *options = &setup->recorder;
 	options->contexts = rules_merge_contexts(&options->rules, &setup->contexts);
-	struct error *err = NULL;
-	if (rules_trace_kernel(&options->rules)) {
-		struct catalog_request request = { &options->rules, DEPTH_ADDRESSES, &scope->pids,
-						   scope->command && scope->kind == SCOPE_COMMAND ?
-							   *scope->command :
-							   NULL };
-		options->kernel = &setup->catalog;
-		err = kernel_catalog_init(options->kernel, &request);
-		err = err ? err : kernel_catalog_finalise(options->kernel, warn);
-	}
+	struct error *err = rules_trace_kernel(&options->rules) ? build_catalog(setup) : NULL;
 	if (!err && !(err = check_before_run(options, captures)))
 		advise_on_spelling(&options->rules);
 	if (!err)
@@ -114,7 +127,7 @@ struct error *recorder_setup_prepare(struct recorder_setup *setup, const struct 
 
 void recorder_setup_destroy(struct recorder_setup *setup)
 {
-	if (setup->recorder.kernel)
+	if (setup->has_catalog)
 		kernel_catalog_destroy(&setup->catalog);
 	if (setup->recorder.output.reader)
 		reader_destroy(setup->recorder.output.reader);

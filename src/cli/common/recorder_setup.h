@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "cli/common/probe_method.h"
 #include "cli/common/rule_options.h"
 #include "kernel/catalog.h"
 #include "record/foreground.h"
@@ -12,8 +13,10 @@
 struct recorder_setup {
 	struct recorder_options recorder;
 	struct context_options contexts; /* the contexts that -t adds */
-	/* The selected kernel events, once `recorder.kernel` points here. */
-	struct kernel_catalog catalog;
+	enum probe_method probe_method;	 /* what --probe-by asks for */
+	struct method_choice method_choice;
+	struct kernel_catalog catalog; /* the selected kernel events and probes, if `has_catalog` */
+	bool has_catalog;
 	bool all;    /* -a was given */
 	bool strict; /* --strict was given */
 };

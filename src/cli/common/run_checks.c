@@ -10,6 +10,12 @@
 #include "kernel/catalog.h"
 #include "rule/rule_check.h"
 
+/* Returns the catalog of the recorder's kernel events and probes, or NULL if it has none. */
+static const struct kernel_catalog *catalog_of(const struct recorder_options *options)
+{
+	return options->kernel ? options->kernel : options->patched;
+}
+
 /* Reads the events that the scope's COMMAND or -p processes declare, as far as they can be read. */
 static void read_scope(const struct scope_options *scope, struct declared_events *declared)
 {
@@ -23,9 +29,10 @@ static void read_scope(const struct scope_options *scope, struct declared_events
 
 static void warn_of_contexts(const struct recorder_options *options)
 {
-	uint64_t available =
-		(options->kernel ? CONTEXTS_OF_KERNEL : 0) |
-		(rules_trace_applications(&options->rules) ? CONTEXTS_OF_APPLICATIONS : 0);
+	uint64_t available = (options->kernel ? CONTEXTS_OF_KERNEL : 0) |
+			     (rules_trace_applications(&options->rules) || options->patched ?
+				      CONTEXTS_OF_APPLICATIONS :
+				      0);
 	for (uint64_t missing = options->contexts.set & ~available; missing;)
 		warn(error_new("the context '%s' is not recorded, since only %s events have it",
 			       context_table[contexts_take(&missing)].name,
@@ -60,7 +67,7 @@ static void warn_of_kernel_rules(const struct recorder_options *options,
 
 	scoped_free const struct event_type **types = NULL;
 	size_t count = 0;
-	kernel_catalog_types(options->kernel, false, &types, &count);
+	kernel_catalog_types(catalog_of(options), false, &types, &count);
 	for (size_t i = 0; i < declared->count; i++)
 		*array_push(types, count) = &declared->items[i]->type;
 	advise_on_kernel_exclusions(rules, types, count);
@@ -103,9 +110,9 @@ struct error *check_before_run(const struct recorder_options *options,
 	bool has_formulas = count_spec_has_formulas(&rules->counting) ||
 			    (captures && captures->count);
 	if (rules_trace_applications(rules) &&
-	    (options->kernel || rules_have_filters(rules) || has_formulas))
+	    (catalog_of(options) || rules_have_filters(rules) || has_formulas))
 		read_scope(&options->scope, &declared);
-	if (options->kernel)
+	if (catalog_of(options))
 		warn_of_kernel_rules(options, &declared);
 	// Unknown names are no error yet, since a plugin or a descendant may declare them.
 	struct error *err = rules_check_filters(
@@ -114,8 +121,8 @@ struct error *check_before_run(const struct recorder_options *options,
 	size_t count = 0;
 	for (size_t i = 0; i < declared.count; i++)
 		*array_push(types, count) = &declared.items[i]->type;
-	if (options->kernel)
-		kernel_catalog_types(options->kernel, true, &types, &count);
+	if (catalog_of(options))
+		kernel_catalog_types(catalog_of(options), true, &types, &count);
 	return err || !has_formulas ? err :
 				      check_formulas(rules, captures, types, count,
 						     !rules_trace_applications(rules));
@@ -157,7 +164,7 @@ static void explain_empty_result(const struct recorder_options *options,
 		selected += rules_select_type(&options->rules, &declared->items[i]->type);
 	const char *disable = getenv("WEFT_DISABLE");
 	bool is_command = options->scope.kind == SCOPE_COMMAND;
-	if (options->kernel)
+	if (catalog_of(options))
 		print_note("%s: no selected event %s%s",
 			   outcome->totals.events ? "the trace has only the initial state dump" :
 						    empty_message,
@@ -216,8 +223,8 @@ void check_after_run(const struct recorder_options *options, const struct record
 	for (size_t i = 0; i < recorded + declared.count; i++)
 		*array_push(types, count) = i < recorded ? from_trace[i] :
 							   &declared.items[i - recorded]->type;
-	if (options->kernel)
-		kernel_catalog_types(options->kernel, true, &types, &count);
+	if (catalog_of(options))
+		kernel_catalog_types(catalog_of(options), true, &types, &count);
 	bool has_unmatched = advise_on_patterns(&options->rules, types, count);
 	// Excluded events are not in the trace, so only declarations can show a mistake.
 	if (declared.count)

@@ -28,8 +28,10 @@ void summary_print_losses(const struct recorder_options *options, const struct t
 		print_note("  %s cut to fit a size limit: that of an event (64 KiB)%s or of the "
 			   "fields that a span carries to be filtered or counted at its exit%s",
 			   count_format(totals->truncated).text,
-			   options->kernel ? ", of a string in the kernel (4 KiB)" : "",
-			   options->kernel ? "" : "; record smaller fields");
+			   options->kernel || options->patched ?
+				   ", of a string in the kernel or at a probe (4 KiB)" :
+				   "",
+			   options->kernel || options->patched ? "" : "; record smaller fields");
 	if (totals->unreadable)
 		print_note("  %s had a field that could not be read (unreadable); the trace marks "
 			   "each such field",

@@ -203,7 +203,7 @@ struct error *recorder_plan_resolve(struct recorder_plan *plan, warning_handler 
 	plan->has_catalog = true;
 	if ((err = kernel_catalog_init(&plan->catalog,
 				       &(struct catalog_request){ &options->rules, DEPTH_ADDRESSES,
-								  &options->scope.pids, NULL })))
+								  .pids = &options->scope.pids })))
 		return err;
 	warn_of_unmatched(plan, warn);
 	for (size_t i = 0; i < plan->catalog.sites.count; i++)

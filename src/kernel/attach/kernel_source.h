@@ -19,6 +19,15 @@
  */
 enum catalog_depth { DEPTH_NAMES, DEPTH_FIELDS, DEPTH_ADDRESSES };
 
+/* How probes in files may be placed. Zeroed, it allows only the kernel's probes. */
+struct probe_methods {
+	bool patches;
+	/* If `patches`: a probe that cannot be patched is left out, and not given to the kernel. */
+	bool lacks_kernel;
+	/* If `lacks_kernel`, how the user could get the kernel's probes instead. */
+	const char *kernel_advice;
+};
+
 /* The rules that a catalog is built for, and how it looks up what they name. */
 struct catalog_request {
 	const struct rules *rules;
@@ -30,6 +39,7 @@ struct catalog_request {
 	 * NULL.
 	 */
 	const char *command;
+	struct probe_methods methods;
 };
 
 /* The event sites of the sources that a set of rules names. kernel/catalog.h builds it. */
@@ -38,8 +48,9 @@ struct kernel_catalog {
 	/* The running kernel, which is not opened if only probes in files are listed. */
 	struct running_kernel kernel;
 	struct event_sites sites; /* the sites, grouped as in KERNEL_SOURCE_TABLE */
-	/* The remaining members serve probes. `objects` holds the probed files. */
-	struct elf_objects objects;
+	/* The remaining members serve probes. */
+	const struct kernel_source *probe_source; /* the source of the probes' sites */
+	struct elf_objects objects;		  /* the probed files */
 	/* The kernel's symbols, which are loaded only if a rule has a kernel probe. */
 	struct symbol_table kallsyms;
 	/*
@@ -54,6 +65,14 @@ struct kernel_catalog {
 	bool misses_calls; /* some calls that the rules ask for are certain to go unseen */
 	/* Maps each probed file's struct elf_object to the reader of its machine code. */
 	struct map code_readers;
+	/* Maps each patched file's struct elf_object to its struct file_plan (probe/patch_sites.h).
+	 */
+	struct map plans;
+	/*
+	 * The probes that are patched into the code. kernel_catalog_finalise() moves them here from
+	 * `sites`, so that a tracer never sees them.
+	 */
+	struct event_sites patched;
 };
 
 /* The operations of one source, which are called in this order. */

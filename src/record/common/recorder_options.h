@@ -10,6 +10,8 @@ struct recorder_options {
 	struct rules rules;
 	/* The kernel events that the rules have selected, or NULL if no rule is for the kernel. */
 	struct kernel_catalog *kernel;
+	/* The same catalog if it has probes that are patched into the code, and otherwise NULL. */
+	struct kernel_catalog *patched;
 	struct scope_options scope;
 	/*
 	 * Where the trace goes. An output of the form OUTPUT_SNAPSHOTS makes a flight recorder,

@@ -43,7 +43,10 @@ struct recording {
 	struct output *output;
 	struct state_store state;
 	struct process_tracker *tracker; /* NULL unless the scope is -p or --cgroup */
-	int poll_fd;			 /* an epoll descriptor that wakes the recorder */
+	/* The table of patched probes, and what their agents report. Either may be NULL. */
+	const struct probe_table *probe_table;
+	struct agent_reports *agent_reports;
+	int poll_fd;	 /* an epoll descriptor that wakes the recorder */
 	int doorbell_fd; /* an eventfd that is raised when an application wakes the recorder */
 	/* The threads that drain besides the main thread, or NULL if it drains alone. */
 	struct drain_workers *workers;

@@ -33,6 +33,7 @@ struct source {
 struct source_ops {
 	/* True if the source writes a trace for each user, and false if it writes the kernel's. */
 	bool is_per_user;
+	bool has_no_rings; /* its writers use another source's */
 	/* Returns whether a recorder with these options needs the source. */
 	bool (*is_wanted)(const struct recorder_options *options);
 	/* Optional. Fails if the source could not work with these rules. */
@@ -149,6 +150,8 @@ struct source_ops {
 	 * Each delays `destroy` by some milliseconds.
 	 */
 	size_t (*count_slow_hooks)(const struct source *source);
+	/* Optional. Returns how often the source's probes in files have trapped. */
+	uint64_t (*count_probe_traps)(const struct source *source);
 
 	/* Ending the recording. The operations are called in this order. */
 
@@ -161,6 +164,8 @@ struct source_ops {
 	void (*await_writers)(struct source *source);
 	/* Writes the remaining records and losses. */
 	void (*finish)(struct source *source);
+	/* Optional. Warns of what has gone unseen, once all the sources have finished. */
+	void (*report_gaps)(struct source *source);
 	/* Optional. Is called instead of `finish` if the trace is to be discarded. */
 	void (*abandon)(struct source *source);
 };

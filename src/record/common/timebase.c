@@ -1,5 +1,6 @@
 #include "record/common/timebase.h"
 
+#include <stdlib.h>
 #include <sys/param.h>
 
 #include "base/file.h"
@@ -26,9 +27,24 @@ struct error *timebase_init(struct timebase *timebase, bool wants_counter)
 	return warning;
 }
 
+void timebase_keep_conversions(struct timebase *timebase)
+{
+	timebase->must_repeat = true;
+	if (timebase->uses_counter)
+		timebase->long_history = memcpy(xcalloc(LONG_HISTORY, sizeof(struct anchor)),
+						timebase->anchors,
+						timebase->anchor_count * sizeof(struct anchor));
+}
+
+void timebase_destroy(struct timebase *timebase)
+{
+	free(timebase->long_history);
+}
+
 static struct anchor *anchor_at(struct timebase *timebase, uint64_t index)
 {
-	return &timebase->anchors[index % ANCHORS_MAX];
+	return timebase->long_history ? &timebase->long_history[index % LONG_HISTORY] :
+					&timebase->anchors[index % ANCHORS_MAX];
 }
 
 /* Returns the tightest of a few readings, since an interrupt or a cache miss would skew one. */
@@ -81,7 +97,8 @@ static uint64_t seek(struct time_converter *converter, uint64_t counter)
 {
 	struct timebase *timebase = converter->timebase;
 	uint64_t high = timebase->anchor_count - 1;
-	uint64_t low = high - MIN(high, ANCHORS_MAX - 1);
+	uint64_t low = high - MIN(high, (timebase->long_history ? LONG_HISTORY : ANCHORS_MAX) -
+						UINT64_C(1));
 	if (counter >= anchor_at(timebase, high)->counter)
 		return anchor_at(timebase, high)->ns;
 	if (counter < timebase->origin.counter)

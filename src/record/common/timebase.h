@@ -12,7 +12,7 @@
 #include "base/units.h"
 #include "output/trace_clock.h"
 
-enum { ANCHORS_MAX = 8192 };
+enum { ANCHORS_MAX = 8192, LONG_HISTORY = 1 << 20 };
 
 /* Readings of the processor's counter and of the trace's clock at one moment. */
 struct anchor {
@@ -33,6 +33,7 @@ struct timebase {
 	/* How many anchors there are up to the newest that a conversion has used. */
 	uint64_t used_count;
 	struct anchor anchors[ANCHORS_MAX]; /* the latest anchors, as a circular array */
+	struct anchor *long_history; /* LONG_HISTORY anchors that are used instead, or NULL */
 };
 
 /* One thread's state while it converts the times of records that were written before `now`. */
@@ -51,6 +52,12 @@ struct time_converter {
  * here, the timebase uses the kernel's clock instead, and a warning is returned.
  */
 struct error *timebase_init(struct timebase *timebase, bool wants_counter);
+/*
+ * Makes a counter value convert to the same time however often, and for many minutes. A probed call
+ * needs that, since its exit names its entry only by the entry's time. End with timebase_destroy().
+ */
+void timebase_keep_conversions(struct timebase *timebase);
+void timebase_destroy(struct timebase *timebase);
 /*
  * Returns the time, and adds an anchor if the counter is in use. Call this after loading a ring's
  * head, and before converting the times of the records up to that head. Any thread may call it.

@@ -7,8 +7,6 @@
 #include "record/kernel/stacks.h"
 #include "runtime/shm/ring.h"
 
-#define UNREADABLE_TEXT "(unreadable)"
-
 enum { CONTEXTS_ROOM = 512 + 2 * STACK_ROOM, FIELD_GROWTH_MAX = 320 };
 
 /* How to copy a field that has a fixed place in its record, and cannot be unreadable. */

@@ -53,7 +53,7 @@ static struct buffer_iterator buffers_of(const struct source *source)
 
 static bool is_wanted(const struct recorder_options *options)
 {
-	return rules_trace_applications(&options->rules);
+	return rules_trace_applications(&options->rules) || options->patched;
 }
 
 static struct error *check_rules(const struct rules *rules)
@@ -101,6 +101,7 @@ static struct error *open_own_rundir(struct app_source *app, const struct record
 	recording->names_code |= geometry->has_mappings;
 	app->rules_size = app->desc.rules_size;
 	app->desc.rules_size = options->starts_paused ? 0 : app->rules_size;
+	app->desc.probes_are_on = !options->starts_paused;
 	err = add_rundir(app, take_fd(&run_fd), &(struct id_map){ 0 });
 	if (!err && options->scope.kind != SCOPE_PIDS)
 		err = rundir_prepare_user(app->rundirs[0], command_uid);
@@ -191,6 +192,7 @@ static void pause_writers(struct source *source, bool pauses)
 {
 	struct app_source *app = app_of(source);
 	app->desc.rules_size = pauses ? 0 : app->rules_size;
+	app->desc.probes_are_on = !pauses;
 	publish(app);
 }
 

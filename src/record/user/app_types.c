@@ -4,6 +4,7 @@
 
 #include "base/cursor.h"
 #include "event/lttng_helper_events.h"
+#include "record/common/probe_types.h"
 #include "record/common/recording.h"
 
 /* A range that ran backwards would make the metadata invalid, so such an end is ignored. */
@@ -41,13 +42,17 @@ static uint32_t add_to_trace(const struct app_types *types, const struct event_t
 	return ctf_writer_add_type(types->writer, types->class, &written);
 }
 
-static void add_step(struct app_type *app, const struct field *field, bool is_unwritten)
+static void add_step(struct app_type *app, const struct field *field, bool is_unwritten,
+		     bool is_duration)
 {
-	struct copy_step step = { COPY_NUMBERS, is_unwritten, field->type.size, field->type.size };
-	if (field->type.shape != SHAPE_NUMBER) {
-		step.kind = field->type.shape == SHAPE_STRING ? COPY_STRING : COPY_ARRAY;
-		step.size = field->length * field->type.size;
-	}
+	struct copy_step step = { is_duration ? COPY_DURATION : COPY_NUMBERS, is_unwritten,
+				  field->type.size, field->type.size };
+	if (field->type.shape == SHAPE_STRING || field->type.shape == SHAPE_MISSING)
+		step = (struct copy_step){ COPY_STRING, is_unwritten, 1, 0 };
+	else if (field->type.shape != SHAPE_NUMBER)
+		step = (struct copy_step){ COPY_ARRAY, is_unwritten, field->type.size, 0 };
+	if (step.kind >= COPY_STRING)
+		step.size = field->length * step.element_size;
 	struct copy_step *last = app->step_count ? &app->steps[app->step_count - 1] : NULL;
 	if (last && last->kind == COPY_NUMBERS && step.kind == COPY_NUMBERS &&
 	    last->is_unwritten == is_unwritten)
@@ -56,25 +61,102 @@ static void add_step(struct app_type *app, const struct field *field, bool is_un
 		app->steps[app->step_count++] = step;
 }
 
+/*
+ * Takes over `type`, of which records have the first `count` fields. The one at `duration_index`
+ * holds the time of the entry, unless that is -1.
+ */
 static struct app_type *app_type_create(struct app_types *types, struct event_type *type,
-					uint64_t unwritten)
+					size_t count, uint64_t unwritten, ptrdiff_t duration_index)
 {
-	struct app_type *app = xcalloc(1, sizeof(*app));
+	struct app_type *app = xcalloc(1, sizeof(*app) + count * sizeof(*app->steps));
 	// Unwritten fields are left out only of a plain recorded event. Captures and keys may need
 	// them.
 	if (types->recording->rules->mode == RECORDER_NOTIFIES || types->is_counting || type->phase)
 		unwritten = 0;
-	app->id = add_to_trace(types, type, unwritten);
-	app->is_exit = type->phase == PHASE_EXIT;
-	for (size_t i = 0; i < type->field_count; i++)
-		add_step(app, &type->fields[i], unwritten >> i & 1);
-	app->only_numbers = !unwritten && app->step_count <= 1 &&
-			    app->steps[0].kind == COPY_NUMBERS;
-	app->size = app->only_numbers ? app->steps[0].size : 0;
-	app->is_function_entry = app->only_numbers && function_event_phase(type) == PHASE_ENTRY;
+	struct event_type recorded = *type;
+	recorded.field_count = count;
+	app->id = add_to_trace(types, &recorded, unwritten);
+	app->only_numbers = !unwritten;
+	for (size_t i = 0; i < count; i++) {
+		add_step(app, &type->fields[i], unwritten >> i & 1, (ptrdiff_t)i == duration_index);
+		app->duration_at = (ptrdiff_t)i == duration_index ? app->size : app->duration_at;
+		app->only_numbers &= type->fields[i].type.shape == SHAPE_NUMBER;
+		app->size += type->fields[i].type.size;
+	}
+	app->size = app->only_numbers ? app->size : 0;
+	app->is_function_entry = app->only_numbers && !type->selectors &&
+				 function_event_phase(type) == PHASE_ENTRY;
 	app->is_plain = !app->is_function_entry && app->id <= UINT16_MAX;
 	app->declared = *type;
 	*type = (struct event_type){ 0 };
+	return app;
+}
+
+static void app_type_destroy(void *argument)
+{
+	struct app_type *app = argument;
+	if (app)
+		event_type_destroy(&app->declared);
+	free(app);
+}
+
+static struct app_type *create_probe_type(struct app_types *types, uint32_t number, uint64_t unread)
+{
+	const struct probe_table *table = types->recording->probe_table;
+	struct probe_type probe = { 0 };
+	struct app_type *app = NULL;
+	// An unreadable field becomes a string, which an address or a duration never is.
+	if (table && probe_types_read(table, number, &probe) &&
+	    !(probe.recorded_count < 64 && unread >> probe.recorded_count) &&
+	    !(probe.has_code_addresses && unread % (1 << SHARED_FIELDS)) &&
+	    !(probe.duration_index >= 0 && unread >> probe.duration_index & 1)) {
+		for (size_t i = 0; i < probe.recorded_count; i++)
+			if (unread >> i & 1)
+				probe.type.fields[i].type.shape = SHAPE_MISSING;
+		app = app_type_create(types, &probe.type, probe.recorded_count, 0,
+				      probe.duration_index);
+		app->is_probed_call = probe.has_code_addresses;
+		app->has_unread = unread;
+		app->is_plain = false;
+	}
+	event_type_destroy(&probe.type);
+	// The exit's type is declared too, so that a reader knows that an entry without an exit
+	// never returned.
+	if (app && probe.exit_always_recorded && !types->is_counting)
+		app_types_get_probe(types, number + 1, 0);
+	return app;
+}
+
+const struct app_type *app_types_load_probe(struct app_types *types, uint32_t number,
+					    uint64_t unread)
+{
+	enum { UNREAD_TYPES_MAX = 1 << 18 };
+	const struct probe_table *table = types->recording->probe_table;
+	if (table && !types->probes) {
+		types->probe_count = probe_event_number(table->site_types.count, 0);
+		types->probes = xcalloc(types->probe_count, sizeof(struct app_type *));
+	}
+	if (number >= types->probe_count)
+		return NULL;
+	if (!unread)
+		return types->probes[number] = create_probe_type(types, number, 0);
+	struct string_key key = { &unread, sizeof(unread), number };
+	struct app_type *app = string_map_get(&types->unread_probes, key);
+	if (!app && string_map_count(&types->unread_probes) < UNREAD_TYPES_MAX &&
+	    (app = create_probe_type(types, number, unread)))
+		string_map_put(&types->unread_probes, key, app);
+	return app;
+}
+
+/* `rest` is what follows PROBE_DECLARATION in a declaration. */
+static struct app_type *parse_probe_entry(struct app_types *types, const char *rest)
+{
+	if (*rest == '.' && types->is_counting)
+		return create_probe_type(types, strtoul(rest + 1, NULL, 10), 0);
+	if (*rest || types->is_counting)
+		return NULL;
+	struct app_type *app = xcalloc(1, sizeof(*app));
+	app->is_probe = true;
 	return app;
 }
 
@@ -92,6 +174,8 @@ static void warn_of_refusal(struct app_types *types, const struct declaration *d
 static struct app_type *parse_entry(struct app_types *types, struct cursor *body, uint32_t phase)
 {
 	const char *text = cursor_string(body);
+	if (text && text_has_prefix(text, PROBE_DECLARATION))
+		return parse_probe_entry(types, text + strlen(PROBE_DECLARATION));
 	struct declaration declaration;
 	if (!text || !declaration_parse(text, &declaration) || declaration.level == LEVEL_ANY ||
 	    phase > PHASE_COMPLETE || declaration.is_span != (phase != PHASE_INSTANT))
@@ -105,7 +189,9 @@ static struct app_type *parse_entry(struct app_types *types, struct cursor *body
 	for (size_t i = 0; i < type.field_count; i++)
 		if (type.fields[i].type.style == STYLE_ENUM)
 			read_labels(body, &type.fields[i]);
-	return body->failed ? NULL : app_type_create(types, &type, declaration.unwritten);
+	return body->failed ? NULL :
+			      app_type_create(types, &type, type.field_count, declaration.unwritten,
+					      phase == PHASE_EXIT ? 1 : -1);
 }
 
 const struct app_type *app_types_load(struct app_types *types, uint32_t slot)
@@ -138,9 +224,10 @@ void app_types_load_all(struct app_types *types)
 
 void app_types_destroy(struct app_types *types)
 {
-	for (size_t slot = 0; slot < REGISTRY_SLOTS; slot++) {
-		if (types->known[slot])
-			event_type_destroy(&types->known[slot]->declared);
-		free(types->known[slot]);
-	}
+	for (size_t slot = 0; slot < REGISTRY_SLOTS; slot++)
+		app_type_destroy(types->known[slot]);
+	for (size_t i = 0; i < types->probe_count; i++)
+		app_type_destroy(types->probes[i]);
+	free(types->probes);
+	string_map_destroy(&types->unread_probes, app_type_destroy);
 }

@@ -4,12 +4,14 @@
  */
 #pragma once
 
+#include "base/string_map.h"
 #include "ctf/write/writer.h"
 #include "runtime/shm/type_registry.h"
 
-/* One step in copying an event's fields: a run of numbers, or one field that varies in length. */
+/* One step in copying an event's fields: a run of numbers, a duration, or a field of varying
+ * length. */
 struct copy_step {
-	enum { COPY_NUMBERS, COPY_STRING, COPY_ARRAY } kind : 8;
+	enum { COPY_NUMBERS, COPY_DURATION, COPY_STRING, COPY_ARRAY } kind : 8;
 	bool is_unwritten; /* the step's fields are left out of the trace */
 	uint8_t element_size;
 	/* The bytes of the numbers, or of an array that has a fixed length, or else 0. */
@@ -21,7 +23,13 @@ struct app_type {
 	/* The type with all its fields, even those left out of the trace. */
 	struct event_type declared;
 	uint32_t id; /* the type's id in the trace */
-	bool is_exit;
+	/* If `only_numbers`, the offset of a duration that records have as the entry's time, or 0.
+	 */
+	uint16_t duration_at;
+	bool is_probe; /* the type of all patched probes, whose records begin with their own type */
+	bool is_probed_call; /* the first two fields are the addresses of a function and its caller
+			      */
+	bool has_unread;     /* some fields stand for values that could not be read */
 	/* The first field is a function's address, for the recorder to name. */
 	bool is_function_entry;
 	/* The event needs nothing but its fields copied, and its id fits a short header. */
@@ -30,7 +38,7 @@ struct app_type {
 	bool only_numbers;
 	uint32_t size; /* the bytes in that block, or 0 */
 	unsigned step_count;
-	struct copy_step steps[DECLARED_FIELDS_MAX + 3];
+	struct copy_step steps[];
 };
 
 /* Set the members up to `is_counting`, and zero the rest. */
@@ -50,6 +58,10 @@ struct app_types {
 	 */
 	struct app_type *known[REGISTRY_SLOTS];
 	bool refused[REGISTRY_SLOTS];
+	/* The types of patched probes' events by their numbers, or NULL before the first. */
+	struct app_type **probes;
+	size_t probe_count;
+	struct string_map unread_probes; /* the same for events with unreadable fields */
 };
 
 /* The slow path of app_types_get(): reads the type in `slot`, and adds it to the trace. */
@@ -65,4 +77,20 @@ void app_types_destroy(struct app_types *types);
 static inline const struct app_type *app_types_get(struct app_types *types, uint32_t slot)
 {
 	return types->known[slot] ? types->known[slot] : app_types_load(types, slot);
+}
+
+/* The slow path of app_types_get_probe(). */
+const struct app_type *app_types_load_probe(struct app_types *types, uint32_t number,
+					    uint64_t unread);
+
+/*
+ * Returns the type of a patched probe's event, or NULL if there is none with this `number`.
+ * `unread` has a bit for each field that could not be read.
+ */
+static inline const struct app_type *app_types_get_probe(struct app_types *types, uint32_t number,
+							 uint64_t unread)
+{
+	return !unread && number < types->probe_count && types->probes[number] ?
+		       types->probes[number] :
+		       app_types_load_probe(types, number, unread);
 }

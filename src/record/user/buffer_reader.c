@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/map.h"
+#include "record/common/agent_reports.h"
 #include "record/common/drain_workers.h"
 #include "record/user/app_ring.h"
 #include "record/user/count_reader.h"
@@ -31,8 +32,9 @@ struct buffer_reader {
 	bool is_idle; /* the latest listing found nothing to drain */
 	struct app_ring *rings;
 	uint64_t counters[BUFFER_COUNTERS]; /* the last readings of the header's counters */
-	uint64_t logs_read[BUFFER_LOGS];    /* the index of the next entry to read */
-	uint64_t logs_seen[BUFFER_LOGS];    /* how many entries had been begun at the last read */
+	uint64_t patch_counters[PATCH_COUNTERS];
+	uint64_t logs_read[BUFFER_LOGS]; /* the index of the next entry to read */
+	uint64_t logs_seen[BUFFER_LOGS]; /* how many entries had been begun at the last read */
 	/* Unfinished entries before this index are given up. It moves at each thorough drain. */
 	uint64_t logs_abandoned[BUFFER_LOGS];
 	uint64_t heads_sum; /* the sum of the rings' heads at the last poll of names */
@@ -46,6 +48,14 @@ static const enum loss counter_causes[] = {
 	[COUNTER_TOO_LARGE] = LOSS_TOO_LARGE,
 	[COUNTER_BUSY] = LOSS_BUSY,
 };
+
+/* A report must be taken only once, so one that `is_read_again` waits until then. */
+static void take_report(const struct buffer_reader *reader, bool is_read_again,
+			const struct mapping_entry *entry)
+{
+	if (reader->recording->agent_reports && !is_read_again)
+		agent_reports_add(reader->recording->agent_reports, entry);
+}
 
 static void read_log(struct buffer_reader *reader, enum buffer_log log)
 {
@@ -69,7 +79,9 @@ static void read_log(struct buffer_reader *reader, enum buffer_log log)
 		// An unfinished entry is read again next time. The entries after it are taken now,
 		// since their threads' events cannot wait, and taking one twice is harmless.
 		awaits |= !whole && index >= reader->logs_abandoned[log];
-		if (whole && log == LOG_MAPPINGS)
+		if (whole && log == LOG_MAPPINGS && !entry.mapping.end)
+			take_report(reader, awaits, &entry.mapping);
+		else if (whole && log == LOG_MAPPINGS)
 			address_spaces_add_reported(&reader->recording->state.symbolizer.spaces,
 						    reader->uid, &entry.mapping);
 		else if (whole)
@@ -211,9 +223,25 @@ static void save_counters(struct buffer_reader *reader, bool have_risen)
 	store_relaxed(&header->saved_at, recording->timebase.now);
 }
 
+static void read_patch_counters(struct buffer_reader *reader)
+{
+	struct recording *recording = reader->recording;
+	for (int report = 0; report < PATCH_REPORTS && recording->agent_reports; report++) {
+		uint64_t rise =
+			counter_rise(&reader->patch_counters[report],
+				     load_relaxed(&reader->buffer.header->patch_counters[report]));
+		recording->agent_reports->counts[report] += rise;
+		if (report == REPORT_UNREADABLE || report == REPORT_NO_STATE)
+			recording_lose(recording, reader->uid,
+				       report == REPORT_NO_STATE ? LOSS_NO_STATE : LOSS_UNREADABLE,
+				       rise);
+	}
+}
+
 static void read_counters(struct buffer_reader *reader)
 {
 	struct recording *recording = reader->recording;
+	read_patch_counters(reader);
 	bool has_lost = false;
 	for (int counter = 0; counter < BUFFER_COUNTERS; counter++) {
 		uint64_t rise =
@@ -442,7 +470,7 @@ void buffer_reader_finish(struct buffer_reader *reader, bool has_awaited_writers
 {
 	const struct buffer *buffer = &reader->buffer;
 	bool is_quiet = await_quiet(reader);
-	reader->logs_abandoned[LOG_NAMES] = UINT64_MAX;
+	reader->logs_abandoned[LOG_NAMES] = reader->logs_abandoned[LOG_MAPPINGS] = UINT64_MAX;
 	buffer_reader_flush(reader);
 	// Applications keep the buffer mapped for life, and touching a hole could raise SIGBUS in
 	// one. So the memory is freed only if no writer can still be in it.

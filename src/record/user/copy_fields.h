@@ -52,13 +52,24 @@ static always_inline char *put_u32(char *at, uint32_t value)
 	return mempcpy(at, &value, sizeof(value));
 }
 
+/* An exit has the time of its entry in the ring, and its duration in the trace. */
+static inline void put_duration(struct time_converter *times, char *field, uint64_t time)
+{
+	uint64_t began;
+	memcpy(&began, field, sizeof(began));
+	began = time_convert(times, began);
+	uint64_t duration = time > began ? time - began : 0;
+	memcpy(field, &duration, sizeof(duration));
+}
+
 /* Writes fields of any kind, and returns their end, or NULL if the record lacks some. */
-static inline char *put_steps(char *at, const struct app_type *type, const char *from, size_t left)
+static inline char *put_steps(char *at, const struct app_type *type, const char *from, size_t left,
+			      struct time_converter *times, uint64_t time)
 {
 	for (const struct copy_step *step = type->steps; step < type->steps + type->step_count;
 	     step++) {
 		size_t size = step->size;
-		if (step->kind != COPY_NUMBERS) {
+		if (step->kind >= COPY_STRING) {
 			if (left < sizeof(uint32_t))
 				return NULL;
 			size = load_u32_once(from);
@@ -74,20 +85,12 @@ static inline char *put_steps(char *at, const struct app_type *type, const char 
 		if (!step->is_unwritten)
 			at = step->kind == COPY_STRING ? put_string(at, from, size) :
 							 copy_loosely(at, from, size);
+		if (step->kind == COPY_DURATION)
+			put_duration(times, at - size, time);
 		from += size;
 		left -= size;
 	}
 	return at;
-}
-
-/* An exit's second field is the time of its entry in the ring, and its duration in the trace. */
-static inline void put_duration(struct time_converter *times, char *field, uint64_t time)
-{
-	uint64_t began;
-	memcpy(&began, field, sizeof(began));
-	began = time_convert(times, began);
-	uint64_t duration = time > began ? time - began : 0;
-	memcpy(field, &duration, sizeof(duration));
 }
 
 /*
@@ -97,9 +100,10 @@ static inline void put_duration(struct time_converter *times, char *field, uint6
 static always_inline char *put_fields(char *at, const struct app_type *type, const char *from,
 				      size_t size, struct time_converter *times, uint64_t time)
 {
-	char *end = type->only_numbers ? copy_loosely(at, from, type->size) :
-					 put_steps(at, type, from, size);
-	if (type->is_exit && end)
-		put_duration(times, at + sizeof(uint64_t), time);
+	if (!type->only_numbers)
+		return put_steps(at, type, from, size, times, time);
+	char *end = copy_loosely(at, from, type->size);
+	if (type->duration_at)
+		put_duration(times, at + type->duration_at, time);
 	return end;
 }

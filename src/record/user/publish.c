@@ -143,7 +143,7 @@ struct error *recorder_desc_init(struct recorder_desc *desc, const struct record
 	if (options->rules.mode == RECORDER_COUNTS)
 		desc->geometry.table = shape_table(&options->rules.counting);
 	desc->geometry.has_stacks = later->stacks != 0;
-	desc->geometry.has_mappings = later->stacks ||
+	desc->geometry.has_mappings = later->stacks || options->patched ||
 				      options->scope.preload.preloads & 1 << PRELOAD_FUNCTIONS;
 	return err;
 }

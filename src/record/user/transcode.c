@@ -6,7 +6,7 @@
 #include "record/common/recording.h"
 #include "record/user/copy_fields.h"
 #include "runtime/event/context.h"
-#include "runtime/shm/buffer.h"
+#include "runtime/shm/probe_table.h"
 
 enum {
 	/*
@@ -144,7 +144,7 @@ static __attribute__((noinline)) size_t take_stack(struct app_transcoder *transc
 	bool by_frame_pointers = stack->kind & STACK_LINKED;
 	struct captured_stack captured = {
 		stack->ip,
-		true,
+		!(stack->kind & STACK_AT_INSTRUCTION),
 		{ [COLUMN_SP] = stack->sp, [COLUMN_FP] = stack->fp },
 		UINT64_C(1) << COLUMN_SP | UINT64_C(1) << COLUMN_FP,
 		body,
@@ -164,16 +164,16 @@ static __attribute__((noinline)) size_t take_stack(struct app_transcoder *transc
 }
 
 /*
- * Names the function whose entry the event is. Nearly always, the cache shows that this has been
- * done.
+ * Names the function or the return address in a field. Nearly always, the cache shows that this has
+ * been done.
  */
-static inline void name_function(struct app_transcoder *transcoder, uint64_t writer,
-				 const char *fields, uint64_t time)
+static inline void name_address(struct app_transcoder *transcoder, uint64_t writer,
+				const char *field, bool is_return_address, uint64_t time)
 {
 	struct symbolizer *symbolizer = &transcoder->types.recording->state.symbolizer;
 	struct named_function function = { .writer = writer,
 					   .revision = symbolizer->spaces.revision };
-	memcpy(&function.address, fields, sizeof(function.address));
+	memcpy(&function.address, field, sizeof(function.address));
 	struct named_function *kept =
 		&transcoder->functions[(function.address / 16 + function.writer) % NAMED_FUNCTIONS];
 	if (memcmp(kept, &function, offsetof(struct named_function, since)) == 0 &&
@@ -183,7 +183,7 @@ static inline void name_function(struct app_transcoder *transcoder, uint64_t wri
 		address_space_at(&symbolizer->spaces, writer, transcoder->uid, 0, time);
 	// No application may learn from its trace where the kernel's functions are.
 	if (is_kernel_address(function.address) ||
-	    !symbolizer_name(symbolizer, &view, function.address, false)) {
+	    !symbolizer_name(symbolizer, &view, function.address, is_return_address)) {
 		function.until = UINT64_MAX;
 	} else if (view.latest) {
 		function.since = view.latest->since;
@@ -209,6 +209,22 @@ static __attribute__((noinline)) bool change_writer(const struct conversion *con
 	return true;
 }
 
+/* Returns the type that a patched probe's record begins with, or NULL, and advances past it. */
+static const struct app_type *take_probe_type(struct app_transcoder *transcoder, const char **data,
+					      size_t *size)
+{
+	uint32_t number = load_u32_once(*data);
+	uint64_t unread = 0;
+	size_t taken = sizeof(number) + (number & EVENT_HAS_UNREAD ? sizeof(unread) : 0);
+	if (*size < taken)
+		return NULL;
+	if (number & EVENT_HAS_UNREAD)
+		memcpy(&unread, *data + sizeof(number), sizeof(unread));
+	*data += taken;
+	*size -= taken;
+	return app_types_get_probe(&transcoder->types, number & ~EVENT_HAS_UNREAD, unread);
+}
+
 /* Writes any event. `data` and `size` are the bytes after the record's header. */
 static enum verdict put_event(struct conversion *conversion, struct record_header header,
 			      const char *data, size_t size)
@@ -220,7 +236,8 @@ static enum verdict put_event(struct conversion *conversion, struct record_heade
 	const struct app_type *type =
 		stream->is_on_worker ? transcoder->types.known[record_type(header.tag)] :
 				       app_types_get(&transcoder->types, record_type(header.tag));
-	if (stream->is_on_worker && (!type || type->is_function_entry || transcoder->symbolizer))
+	if (stream->is_on_worker &&
+	    (!type || type->is_function_entry || type->is_probe || transcoder->symbolizer))
 		return NEEDS_MAIN_THREAD;
 	uint32_t cpu = stream_state->cpu;
 	uint64_t time = time_convert(&conversion->times, header.time);
@@ -242,11 +259,18 @@ static enum verdict put_event(struct conversion *conversion, struct record_heade
 		if (size <= FIELDS_SIZE_MAX)
 			cpu = load_u32_once(data + size);
 	}
-	if (!type || size > FIELDS_SIZE_MAX || size < type->size)
+	if (type && type->is_probe && size <= FIELDS_SIZE_MAX)
+		type = take_probe_type(transcoder, &data, &size);
+	if (!type || size > FIELDS_SIZE_MAX || size < type->size ||
+	    (type->is_probed_call && size < SHARED_FIELDS * sizeof(uint64_t)))
 		return CORRUPT;
 
-	if (type->is_function_entry)
-		name_function(transcoder, header.writer, data, time);
+	if (type->is_function_entry || type->is_probed_call)
+		name_address(transcoder, header.writer, data, false, time);
+	if (type->is_probed_call)
+		name_address(transcoder, header.writer, data + sizeof(uint64_t), true, time);
+	if (type->has_unread)
+		output_counters(transcoder->types.recording->output)->unreadable++;
 	if ((header.writer != stream_state->writer || cpu != stream->packet.cpu_id) &&
 	    !change_writer(conversion, header.writer, cpu, time))
 		return NEEDS_MAIN_THREAD;
@@ -341,7 +365,7 @@ static __attribute__((noinline)) const char *put_plain_events(struct conversion 
 			break;
 		const char *first = at;
 		const char *last = end - size;
-		if (!type->only_numbers || type->is_exit || type->size > 16)
+		if (!type->only_numbers || type->duration_at || type->size > 16)
 			at = put_events_of_type(&run, times, type, tag, at, last, PLAIN_ANY);
 		else if (times->uses_counter)
 			at = put_events_of_type(&run, times, type, tag, at, last,

@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "record/common/probe_table_file.h"
 #include "runtime/shm/raw_syscalls.h"
 #include "runtime/shm/rundir_files.h"
 #include "target/id_map.h"
@@ -279,4 +280,5 @@ void user_dir_remove_buffers(const struct user_dir *user_dir, uint64_t recorder_
 	scoped_fd int directory_fd = open_directory(user_dir);
 	for (int mode = 0; directory_fd >= 0 && mode < BUFFER_MODES; mode++)
 		unlinkat(directory_fd, rundir_buffer_name(recorder_id, mode).text, 0);
+	probe_table_file_remove(directory_fd, recorder_id);
 }

@@ -1,4 +1,4 @@
 core_sources += files(
-  'branches.c', 'call_blocks.c', 'entry_addresses.c', 'fexit.c', 'programs.c',
+  'branches.c', 'call_blocks.c', 'entry_addresses.c', 'fexit.c', 'methods.c', 'programs.c',
   'shared_links.c', 'source.c',
 )

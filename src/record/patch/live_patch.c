@@ -1,0 +1,264 @@
+#include "record/patch/live_patch.h"
+
+#include <errno.h>
+#include <linux/kcmp.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/units.h"
+#include "record/patch/agent_image.h"
+#include "record/patch/thread_moves.h"
+#include "target/patchable.h"
+#include "target/process.h"
+
+enum { AGENT_STACK_SIZE = 64 << 10, CHANGES_MAX = 1 << 24, BUSY_TRIES_MAX = 200 };
+
+struct live_patcher {
+	const struct probe_table *table;
+	struct agent_image image;
+};
+
+/* One visit to a process. */
+struct visit {
+	const struct live_patcher *patcher;
+	pid_t pid;
+	bool attaches;
+	const struct elf_object *static_program; /* the program, if it has yet to start; or NULL */
+	struct agent_request request;
+	struct patch_outcome outcome;
+	struct error *err;
+};
+
+struct error *live_patcher_create(const struct probe_table *table, struct live_patcher **ret)
+{
+	*ret = xcalloc(1, sizeof(**ret));
+	(*ret)->table = table;
+	return agent_image_read(&(*ret)->image);
+}
+
+void live_patcher_destroy(struct live_patcher *patcher)
+{
+	if (patcher)
+		agent_image_destroy(&patcher->image);
+	free(patcher);
+}
+
+/* Returns where a static program's C library will store the offset of its rseq areas, or 0. */
+static uint64_t find_rseq_offset(const struct elf_object *program, const uint64_t *auxv)
+{
+	const struct symbol *symbol = symbol_table_find(&program->symbols, "__rseq_offset");
+	GElf_Ehdr header;
+	return symbol && gelf_getehdr(program->elf, &header) ?
+		       symbol->address + auxv_find(auxv, AT_ENTRY) - header.e_entry :
+		       0;
+}
+
+static struct error *prepare_request(struct visit *visit, struct borrowed_thread *thread)
+{
+	const struct probe_table *table = visit->patcher->table;
+	struct agent_request *request = &visit->request;
+	*request = (struct agent_request){ .rseq_offset = thread->rseq_offset };
+	if (!visit->attaches) {
+		request->ended_recorder = table->recorder_id;
+		return NULL;
+	}
+	memcpy(request->auxv, thread->auxv, sizeof(request->auxv));
+	if (visit->static_program)
+		request->rseq_offset_at = find_rseq_offset(visit->static_program, request->auxv);
+	// The recorder publishes its rules in the run directory that the process's environment
+	// names.
+	scoped_free char *rundir = process_named_rundir(thread->thread->tid);
+	if (rundir)
+		strncpy(request->rundir, rundir, sizeof(request->rundir) - 1);
+	struct error *err = borrowed_map(thread, table->agent_size, PROT_READ, &request->table);
+	if (!err && !process_poke(thread->process, request->table, table, table->agent_size))
+		err = error_os(errno, "cannot write to its memory");
+	return err;
+}
+
+/* Sends the visit's request to the agent, which is first copied in if need be. */
+static struct error *call_agent(struct visit *visit, struct borrowed_thread *thread)
+{
+	const struct agent_image *image = &visit->patcher->image;
+	struct agent_request *request = &visit->request;
+	uint64_t agent = agent_image_find(image, thread->thread->tid), stack;
+	// The process may have executed another program since it was last looked at.
+	request->status = AGENT_DONE;
+	if (!agent && !visit->attaches)
+		return NULL;
+	size_t size = AGENT_STACK_SIZE + sizeof(*request);
+	struct error *err = agent ? NULL : agent_image_load(image, thread, &agent);
+	if (err || (err = prepare_request(visit, thread)) ||
+	    (err = borrowed_map(thread, size, PROT_READ | PROT_WRITE, &stack)))
+		return err;
+	uint64_t at = stack + AGENT_STACK_SIZE;
+	if (!process_poke(thread->process, at, request, sizeof(*request)) ||
+	    !borrowed_call(thread, agent + image->entry, at) ||
+	    !process_peek(thread->process, at, request, sizeof(*request)))
+		return error_os(ESRCH, "cannot run code in it");
+	borrowed_syscall(thread, SYS_munmap, (uint64_t[6]){ stack, size });
+	return NULL;
+}
+
+static struct error *explain_status(uint64_t status)
+{
+	switch (status) {
+	case AGENT_DONE:
+		return NULL;
+	case AGENT_BUSY:
+		return error_os(EBUSY, "it keeps loading libraries");
+	case AGENT_CANNOT_JOIN:
+		return error_new(
+			"it cannot use weft's buffers; its run directory, which is /dev/shm "
+			"unless its environment has WEFT_RUNDIR, must be a tmpfs with room "
+			"that it can write to");
+	case AGENT_CONFINED:
+		return error_new("it has a seccomp filter");
+	default:
+		return error_new("it cannot read its own /proc/self/maps, or has no memory left");
+	}
+}
+
+/* Returns an array from the process's memory, or NULL. The caller frees it. */
+static void *fetch_array(const struct stopped_process *process, uint64_t address, uint64_t count,
+			 size_t size)
+{
+	scoped_free void *array = count <= CHANGES_MAX ? xcalloc(count, size) : NULL;
+	return array && process_peek(process, address, array, count * size) ? take_ptr(&array) :
+									      NULL;
+}
+
+/* The lists come from the process, which can have put anything there, but they only change it. */
+static struct error *change_code(struct stopped_process *process,
+				 const struct agent_request *request, uint64_t first_stack_top)
+{
+	enum { PAGE = 4096 };
+	size_t count = request->write_count;
+	scoped_free struct code_write *writes =
+		fetch_array(process, request->writes, count, sizeof(*writes));
+	scoped_free struct code_move *moves =
+		fetch_array(process, request->moves, request->move_count, sizeof(*moves));
+	bool is_sound = writes && moves;
+	for (size_t i = 0; is_sound && i < count; i++)
+		is_sound = writes[i].size <= PATCH_SIZE_MAX && writes[i].address < INT64_MAX &&
+			   writes[i].address % PAGE + writes[i].size <= PAGE;
+	if (!is_sound || !threads_move(process, moves, request->move_count, first_stack_top))
+		return error_new("it has ended, or its memory is damaged");
+	scoped_free uint8_t *page = xcalloc(PAGE, 1);
+	return code_writes_apply(process->memory_fd, writes, count, page) < count ?
+		       error_os(errno, "cannot write to its code") :
+		       NULL;
+}
+
+static struct error *patch_stopped(struct visit *visit, struct stopped_process *process)
+{
+	// A static COMMAND has only the filters that weft has, and those have been tried.
+	const char *reason = visit->static_program ? NULL :
+						     thread_why_unpatchable(process->threads->tid);
+	if (reason)
+		return error_new("%s", reason);
+	struct borrowed_thread thread;
+	struct error *err = thread_borrow(process, &thread);
+	if (err)
+		return err;
+	err = call_agent(visit, &thread);
+	thread_give_back(&thread);
+	if (err || (err = explain_status(visit->request.status)))
+		return err;
+	visit->outcome.pid = visit->pid;
+	visit->outcome.refused_count = visit->request.refused_count;
+	visit->outcome.first_refusal = visit->request.first_refusal;
+	return change_code(process, &visit->request, auxv_find(thread.auxv, AT_RANDOM));
+}
+
+static void *visit_process(void *argument)
+{
+	struct visit *visit = argument;
+	for (int tries = 0; tries < BUSY_TRIES_MAX; tries++) {
+		error_destroy(visit->err);
+		uint64_t began = clock_ns(CLOCK_MONOTONIC);
+		struct stopped_process process;
+		if (!(visit->err = process_stop(visit->pid, &process)) &&
+		    (visit->err = patch_stopped(visit, &process)))
+			visit->err = error_context(
+				visit->err, "cannot %s process %d",
+				visit->attaches ? "patch" : "restore the code of", visit->pid);
+		process_release(&process);
+		visit->outcome.stopped_ns += clock_ns(CLOCK_MONOTONIC) - began;
+		if (!visit->err || visit->err->code != EBUSY)
+			break;
+		usleep(1000);
+	}
+	return NULL;
+}
+
+/* The child of a vfork has its parent's memory, which the parent's other threads may be running. */
+static bool shares_parents_memory(pid_t pid)
+{
+	struct process process;
+	return process_read(pid, &process) &&
+	       syscall(SYS_kcmp, (long)pid, (long)process.parent, (long)KCMP_VM, 0L, 0L) == 0;
+}
+
+/* The visit has a thread of its own, whose end lets go of any thread that would not stop. */
+static struct error *run_visit(struct visit *visit)
+{
+	if (shares_parents_memory(visit->pid))
+		return NULL;
+	pthread_t thread;
+	int code = pthread_create(&thread, NULL, visit_process, visit);
+	if (code)
+		return error_os(code, "cannot start a thread");
+	pthread_join(thread, NULL);
+	return visit->err;
+}
+
+struct error *live_patcher_attach(struct live_patcher *patcher, pid_t pid,
+				  struct patch_outcome *ret)
+{
+	struct visit visit = { patcher, pid, .attaches = true };
+	struct error *err = run_visit(&visit);
+	*ret = visit.outcome;
+	return err;
+}
+
+struct error *live_patcher_detach(struct live_patcher *patcher, pid_t pid)
+{
+	struct visit visit = { patcher, pid, .attaches = false };
+	return agent_image_find(&patcher->image, process_living_thread(pid)) ? run_visit(&visit) :
+									       NULL;
+}
+
+struct held_command {
+	struct stopped_process process;
+	bool has_waited;
+	bool is_stopped;
+};
+
+struct error *held_command_create(pid_t pid, struct held_command **ret)
+{
+	*ret = xcalloc(1, sizeof(**ret));
+	return process_stop_at_exec(pid, &(*ret)->process);
+}
+
+struct error *held_command_patch(struct held_command *command, struct live_patcher *patcher,
+				 const struct elf_object *program, struct patch_outcome *ret)
+{
+	if (!command->has_waited)
+		command->is_stopped = process_await_exec(&command->process);
+	command->has_waited = true;
+	struct visit visit = { patcher, command->process.pid, true, .static_program = program };
+	struct error *err = command->is_stopped ? patch_stopped(&visit, &command->process) : NULL;
+	*ret = visit.outcome;
+	return err ? error_context(err, "cannot patch '%s'", program->path) : NULL;
+}
+
+void held_command_release(struct held_command *command)
+{
+	if (command)
+		process_release(&command->process);
+	free(command);
+}

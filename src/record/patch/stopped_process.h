@@ -1,0 +1,56 @@
+/*
+ * Stops all the threads of a process with ptrace, and lets them go again, so that the program
+ * notices as little as it can: no signal is lost or added, and a wait that the stop has interrupted
+ * goes on. All of this holds too if the recorder is killed meanwhile, apart from the instant before
+ * a wait has been mended.
+ *
+ * One thread must make all the calls for a process.
+ */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+#include <sys/user.h>
+
+#include "base/error.h"
+
+struct stopped_thread {
+	pid_t tid;
+	bool is_stopped;
+	struct user_regs_struct registers; /* as they will be when the thread goes on */
+};
+
+struct stopped_process {
+	pid_t pid;
+	bool is_child; /* the recorder must not collect the process's exit status */
+	struct stopped_thread *threads; /* at least one, once the process is stopped */
+	size_t count;
+	int memory_fd; /* the process's /proc/PID/mem */
+};
+
+/*
+ * Stops a running process. The caller releases it after a failure too, and must then end its own
+ * thread, which is the only way to let go of a thread that would not stop. The error's code is
+ * ESRCH if the process has ended.
+ */
+struct error *process_stop(pid_t pid, struct stopped_process *ret);
+
+/* Arranges to stop a child that is about to exec. Continue with process_await_exec(). */
+struct error *process_stop_at_exec(pid_t pid, struct stopped_process *ret);
+/* Waits until the child is before its new program's first instruction. Returns false if it ends. */
+bool process_await_exec(struct stopped_process *process);
+
+void process_release(struct stopped_process *process);
+
+/*
+ * Lets a stopped thread run to its next entry to or exit from a system call. Returns false if it
+ * has ended.
+ */
+bool thread_run_to_syscall(const struct stopped_process *process, pid_t tid);
+/* Brings a thread from such a stop back to an ordinary one. Returns false if it has ended. */
+bool thread_stop_again(const struct stopped_process *process, pid_t tid);
+
+/* These copy from and to the process's memory, and return whether they could copy it all. */
+bool process_peek(const struct stopped_process *process, uint64_t address, void *into, size_t size);
+bool process_poke(const struct stopped_process *process, uint64_t address, const void *from,
+		  size_t size);

@@ -1,0 +1,100 @@
+#include "record/patch/thread_moves.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+
+#include "base/map.h"
+#include "base/memory.h"
+#include "base/units.h"
+
+/* How far a stack is searched if its top is not known, as for a signal stack or a fibre's. */
+#define FOREIGN_STACK_MAX MIB
+#define OWN_STACK_MAX (1024 * MIB)
+
+enum { CHUNK_WORDS = 8192, STACKS_MAX = 64, SIGNAL_FRAME_MAX = 16384 };
+
+/* A signal frame has the saved %rsp, %rip and flags, and then a word with cs, gs, fs and ss. */
+enum { SP_BEFORE = 3, IP_BEFORE = 2 };
+#define SELECTORS UINT64_C(0x002b000000000033)
+
+struct mover {
+	const struct stopped_process *process;
+	struct map moves; /* maps each `from` to its `to` */
+	uint64_t *words;
+	bool has_failed;
+};
+
+/* The stacks that one thread has frames on. */
+struct thread_stacks {
+	uint64_t
+		tops[2]; /* the tops of its own stack, if it is the first thread and if it is not */
+	uint64_t pointers[STACKS_MAX];
+	size_t count;
+};
+
+static uint64_t end_of_stack(const struct thread_stacks *stacks, uint64_t sp)
+{
+	uint64_t end = UINT64_MAX;
+	for (size_t i = 0; i < COUNT_OF(stacks->tops); i++)
+		if (stacks->tops[i] - sp < OWN_STACK_MAX)
+			end = MIN(end, stacks->tops[i]);
+	return end == UINT64_MAX ? sp + FOREIGN_STACK_MAX : end;
+}
+
+static void search_stack(struct mover *mover, pid_t tid, struct thread_stacks *stacks, uint64_t sp)
+{
+	uint64_t end = end_of_stack(stacks, sp);
+	const uint64_t *words = mover->words;
+	// Unlike /proc/PID/mem, this call stops at a guard page.
+	for (uint64_t at = sp & ~UINT64_C(7), count; at < end; at += 8 * (count - SP_BEFORE)) {
+		size_t size = MIN(8 * (size_t)CHUNK_WORDS, end - at);
+		ssize_t read = process_vm_readv(tid, &(struct iovec){ mover->words, size }, 1,
+						&(struct iovec){ (void *)(uintptr_t)at, size }, 1,
+						0);
+		if ((count = MAX(read, 0) / 8) <= SP_BEFORE)
+			return;
+		for (size_t i = SP_BEFORE; i < count; i++) {
+			if (words[i] != SELECTORS)
+				continue;
+			uint64_t to = (uintptr_t)map_get(&mover->moves, words[i - IP_BEFORE]);
+			mover->has_failed |= to &&
+					     !process_poke(mover->process, at + 8 * (i - IP_BEFORE),
+							   &to, sizeof(to));
+			uint64_t outer = words[i - SP_BEFORE];
+			bool is_known = false;
+			for (size_t k = 0; k < stacks->count; k++)
+				is_known |= outer == stacks->pointers[k];
+			// A handler on a signal stack has interrupted code on another stack.
+			if (!is_known && outer - (at + 8 * i) > SIGNAL_FRAME_MAX &&
+			    stacks->count < STACKS_MAX)
+				stacks->pointers[stacks->count++] = outer;
+		}
+	}
+}
+
+bool threads_move(struct stopped_process *process, const struct code_move *moves, size_t count,
+		  uint64_t first_stack_top)
+{
+	struct mover mover = { process, .words = xcalloc(CHUNK_WORDS, sizeof(uint64_t)) };
+	for (size_t i = 0; i < count; i++)
+		map_put(&mover.moves, moves[i].from, (void *)(uintptr_t)moves[i].to);
+	for (size_t i = 0; count && i < process->count; i++) {
+		struct stopped_thread *thread = &process->threads[i];
+		struct user_regs_struct *registers = &thread->registers;
+		uint64_t to = (uintptr_t)map_get(&mover.moves, registers->rip);
+		if (to) {
+			registers->rip = to;
+			mover.has_failed |= ptrace(PTRACE_SETREGS, thread->tid, 0L, registers) < 0;
+		}
+		struct thread_stacks stacks = { { first_stack_top, registers->fs_base },
+						{ registers->rsp },
+						1 };
+		for (size_t k = 0; k < stacks.count; k++)
+			search_stack(&mover, thread->tid, &stacks, stacks.pointers[k]);
+	}
+	map_destroy(&mover.moves, NULL);
+	free(mover.words);
+	return !mover.has_failed;
+}

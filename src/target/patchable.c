@@ -1,0 +1,125 @@
+#include "target/patchable.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "binary/elf_file.h"
+#include "binary/program_kind.h"
+#include "target/preload_env.h"
+#include "target/process.h"
+
+static unsigned number_in_status(const char *status, const char *label)
+{
+	const char *at = status ? strstr(status, label) : NULL;
+	return at ? strtoul(at + strlen(label), NULL, 10) : 0;
+}
+
+unsigned own_seccomp_filters(void)
+{
+	scoped_free char *status = file_read_system("/proc/self/status");
+	unsigned count = number_in_status(status, "\nSeccomp_filters:");
+	return count ? count : number_in_status(status, "\nSeccomp:") != 0;
+}
+
+/* Tries in a child those of the agent's system calls that weft itself may never make. */
+static bool own_filters_allow_agent(void)
+{
+	pid_t child = fork();
+	if (!child) {
+		char byte = 0;
+		struct iovec part = { &byte, 1 };
+		syscall(SYS_rseq, NULL, 0L, 0L, 0L);
+		syscall(SYS_getcpu, NULL, NULL, NULL);
+		_exit(process_vm_readv(getpid(), &part, 1, &part, 1, 0) != 1 ||
+		      process_vm_writev(getpid(), &part, 1, &part, 1, 0) != 1);
+	}
+	int status;
+	return child > 0 && waitpid(child, &status, 0) == child && status == 0;
+}
+
+static bool is_readable_by_all(const char *path)
+{
+	scoped_free char *part = xstrdup(path);
+	struct stat info;
+	for (mode_t needed = S_IROTH; *part; *strrchr(part, '/') = '\0', needed = S_IXOTH)
+		if (stat(part, &info) < 0 || !(info.st_mode & needed))
+			return false;
+	return true;
+}
+
+/* What kind of program is at `path`. It is neither if the file is a script or cannot be read. */
+struct program_traits {
+	bool is_go, is_32_bit, raises_privileges;
+};
+
+static struct program_traits read_traits(const char *path)
+{
+	scoped_fd int fd = -1;
+	Elf *elf;
+	struct error *err = elf_open(open(path, O_PATH | O_CLOEXEC), path, &fd, &elf);
+	struct stat info;
+	// A set-uid program need not be readable.
+	struct program_traits traits = { .raises_privileges = stat(path, &info) == 0 &&
+							      info.st_mode & S_ISUID };
+	if (!err) {
+		traits = (struct program_traits){ elf_has_go(elf), gelf_getclass(elf) == ELFCLASS32,
+						  file_raises_privileges(fd) };
+		elf_end(elf);
+	}
+	error_destroy(err);
+	return traits;
+}
+
+const char *command_why_unpatchable(const char *program, bool changes_user)
+{
+	scoped_free char *path = program_find(program), *agent = NULL;
+	struct program_traits traits = path ? read_traits(path) : (struct program_traits){ 0 };
+	if (traits.raises_privileges)
+		return "the command is set-uid or has capabilities, so nothing can be preloaded "
+		       "into it";
+	if (traits.is_32_bit)
+		return "the command is a 32-bit program";
+	error_destroy(preload_find_agent(&agent));
+	if (changes_user && agent && !is_readable_by_all(agent))
+		return "the command's user may not read weft's " AGENT_LIBRARY;
+	if (own_seccomp_filters() && !own_filters_allow_agent())
+		return "the command would inherit a seccomp filter that forbids what a patch needs";
+	return NULL;
+}
+
+const char *thread_why_unpatchable(pid_t tid)
+{
+	scoped_free char *status = file_read_system("/proc/%d/status", tid);
+	if (number_in_status(status, "\nSeccomp:"))
+		return "the process has a seccomp filter, which could kill it for a patch's system "
+		       "calls";
+	const char *features = status ? strstr(status, "\nx86_Thread_features:") : NULL;
+	if (features && memmem(features, strcspn(features + 1, "\n") + 1, "shstk", strlen("shstk")))
+		return "the process has a shadow stack, so no call can be made in it from outside";
+	return NULL;
+}
+
+const char *process_why_unpatchable(pid_t pid)
+{
+	pid_t tid = process_living_thread(pid);
+	scoped_free char *path = xasprintf("/proc/%d/exe", tid);
+	struct program_traits traits = read_traits(path);
+	if (traits.is_go)
+		return "the process is a Go program, whose small stacks have no room for a patch's "
+		       "calls";
+	if (traits.is_32_bit)
+		return "the process is a 32-bit program";
+	if (traits.raises_privileges)
+		return "the process's program is set-uid or has capabilities";
+	scoped_free char *status = file_read_system("/proc/%d/status", tid);
+	if (number_in_status(status, "\nTracerPid:"))
+		return "the process is under a debugger or strace";
+	return thread_why_unpatchable(tid);
+}

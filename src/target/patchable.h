@@ -1,0 +1,18 @@
+/*
+ * Tells whether the agent can safely be put into a command or a process. Each function returns NULL
+ * if so, and otherwise the reason, for the user.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* `program` is the COMMAND as it was typed. `changes_user` says that it runs as another user. */
+const char *command_why_unpatchable(const char *program, bool changes_user);
+
+const char *process_why_unpatchable(pid_t pid);
+/* Checks only what can differ between a process's threads, or change while it runs. */
+const char *thread_why_unpatchable(pid_t tid);
+
+/* Returns how many seccomp filters this process has, which a COMMAND inherits. */
+unsigned own_seccomp_filters(void);
