@@ -5,6 +5,7 @@ import fcntl
 import hashlib
 import json
 import os
+import platform
 import re
 import resource
 import shutil
@@ -235,6 +236,14 @@ def either_ring(request, weft):
     return request.param
 
 
+@pytest.fixture(params=["patch"] * (platform.machine() == "x86_64") + ["kernel"])
+def either_method(request):
+    """Runs a test with its recordings' probes patched in, and again with the kernel's probes."""
+    [machine] = {"host", "anywhere"} & set(request.fixturenames)
+    request.getfixturevalue(machine).record_options = ["--probe-by", request.param]
+    return request.param
+
+
 @pytest.fixture
 def small_disk(weft):
     """Mounts a tmpfs that only commands behind the prefix which it gives can see."""
@@ -275,6 +284,7 @@ def machine(name):
 
 # For a test that needs a machine to change, and whose result does not depend on the kernel.
 on_one_guest = pytest.mark.parametrize("guest", [machine(GUESTS[0])], indirect=True)
+by_either_method = pytest.mark.usefixtures("either_method")
 
 
 def weft_on(request):

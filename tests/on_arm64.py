@@ -76,6 +76,11 @@ kinds, provider, plain = (test_lttng_programs.kinds, test_lttng_programs.provide
 play = test_confinement.play
 
 
+@pytest.fixture
+def either_method():
+    """Only the kernel can place probes on arm64, and that is the default there."""
+
+
 @pytest.fixture(scope="session")
 def toolchain():
     # The cross compilers bring a C library. The sysroot adds LTTng-UST and <sys/sdt.h>.

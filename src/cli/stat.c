@@ -298,7 +298,7 @@ static void print_totals(struct request *request, const struct counts *counts,
 			       "counts are estimates"));
 }
 
-static void add_losses(struct recorder_outcome *sum, const struct recorder_outcome *run)
+static void add_outcome(struct recorder_outcome *sum, const struct recorder_outcome *run)
 {
 	for (int loss = 0; loss < LOSS_COUNT; loss++)
 		sum->totals.lost[loss] += run->totals.lost[loss];
@@ -306,6 +306,8 @@ static void add_losses(struct recorder_outcome *sum, const struct recorder_outco
 	sum->totals.truncated += run->totals.truncated;
 	sum->totals.unbinned += run->totals.unbinned;
 	sum->has_gaps |= run->has_gaps;
+	sum->longest_stop = MAX(sum->longest_stop, run->longest_stop);
+	sum->probe_traps += run->probe_traps;
 }
 
 /* Adds the counts of one run to `all`. Without --repeat they are moved, which saves a copy. */
@@ -355,7 +357,7 @@ static struct error *count(struct request *request, struct foreground *run, int 
 				       command_status));
 		if (!is_cut_short || !all.runs) {
 			add_run(request, &all, &counts);
-			add_losses(&outcome, &run_outcome);
+			add_outcome(&outcome, &run_outcome);
 		}
 		runs_again = !is_cut_short && !request->interruption.signal &&
 			     (!request->repeats || all.runs < request->repeats);

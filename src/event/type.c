@@ -158,13 +158,3 @@ size_t event_type_exit_field_count(const struct event_type *type)
 			return i + 1;
 	return type->field_count;
 }
-
-const struct event_type *event_types_find_exit(const struct event_type *const *types, size_t count,
-					       const struct event_type *entry)
-{
-	scoped_free char *name = event_type_phase_name(entry, PHASE_EXIT);
-	for (size_t i = 0; i < count; i++)
-		if (strcmp(types[i]->name, name) == 0)
-			return types[i];
-	return NULL;
-}

@@ -95,13 +95,6 @@ struct event_name event_type_name(const struct event_type *type);
 /* Returns whether any of `types` has fields that filters can use but that traces lack. */
 bool event_types_have_unwritten(const struct event_type *const *types, size_t count);
 
-/*
- * Returns the exit type that goes with `entry`: the first of `types` that has the exit's name.
- * Returns NULL if there is none.
- */
-const struct event_type *event_types_find_exit(const struct event_type *const *types, size_t count,
-					       const struct event_type *entry);
-
 /* Appends a copy of `field` to the type's fields. */
 void event_type_add_field(struct event_type *type, const struct field *field);
 

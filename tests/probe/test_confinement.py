@@ -4,7 +4,7 @@ import pytest
 
 from conftest import on_one_guest
 
-KERNEL = []
+KERNEL = ["--probe-by", "kernel"]
 
 PROBES = ["-e", "uretprobe:./family:mark", "-e", "usdt:./family:family:mark"]
 CLEAN, PROBED = "breakpoint=0 semaphore=0", "breakpoint=1 semaphore=1"

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from conftest import by_either_method
+
 SOURCE = Path(__file__).parents[1] / "programs/copies.c"
 FUNCTIONS = ["namesake", "both_ways", "only_inlined", "cloned", "split"]
 
@@ -21,6 +23,7 @@ def calls(trace, names):
     return [(name, int(n)) for name, n in lines if name in names]
 
 
+@by_either_method
 @pytest.mark.parametrize("compiler, flags", [("gcc", "-O0"), ("gcc", "-O2"), ("gcc", "-O3"),
                                              ("gcc", "-O2 -flto"), ("clang", "-O2")])
 def test_every_call_is_recorded_once(host, compiler, flags):
@@ -34,6 +37,7 @@ def test_every_call_is_recorded_once(host, compiler, flags):
     assert "may be miscounted" in trace.stderr
 
 
+@by_either_method
 def test_copies_have_the_functions_parameters(anywhere):
     target = build(anywhere, "-g", "-O3")
     assert "cloned.constprop" in anywhere.execute("nm", target).stdout
@@ -46,6 +50,7 @@ def test_copies_have_the_functions_parameters(anywhere):
     assert trace.values("cloned_exit", "ret") == [144, 147, 154]
 
 
+@by_either_method
 def test_an_inlined_call_in_an_unrolled_loop(host):
     target = build(host, "-g", "-O2")
     trace = host.record_unharmed("-e", f"uprobe:{target}:unrolled", "--", target)
@@ -53,16 +58,19 @@ def test_an_inlined_call_in_an_unrolled_loop(host):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="has x86 instructions")
+@by_either_method
 def test_copies_that_begin_with_an_awkward_instruction(host, probed):
     target = probed(host, name="awkward")
     seen = ["fill", "save_flags", "increment", "pad"]
     trace = host.record_unharmed("-e", f"uprobe:{target}:{','.join(seen)}", "--", target)
     assert trace.names() == seen
     for place, complaint in ("enter_kernel", "cannot step over"), ("padded+2", "overwrite"):
-        result = host.run("record", "-e", f"uprobe:{target}:{place}", "--", target, status=125)
+        result = host.run("record", "--probe-by", "kernel", "-e", f"uprobe:{target}:{place}", "--",
+                          target, status=125)
         assert complaint in result.stderr
 
 
+@by_either_method
 def test_a_wildcard_takes_inlined_functions(host):
     target = build(host, "-g", "-O2")
     trace = host.record_unharmed("-e", f"uprobe:{target}:*ways,only_*", "--", target)

@@ -84,7 +84,7 @@ def test_an_offset_in_a_file_or_a_function(host, probed):
     (["-e", "uprobe:./probed:weigh", "--fetch", "parcel->mass"], "no member 'mass'"),
     (["-e", "uprobe:./probed:add", "-f", "arg0 > 1"], "arg1"),
     (["-e", "syscall:read", "--fetch", "%di"], "is for a probe"),
-    (["-e", "uprobe:libc:*"], "the limit is 2048"),
+    (["--probe-by", "kernel", "-e", "uprobe:libc:*"], "the limit is 2048"),
     (["-e", "usdt:./probed:probed:stop"], "probed:step"),
     (["-e", "p:9 ./probed:add"], "bad definition"),
     (["-e", "p:x ./probed:add(0x3000)"], "semaphore"),

@@ -7,6 +7,7 @@ from collections import Counter
 
 import pytest
 
+from conftest import by_either_method
 from harness import ALICE, wait_until
 
 BUILDS = [("gcc", "-O0"), ("gcc", "-O2"), ("clang", "-O0"), ("clang", "-O2"),
@@ -24,6 +25,7 @@ def is_trapped(server):
     return server.stdout.readline() == "1\n"
 
 
+@by_either_method
 @pytest.mark.parametrize("compiler, flag", BUILDS)
 def test_c_functions_have_exact_arguments_and_results(host, probed, compiler, flag):
     target = probed(host, flag, compiler=compiler)
@@ -42,6 +44,7 @@ def test_c_functions_have_exact_arguments_and_results(host, probed, compiler, fl
     assert trace.values("first_leg_exit", "ret") == [106]
 
 
+@by_either_method
 def test_a_pair_is_shown_with_its_caller(anywhere, probed):
     target = probed(anywhere)
     trace = anywhere.record_unharmed("-e", f"uprobe:{target}:add%return", "-e",
@@ -56,6 +59,7 @@ def test_a_pair_is_shown_with_its_caller(anywhere, probed):
     assert re.search(r"descend_entry descend\+0x\w+ -> descend depth=0", shown)
 
 
+@by_either_method
 def test_recursion_in_threads_pairs_up(host, probed):
     target = probed(host)
     trace = host.record_unharmed("-e", f"uretprobe:{target}:descend", "--", target, "threads", 9)
@@ -70,6 +74,7 @@ def test_recursion_in_threads_pairs_up(host, probed):
     assert list(stacks.values()) == [[]] * 4 and len(trace.all) == 4 * 20 * 10 * 2
 
 
+@by_either_method
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
 def test_exceptions_pass_through(host, probed, compiler):
     target = probed(host, name="throws", compiler=compiler)
@@ -83,12 +88,14 @@ def test_exceptions_pass_through(host, probed, compiler):
     assert unfinished == [3, 3, 7, 7]
 
 
+@by_either_method
 def test_an_exception_passes_a_tail_call_through_a_pointer(host, probed):
     target = probed(host, name="throws", compiler="g++")
     trace = host.record_unharmed("-e", f"uretprobe:{target}:dispatch", "--", target, "dispatch")
     assert trace.stdout.startswith("refused") and len(trace.events("dispatch_entry")) == 1
 
 
+@by_either_method
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_what_optimisers_do_to_functions(host, probed, compiler):
     target = probed(host, compiler=compiler)
@@ -107,12 +114,14 @@ def test_go_stacks_may_grow(anywhere, probed):
         range(0, 602, 2), 3)
 
 
+@by_either_method
 def test_a_return_is_seen_while_its_stack_page_is_away(host, program):
     target = shutil.copy(program("absent_stack", link="none"), host.folder)
     trace = host.record("-e", f"uretprobe:{target}:drop_stack", "--", target)
     assert trace.names() == ["drop_stack_entry", "drop_stack_exit"] * 3
 
 
+@by_either_method
 def test_longjmp_spoils_no_later_duration(anywhere, probed):
     target = probed(anywhere)
     trace = anywhere.record_unharmed("-e", f"uretprobe:{target}:leap", "--", target, "leap", 5)
@@ -122,6 +131,7 @@ def test_longjmp_spoils_no_later_duration(anywhere, probed):
     assert anywhere.run("view", trace.path).stdout.count("(never returned)") == 2
 
 
+@by_either_method
 def test_fibres_may_switch_inside(host, probed):
     target = probed(host)
     trace = host.record_unharmed("-e", f"uretprobe:{target}:yield_in", "--", target, "fibres", 4)
@@ -129,6 +139,7 @@ def test_fibres_may_switch_inside(host, probed):
     assert trace.all[2]["duration"] == trace.all[2].time - trace.all[0].time
 
 
+@by_either_method
 def test_a_fibre_may_return_on_another_thread(host, probed):
     target = probed(host, name="migrates")
     trace = host.record_unharmed("-e", f"uretprobe:{target}:task", "--", target, status=0)
@@ -137,6 +148,7 @@ def test_a_fibre_may_return_on_another_thread(host, probed):
     assert (exit["ret"], exit["duration"]) == (42, exit.time - entry.time)
 
 
+@by_either_method
 def test_a_process_under_seccomp_survives_a_return_probe(anywhere, probed):
     target = probed(anywhere)
     trace = anywhere.record_unharmed("-e", f"uretprobe:{target}:add", "--",
@@ -152,6 +164,7 @@ def test_return_instructions_are_probed_where_seccomp_sees_the_uretprobe_call(an
     assert ("probes its return instructions" in lines) == is_filtered
 
 
+@by_either_method
 def test_a_result_of_unknown_type_is_not_shown_as_a_decimal(host, probed):
     target = probed(host, "-g0")
     trace = host.record_unharmed("-e", f"uretprobe:{target}:weigh", "-f", "ret != 5", "--",
@@ -160,6 +173,7 @@ def test_a_result_of_unknown_type_is_not_shown_as_a_decimal(host, probed):
     assert re.search(r"ret=0xf{8,16} ", host.run("view", trace.path).stdout)
 
 
+@by_either_method
 def test_malloc_is_filtered_by_its_argument(host, probed):
     env = host.copy_library("libc.so.6")
     trace = host.record_unharmed("-e", "uretprobe:libc:malloc", "-f", "arg1 > 1M", "--",
@@ -169,6 +183,7 @@ def test_malloc_is_filtered_by_its_argument(host, probed):
         int(address, 16) for address in re.findall(r"block (\w+)", trace.stderr)]
 
 
+@by_either_method
 def test_a_resolver_leads_to_the_function_that_is_called(host, probed):
     env = host.copy_library("libc.so.6")
     trace = host.record_unharmed("-e", "uretprobe:libc:strlen", "-f", "ret == 12", "--",
@@ -176,6 +191,7 @@ def test_a_resolver_leads_to_the_function_that_is_called(host, probed):
     assert 500 <= len(trace.events("strlen_exit")) < 510
 
 
+@by_either_method
 def test_a_filter_at_the_exit_keeps_the_entrys_fields(anywhere, probed):
     target = probed(anywhere)
     trace = anywhere.record_unharmed(
@@ -187,6 +203,7 @@ def test_a_filter_at_the_exit_keeps_the_entrys_fields(anywhere, probed):
     assert trace.values("greet_exit", "name", "seventh") == [("world", 7)]
 
 
+@by_either_method
 def test_a_filter_at_the_exit_judges_whole_strings(host, probed):
     names = ["x" * 300 + end for end in "12"]
     host.execute("gcc", "-g", "-xc", "-", "-o", "long", input="""
@@ -197,6 +214,7 @@ def test_a_filter_at_the_exit_judges_whole_strings(host, probed):
     assert trace.names() == ["wipe_exit"]
 
 
+@by_either_method
 def test_without_debug_information_the_arguments_are_numbered(host, probed):
     target = probed(host)
     subprocess.run(["objcopy", "--only-keep-debug", target, f"{target}.dbg"], check=True)
@@ -209,6 +227,7 @@ def test_without_debug_information_the_arguments_are_numbered(host, probed):
     assert host.record_unharmed(*arguments).values("add", "a", "b") == [(-2, 6)]
 
 
+@by_either_method
 def test_fetches(anywhere, probed):
     target = probed(anywhere)
     fetches = ["parcel->label", "parcel->zone", "w=parcel->next->weight", "first=+0($arg1):u32",
@@ -228,6 +247,7 @@ def test_fetches(anywhere, probed):
     assert anywhere.json("view", trace.path)[4]["fields"]["label"] is None
 
 
+@by_either_method
 def test_a_library_that_is_loaded_later(host, program):
     library = shutil.copy(program("plugin", "-shared", "-fPIC"), host.folder / "libplug.so")
     trace = host.record("-e", f"uprobe:{library}:plugin_*", "-e", "plugin:tick", "--",
@@ -236,6 +256,7 @@ def test_a_library_that_is_loaded_later(host, program):
         (name, n) for n in range(3) for name in ("plugin_tick", "plugin:tick")]
 
 
+@by_either_method
 def test_only_the_scope_is_recorded(host, probed):
     target = probed(host)
     bystander = serve(host, target)
@@ -264,6 +285,7 @@ def test_with_p_other_processes_take_no_traps(anywhere, probed):
     assert trace.values("add_exit", "ret") == list(range(1, 11))
 
 
+@by_either_method
 def test_a_process_in_another_mount_namespace(host, probed):
     (host.folder / "inside").mkdir()
     script = 'mount -t tmpfs tmpfs inside && cp "$0" inside/hidden && exec inside/hidden serve 3'
@@ -293,6 +315,7 @@ UPGRADES = {
 }
 
 
+@by_either_method
 @pytest.mark.parametrize("upgrade", UPGRADES)
 def test_with_p_a_name_means_the_file_that_the_process_runs(host, probed, program, upgrade):
     command, name, change, *before = UPGRADES[upgrade]
@@ -308,6 +331,7 @@ def test_with_p_a_name_means_the_file_that_the_process_runs(host, probed, progra
     assert trace.values("add_exit", "ret") == [1, 2, 3]
 
 
+@by_either_method
 def test_with_p_a_library_is_found_after_its_link_has_moved_to_a_new_version(host, probed):
     for version in 1, 2:
         host.execute("gcc", "-g", "-shared", "-fPIC", "-Wl,-soname,libv.so.1", "-xc", "-", "-o",
@@ -338,6 +362,7 @@ def test_killing_the_recorder_removes_its_traps(host, probed):
     wait_until(lambda: not is_trapped(server))
 
 
+@by_either_method
 def test_markers_have_their_arguments(anywhere, probed):
     target = probed(anywhere)
     trace = anywhere.record_unharmed("-e", f"usdt:{target}:probed:step", "--fetch",
@@ -347,6 +372,7 @@ def test_markers_have_their_arguments(anywhere, probed):
         (-1, 77, 42, "text"), (-2, 77, 42, "text")]
 
 
+@by_either_method
 def test_pythons_markers_which_have_semaphores(host):
     python = shutil.copy("/usr/bin/python3", host.folder)
     trace = host.record_unharmed(
@@ -356,6 +382,7 @@ def test_pythons_markers_which_have_semaphores(host):
     assert trace.values("python:audit", "name") == [f"brew{n}" for n in range(25)]
 
 
+@by_either_method
 def test_the_markers_of_libstdcxx(host, probed):
     trace = host.record_unharmed("-e", "usdt:libstdc++:libstdcxx:*", "--",
                                  probed(host, name="throws", compiler="g++"),
@@ -383,6 +410,6 @@ def test_root_takes_no_symbols_from_a_strangers_debug_file(host, probed):
 
 def test_the_kernel_refuses_to_add_up_floats(host, probed):
     target = probed(host, name="astray")
-    result = host.run("stat", "-e", f"usdt:{target}:test:real", "--sum", "arg1", "--", target,
-                      status=125)
+    result = host.run("stat", "--probe-by", "kernel", "-e", f"usdt:{target}:test:real",
+                      "--sum", "arg1", "--", target, status=125)
     assert "it has no floats" in result.stderr

@@ -199,7 +199,10 @@ class Weft:
             "TSAN_OPTIONS": "halt_on_error=1:exitcode=99:die_after_fork=0",
             "LC_ALL": "C",
             "LTTNG_HOME": str(folder),
+            # All tests share their plans for patching, since one of libc takes a while to make.
+            "XDG_CACHE_HOME": f"{os.environ.get('WEFT_TEST_STAGE', folder)}/cache",
         }
+        self.record_options = []
         self.processes = []
         self.traces = 0
 
@@ -244,7 +247,8 @@ class Weft:
 
     def record(self, *arguments, **options):
         path = self.new_trace()
-        return Trace(path, self.run("record", "-o", path, *arguments, **options))
+        return Trace(path, self.run("record", "-o", path, *self.record_options, *arguments,
+                                    **options))
 
     def record_unharmed(self, *arguments, status=7, **options):
         """Also checks that the command does just what it does untraced."""
@@ -271,7 +275,8 @@ class Weft:
     def start(self, *arguments, **options):
         """Returns once tracing has begun, unless there is a COMMAND."""
         path = self.new_trace()
-        process = self.spawn(self.path, "record", "-o", path, *arguments, **options)
+        process = self.spawn(self.path, "record", "-o", path, *self.record_options, *arguments,
+                             **options)
         line = b""
         while "--" not in arguments and not line.endswith(b"\n"):
             line += os.read(process.stderr.fileno(), 1) or b"\n"
@@ -285,7 +290,7 @@ class Weft:
             PATH={self.path.parent}:$PATH trace={path}
             await() {{ for _ in $(seq 3000); do "$@" && return; sleep 0.02; done; false; }}
             begin() {{
-                weft record -o {path} "$@" 2>{path}.log & recorder=$!
+                weft record -o {path} {shlex.join(self.record_options)} "$@" 2>{path}.log & recorder=$!
                 await grep -qs "weft:" {path}.log
             }}
             finish() {{ wait $recorder; cat {path}.log >&2; }}

@@ -5,9 +5,9 @@
 #include "probe/probe_site.h"
 #include "target/patchable.h"
 
-/* What one of the kernel's traps costs on a fast machine, in nanoseconds, and how much is worth a
- * mention. */
-#define TRAP_COST UINT64_C(500)
+/* The least that one of the kernel's traps costs, in nanoseconds. */
+#define TRAP_COST UINT64_C(250)
+/* The cost of all traps together from which the summary suggests patching. */
 #define NOTABLE_COST (100 * NS_PER_MS)
 
 struct error *option_probe_method(void *target, const char *value)

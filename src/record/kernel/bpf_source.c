@@ -314,6 +314,15 @@ static size_t count_slow_hooks(const struct source *source)
 	return hooks_count_slow_links(&bpf_of(source)->tracer.hooks);
 }
 
+static uint64_t count_probe_traps(const struct source *source)
+{
+	const struct kernel_memory *memory = &bpf_of(source)->tracer.memory;
+	uint64_t count = 0;
+	for (uint32_t ring = 0; memory->areas && ring < memory->ring_count; ring++)
+		count += load_relaxed(&kernel_memory_area(memory, ring)->probe_traps);
+	return count;
+}
+
 static void stop(struct source *source)
 {
 	struct bpf_source *bpf = bpf_of(source);
@@ -357,6 +366,7 @@ const struct source_ops bpf_source_ops = {
 	.write_copies = write_copies,
 	.read_counts = read_counts,
 	.count_slow_hooks = count_slow_hooks,
+	.count_probe_traps = count_probe_traps,
 	.stop = stop,
 	.finish = finish,
 };

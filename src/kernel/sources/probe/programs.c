@@ -8,6 +8,7 @@
 #include "kernel/sources/probe/call_blocks.h"
 #include "kernel/sources/probe/entry_addresses.h"
 #include "kernel/sources/probe/fexit.h"
+#include "probe/probe_filters.h"
 #include "probe/saved_call.h"
 
 /* A program is closed once it has this many items, which is well within the reach of a jump. */
@@ -46,6 +47,10 @@ static void open_program(struct builder *builder)
 	gen->interruptible = gen->preemptible = builder->block.probe->object ? true : FLAG_UNKNOWN;
 	gen->must_not_wake = !builder->block.probe->object;
 	scope_emit_prologue(&builder->hooks->scope, gen);
+	if (builder->group == GROUP_FILES) {
+		asm_move(code, R1, 1);
+		asm_atomic(code, BPF_ADD, AREA, offsetof(struct cpu_area, probe_traps), R1);
+	}
 	if (builder->group == GROUP_FILES && builder->hooks->uprobes.is_open) {
 		uprobe_events_emit_cookie(&builder->hooks->uprobes, gen);
 	} else {
@@ -108,18 +113,6 @@ static void add_attach_point(struct builder *builder, uint16_t type,
 		object_offset_of(probe->object, address, 0, &attach_point->location);
 }
 
-static struct error *bind_filters(const struct rules *rules, struct probe_block *block)
-{
-	const struct kernel_event *events = block->site->events;
-	if (block->probe->form == PROBE_PAIR)
-		return filter_bind_pair(rules, events, &block->filters);
-	block->filters = (struct pair_filters){ 0 };
-	return filter_bind(rules, events,
-			   (struct bind_request){ &events->type, .filters = ALL_FILTERS },
-			   block->probe->form == PROBE_HIT ? &block->filters.entry :
-							     &block->filters.exit_at_exit);
-}
-
 static bool exit_reads_registers(const struct probe_block *block)
 {
 	const struct kernel_event *exit =
@@ -171,12 +164,6 @@ static void add_site(struct builder *builder)
 	uint16_t type = hooks_add_event_type(builder->hooks, &events[probe->form == PROBE_PAIR]);
 	for (int phase = PHASE_EXIT; probe->form == PROBE_PAIR && phase <= PHASE_COMPLETE; phase++)
 		hooks_add_event_type(builder->hooks, &events[phase]);
-	events[PHASE_ENTRY].exit_always_recorded =
-		program_accepts_all(&block->filters.exit_at_entry) ||
-		(block->filters.exit_at_entry.length == block->filters.entry.length &&
-		 block->filters.entry.length &&
-		 memcmp(block->filters.exit_at_entry.code, block->filters.entry.code,
-			block->filters.entry.length * sizeof(struct filter_instruction)) == 0);
 
 	block->is_after_return = builder->gen.lacks_result = false;
 	add_attach_point(builder, type, emit_probe_entry, probe->probe_address);
@@ -251,7 +238,7 @@ struct error *probes_attach(struct hooks *hooks, struct event_site *sites, size_
 			builder.block.probe = probe_of(site);
 			if (!builder.is_open)
 				open_program(&builder);
-			if (!(err = bind_filters(hooks->rules, &builder.block)))
+			if (!(err = probe_bind_filters(hooks->rules, site, &builder.block.filters)))
 				add_site(&builder);
 			pair_filters_destroy(&builder.block.filters);
 			if (!err && builder.gen.code.count > PROGRAM_ITEMS_MAX)
