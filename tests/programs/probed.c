@@ -266,7 +266,9 @@ static void play_serve(long count)
 	for (char line[16]; fflush(stdout) == 0 && fgets(line, sizeof(line), stdin);) {
 		for (int i = 0; i < count; i++)
 			add(i, 1);
-		printf("%d\n", *(volatile unsigned char *)(uintptr_t)add == 0xcc);
+		// Weft would not patch a function whose code it sees the program read.
+		volatile uintptr_t code = (uintptr_t)add;
+		printf("%d\n", *(volatile unsigned char *)code == 0xcc);
 	}
 }
 

@@ -110,6 +110,11 @@ static struct error *build_catalog(struct recorder_setup *setup)
 		return err;
 	options->kernel = kernel_catalog_needs_tracer(&setup->catalog) ? &setup->catalog : NULL;
 	options->patched = setup->catalog.patched.count ? &setup->catalog : NULL;
+	// Patched probes write to the applications' buffers, which then need room for their stacks.
+	for (size_t i = 0; i < setup->catalog.patched.count; i++)
+		for (int phase = 0; phase <= PHASE_COMPLETE; phase++)
+			options->contexts.extra[DOMAIN_APPLICATIONS].stacks |=
+				setup->catalog.patched.items[i].events[phase].stacks.kinds & STACK_USER;
 	return NULL;
 }
 
