@@ -32,3 +32,4 @@ executable('mixed', 'mixed.c',
 )
 executable('instrumented', 'instrumented.c', c_args: '-finstrument-functions')
 executable('drain', 'drain.c', include_directories: includes, link_with: core)
+executable('plan', 'plan.c', include_directories: includes, link_with: core)

@@ -91,7 +91,8 @@ class Weft:
         self.build = build
         self.rundir = rundir
         self.trace = scratch / "weft"
-        self.environment = {**os.environ, "WEFT_RUNDIR": str(rundir), "LTTNG_HOME": str(rundir)}
+        self.environment = {**os.environ, "WEFT_RUNDIR": str(rundir), "LTTNG_HOME": str(rundir),
+                            "XDG_CACHE_HOME": str(scratch / "cache")}
         self.recorder: Optional[subprocess.Popen[str]] = None
 
     def load(self) -> Load:
