@@ -1,7 +1,8 @@
 /*
  * Plans the patches for a file, without the cache.
  *
- *	plan FILE	prints how many functions it has, and for how many a return probe can be patched
+ *	plan FILE	prints how many functions it has, and for how many a return probe can be
+ *patched
  *
  * A function is a range of code with an entry in the unwinding table, so a cold part counts as one.
  */

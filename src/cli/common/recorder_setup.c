@@ -114,7 +114,8 @@ static struct error *build_catalog(struct recorder_setup *setup)
 	for (size_t i = 0; i < setup->catalog.patched.count; i++)
 		for (int phase = 0; phase <= PHASE_COMPLETE; phase++)
 			options->contexts.extra[DOMAIN_APPLICATIONS].stacks |=
-				setup->catalog.patched.items[i].events[phase].stacks.kinds & STACK_USER;
+				setup->catalog.patched.items[i].events[phase].stacks.kinds &
+				STACK_USER;
 	return NULL;
 }
 

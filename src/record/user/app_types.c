@@ -117,7 +117,7 @@ static struct app_type *create_probe_type(struct app_types *types, uint32_t numb
 				      probe.duration_index);
 		app->is_probed_call = probe.has_code_addresses;
 		app->has_unread = unread;
-		app->is_plain = false;
+		app->is_plain &= !unread && (app->only_numbers || !app->is_probed_call);
 	}
 	event_type_destroy(&probe.type);
 	// The exit's type is declared too, so that a reader knows that an entry without an exit

@@ -23,13 +23,12 @@ struct app_type {
 	/* The type with all its fields, even those left out of the trace. */
 	struct event_type declared;
 	uint32_t id; /* the type's id in the trace */
-	/* If `only_numbers`, the offset of a duration that records have as the entry's time, or 0.
-	 */
+	/* If `only_numbers`, the offset of a duration, which records have as a time; or else 0. */
 	uint16_t duration_at;
 	bool is_probe; /* the type of all patched probes, whose records begin with their own type */
-	bool is_probed_call; /* the first two fields are the addresses of a function and its caller
-			      */
-	bool has_unread;     /* some fields stand for values that could not be read */
+	/* The first two fields are the addresses of a function and of its caller. */
+	bool is_probed_call;
+	bool has_unread; /* some fields stand for values that could not be read */
 	/* The first field is a function's address, for the recorder to name. */
 	bool is_function_entry;
 	/* The event needs nothing but its fields copied, and its id fits a short header. */

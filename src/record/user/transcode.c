@@ -163,33 +163,49 @@ static __attribute__((noinline)) size_t take_stack(struct app_transcoder *transc
 	return sizeof(*stack) + body_size;
 }
 
-/*
- * Names the function or the return address in a field. Nearly always, the cache shows that this has
- * been done.
- */
-static inline void name_address(struct app_transcoder *transcoder, uint64_t writer,
-				const char *field, bool is_return_address, uint64_t time)
+/* Returns the cache's place for an address. A return address is known by the byte before it. */
+static always_inline struct named_function *cached_name(struct app_transcoder *transcoder,
+							uint64_t writer, uint64_t address)
 {
-	struct symbolizer *symbolizer = &transcoder->types.recording->state.symbolizer;
-	struct named_function function = { .writer = writer,
-					   .revision = symbolizer->spaces.revision };
-	memcpy(&function.address, field, sizeof(function.address));
-	struct named_function *kept =
-		&transcoder->functions[(function.address / 16 + function.writer) % NAMED_FUNCTIONS];
-	if (memcmp(kept, &function, offsetof(struct named_function, since)) == 0 &&
-	    time >= kept->since && time < kept->until)
+	uint64_t hash = (address + writer) * UINT64_C(0x9e3779b97f4a7c15);
+	return &transcoder->functions[(hash >> 32) % NAMED_FUNCTIONS];
+}
+
+static always_inline bool is_named(struct app_transcoder *transcoder, uint64_t writer,
+				   const char *field, bool is_return_address, uint64_t time)
+{
+	uint64_t address;
+	memcpy(&address, field, sizeof(address));
+	address -= is_return_address;
+	const struct named_function *kept = cached_name(transcoder, writer, address);
+	return kept->address == address && kept->writer == writer &&
+	       kept->revision == transcoder->types.recording->state.symbolizer.spaces.revision &&
+	       time >= kept->since && time < kept->until;
+}
+
+/* Names the function or the return address in a field, unless that has been done. */
+static void name_address(struct app_transcoder *transcoder, uint64_t writer, const char *field,
+			 bool is_return_address, uint64_t time)
+{
+	if (is_named(transcoder, writer, field, is_return_address, time))
 		return;
+	struct symbolizer *symbolizer = &transcoder->types.recording->state.symbolizer;
+	uint64_t address;
+	memcpy(&address, field, sizeof(address));
+	struct named_function function = { .address = address - is_return_address,
+					   .writer = writer,
+					   .revision = symbolizer->spaces.revision };
 	struct address_space_view view =
 		address_space_at(&symbolizer->spaces, writer, transcoder->uid, 0, time);
 	// No application may learn from its trace where the kernel's functions are.
-	if (is_kernel_address(function.address) ||
-	    !symbolizer_name(symbolizer, &view, function.address, is_return_address)) {
+	if (is_kernel_address(address) ||
+	    !symbolizer_name(symbolizer, &view, address, is_return_address)) {
 		function.until = UINT64_MAX;
 	} else if (view.latest) {
 		function.since = view.latest->since;
 		function.until = view.latest->until;
 	}
-	*kept = function;
+	*cached_name(transcoder, writer, function.address) = function;
 }
 
 /* Returns false if a worker cannot note the thread. */
@@ -343,6 +359,52 @@ static always_inline const char *put_events_of_type(struct plain_run *run,
 }
 
 /*
+ * Writes the records of patched probes from `at` on, whose record type is `probe_type`. Returns the
+ * first record before `end` that needs more than its fields copied.
+ */
+static always_inline const char *put_probe_events(struct plain_run *run,
+						  struct conversion *conversion,
+						  uint32_t probe_type, const char *at,
+						  const char *end)
+{
+	enum { HEAD_SIZE = sizeof(struct record_header) + sizeof(uint32_t) };
+	struct app_transcoder *transcoder = conversion->transcoder;
+	struct time_converter *times = &conversion->times;
+	while (end - at >= HEAD_SIZE) {
+		__builtin_prefetch(at + PREFETCH_DISTANCE);
+		struct record_header header = load_header_once(at);
+		uint32_t number = load_u32_once(at + sizeof(header));
+		size_t size = record_size(header.tag);
+		const struct app_type *type = number < transcoder->types.probe_count ?
+						      transcoder->types.probes[number] :
+						      NULL;
+		if (unlikely(record_type(header.tag) != probe_type || !type || !type->is_plain ||
+			     size > (size_t)(end - at) || size < HEAD_SIZE + type->size))
+			break;
+		uint64_t time = time_convert(times, header.time);
+		const char *fields = at + HEAD_SIZE;
+		if (unlikely(header.writer != run->writer ||
+			     time - run->time > CTF_SHORT_STEP_MAX ||
+			     run->at > run->limit - size - TRANSCODE_OVERREAD))
+			break;
+		if (type->is_probed_call &&
+		    unlikely(!is_named(transcoder, run->writer, fields, false, time) ||
+			     !is_named(transcoder, run->writer, fields + sizeof(uint64_t), true,
+				       time)))
+			break;
+		char *out = put_thread_contexts(ctf_put_short_header(run->at, type->id, time),
+						run->ids);
+		if (unlikely(!(out = put_fields(out, type, fields, size - HEAD_SIZE, times, time))))
+			break;
+		run->at = out;
+		run->time = time;
+		run->events++;
+		at += size;
+	}
+	return at;
+}
+
+/*
  * The fast path, for records that carry no contexts. It adds plain events of the current thread to
  * the open packet, and returns the first record before `end` that is anything else.
  */
@@ -360,6 +422,11 @@ static __attribute__((noinline)) const char *put_plain_events(struct conversion 
 		uint32_t tag = load_u32_once(at);
 		const struct app_type *type = transcoder->types.known[record_type(tag)];
 		size_t size = record_size(tag);
+		// Only the main thread may use the cache of names.
+		if (type && type->is_probe && !stream->is_on_worker) {
+			at = put_probe_events(&run, conversion, record_type(tag), at, end);
+			break;
+		}
 		if (!type || !type->is_plain || size > (size_t)(end - at) ||
 		    size < sizeof(struct record_header) + type->size || size > FIELDS_SIZE_MAX)
 			break;

@@ -39,7 +39,7 @@ struct named_function {
 	uint64_t since, until;
 };
 
-enum { NAMED_FUNCTIONS = 1024 };
+enum { NAMED_FUNCTIONS = 2048 };
 
 /* The transcoder of one buffer, which all the buffer's rings share. */
 struct app_transcoder {
