@@ -12,11 +12,6 @@
 enum {
 	CHUNK = 4096,
 	REPLACED_MAX = 64,
-	/*
-	 * A walk by frame pointers copies only enough to find the caller of a function that has no
-	 * frame pointer.
-	 */
-	LINKED_COPY_SIZE = 256,
 	LISTS_SIZE = STACK_DEPTH_MAX * (8 + sizeof(struct frame_link)) + REPLACED_MAX * 16,
 };
 

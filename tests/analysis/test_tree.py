@@ -331,7 +331,7 @@ def test_floating_point_arguments_and_results(weft):
 
 @root
 def test_probes_in_a_users_trace_read_as_in_the_kernels(host, play):
-    trace = play("jump", "--stack").path
+    trace = play("jump", "--stack", "--probe-by", "kernel").path
     commands = [["view"], ["view", "--json"], ["view", "--tree"],
                 ["view", "-e", "fn_leaf", "-f", "n == 1 && ret == 2"],
                 ["view", "-e", "uretprobe:trees:fn_t*"], ["report"], ["report", "--json"],

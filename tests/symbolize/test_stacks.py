@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from conftest import by_either_method
 from harness import ALICE
 
 MARK = 2**64 - 1
@@ -166,6 +167,7 @@ def test_frame_pointers(host, program, selector):
                        "wide") == ["mark", "wide"] + START[:2] + ["..."]
 
 
+@by_either_method
 @pytest.mark.parametrize("unwinding", ["cfi", "fp"])
 def test_probes_show_their_caller_and_no_trampoline(anywhere, probed, unwinding):
     target = probed(anywhere, "-O0")

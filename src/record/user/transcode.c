@@ -142,16 +142,19 @@ static __attribute__((noinline)) size_t take_stack(struct app_transcoder *transc
 	const char *body =
 		memcpy(transcoder->stack_copy + sizeof(*stack), data + sizeof(*stack), body_size);
 	bool by_frame_pointers = stack->kind & STACK_LINKED;
+	size_t copy_size = !by_frame_pointers		      ? body_size :
+			   stack->kind & STACK_AT_INSTRUCTION ? MIN(body_size, LINKED_COPY_SIZE) :
+								0;
 	struct captured_stack captured = {
 		stack->ip,
 		!(stack->kind & STACK_AT_INSTRUCTION),
 		{ [COLUMN_SP] = stack->sp, [COLUMN_FP] = stack->fp },
 		UINT64_C(1) << COLUMN_SP | UINT64_C(1) << COLUMN_FP,
 		body,
-		by_frame_pointers ? 0 : body_size,
+		copy_size,
 		by_frame_pointers,
-		body,
-		.link_count = body_size / sizeof(struct frame_link),
+		body + copy_size,
+		.link_count = (body_size - copy_size) / sizeof(struct frame_link),
 	};
 	struct address_space_view view =
 		address_space_at(&transcoder->symbolizer->spaces, writer, transcoder->uid, 0, time);

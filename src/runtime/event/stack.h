@@ -54,6 +54,12 @@ struct stack {
 	uint64_t addresses[STACK_DEPTH_MAX + 1];
 };
 
+/*
+ * A walk by frame pointers that begins at any instruction copies this many bytes of the stack,
+ * enough to find the caller of a function that has not set up a frame pointer.
+ */
+enum { LINKED_COPY_SIZE = 256 };
+
 /* The two words at which a frame pointer points. `next` is the caller's frame pointer. */
 struct frame_link {
 	uint64_t next;

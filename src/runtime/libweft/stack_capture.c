@@ -1,6 +1,7 @@
 #include "runtime/libweft/stack_capture.h"
 
 #include <pthread.h>
+#include <string.h>
 #include <sys/auxv.h>
 #include <sys/param.h>
 
@@ -85,16 +86,18 @@ static bool is_on_thread_stack(uintptr_t top, uintptr_t sp)
 	       extend_readable(top, sp);
 }
 
-static struct piece follow_links(struct frame_link *links, uintptr_t fp, uintptr_t sp,
-				 uintptr_t top)
+static struct piece follow_links(char *scratch, uintptr_t fp, uintptr_t sp, uintptr_t top)
 {
-	size_t count = 0;
+	size_t copy_size = CALLER_STACK_FLAGS ? LINKED_COPY_SIZE : 0, count = 0;
+	memset(scratch, 0, copy_size);
+	memcpy(scratch, (const void *)sp, MIN(copy_size, top - sp));
+	struct frame_link *links = (void *)(scratch + copy_size);
 	while (count < STACK_DEPTH_MAX && fp >= sp && fp <= top - sizeof(*links) && fp % 8 == 0) {
 		links[count] = *(const struct frame_link *)fp;
 		sp = fp + sizeof(*links);
 		fp = links[count++].next;
 	}
-	return (struct piece){ links, count * sizeof(*links) };
+	return (struct piece){ scratch, copy_size + count * sizeof(*links) };
 }
 
 /*
@@ -129,10 +132,10 @@ void stack_capture(struct stack_capture *capture, struct stack_options options, 
 	if (!is_thread_stack || options.by_frame_pointers)
 		capture->scratch = scratch_take();
 	bool is_linked = is_thread_stack && capture->scratch;
-	struct piece body =
-		is_linked ? follow_links((void *)capture->scratch, (uintptr_t)caller->fp, sp, top) :
-		is_thread_stack ? (struct piece){ caller->sp, MIN(size, top - sp) } :
-				  copy_foreign(capture->scratch, sp, size);
+	struct piece body = is_linked ?
+				    follow_links(capture->scratch, (uintptr_t)caller->fp, sp, top) :
+			    is_thread_stack ? (struct piece){ caller->sp, MIN(size, top - sp) } :
+					      copy_foreign(capture->scratch, sp, size);
 	body.size = MIN(body.size, room - MIN(room, sizeof(capture->header))) & ~7UL;
 	capture->header = (struct record_stack){ (is_linked ? STACK_LINKED : STACK_COPIED) |
 							 (caller->site ? STACK_SKIPS_FIRST : 0) |

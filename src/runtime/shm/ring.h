@@ -92,7 +92,8 @@ struct __attribute__((packed, may_alias)) record_stack {
  * The kinds of struct record_stack: no stack, a copy of the stack, or a list of frame links.
  * STACK_SKIPS_FIRST is a flag, which says that the first frame is only an LTTng probe that called a
  * compatibility library, and that the recorder must drop it. The flag STACK_AT_INSTRUCTION says
- * that `ip` is the address of a patched instruction, and not a return address.
+ * that `ip` is the address of a patched instruction, and not a return address. A list of links
+ * then comes after a copy of LINKED_COPY_SIZE bytes.
  */
 enum { STACK_ABSENT, STACK_COPIED, STACK_LINKED, STACK_SKIPS_FIRST = 4, STACK_AT_INSTRUCTION = 8 };
 
