@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/document.h"
+#include "base/file.h"
 #include "base/memory.h"
 #include "cli/commands.h"
 #include "cli/common/results.h"
@@ -184,6 +185,23 @@ static void check_kernel(struct doctor *doctor)
 			    "they work, but detaching many of them is slow before Linux 6.10");
 }
 
+static void check_patching(struct doctor *doctor)
+{
+#ifdef __x86_64__
+	scoped_free char *agent = NULL;
+	struct error *err = preload_find_agent(&agent);
+	scoped_free char *scope = file_read_system("/proc/sys/kernel/yama/ptrace_scope");
+	if (!err && scope && *scope > (geteuid() ? '0' : '2'))
+		print_check(doctor, "patched probes", CHECK_LIMITED,
+			    "they work for a COMMAND, but kernel.yama.ptrace_scope forbids -p");
+	else
+		print_outcome(doctor, "patched probes", err, "-e uprobe:FILE:SYMBOL without root");
+#else
+	print_check(doctor, "patched probes", CHECK_LIMITED,
+		    "weft patches only x86-64, so probes need root");
+#endif
+}
+
 static void check_lttng(struct doctor *doctor)
 {
 	scoped_free char *directory = NULL;
@@ -213,6 +231,7 @@ int doctor_run(char **args)
 	check_run_directory(&doctor);
 	check_speed(&doctor);
 	check_lttng(&doctor);
+	check_patching(&doctor);
 	check_kernel(&doctor);
 	err = results_close(&doctor.results);
 	return err ? fail(err) : EXIT_SUCCESS;
