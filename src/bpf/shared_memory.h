@@ -104,7 +104,7 @@ struct cpu_area {
 	/* Always 0. A program adds it to a number to hide that number's value from the verifier. */
 	uint64_t zero;
 	_Atomic uint64_t lost[LOSS_COUNT]; /* the events lost, by cause */
-	_Atomic uint64_t probe_traps; /* how often tasks in scope have hit a probe in a file */
+	_Atomic uint64_t probe_traps;	   /* how often tasks in scope have hit a probe in a file */
 	_Alignas(64) _Atomic uint64_t tail;
 	_Alignas(64) struct kernel_packet packets[1024];
 };

@@ -12,6 +12,7 @@ enum {
 	CALL_CLONE = 56,
 	CALL_VFORK = 58,
 	CALL_EXECVE = 59,
+	CALL_SIGALTSTACK = 131,
 	CALL_PRCTL = 157,
 	CALL_SECCOMP = 317,
 	CALL_EXECVEAT = 322,
@@ -61,7 +62,7 @@ static void request_syscall(struct planner *planner, uint32_t address, uint32_t 
 	bool spawns = number == CALL_CLONE || number == CALL_VFORK || number == CALL_CLONE3;
 	bool executes = number == CALL_EXECVE || number == CALL_EXECVEAT;
 	if (spawns || executes || number == CALL_PRCTL || number == CALL_SECCOMP ||
-	    number == SYSCALL_ANY)
+	    number == CALL_SIGALTSTACK || number == SYSCALL_ANY)
 		add_request(planner, address, POINT_BEFORE_SYSCALL, address, SIDE_BEFORE);
 	if (spawns || executes)
 		add_request(planner, address, spawns ? POINT_AFTER_SPAWN : POINT_AFTER_EXEC,

@@ -2,6 +2,7 @@
 #include "runtime/agent/events.h"
 #include "runtime/agent/libc.h"
 #include "runtime/agent/modules.h"
+#include "runtime/agent/signal_stack.h"
 #include "runtime/agent/syscall_watch.h"
 #include "runtime/agent/threads.h"
 #include "runtime/libweft/mappings.h"
@@ -107,9 +108,9 @@ static __attribute__((noinline)) void note_loop(const struct passage *passage)
 	mark->state = CALL_LOOPS;
 }
 
-static always_inline void run_probe(const struct action *action, struct hit *hit)
+static always_inline void run_probe(const struct action *action, struct hit *hit,
+				    struct thread_row *row)
 {
-	struct thread_row *row = this_thread_row();
 	bool has_row = thread_row_enter(row);
 	struct passage passage = { row, has_row ? session_link(action->session, row) : NULL, action,
 				   hit };
@@ -131,7 +132,8 @@ static always_inline void run_probe(const struct action *action, struct hit *hit
 		note_loop(&passage);
 }
 
-void agent_hit(struct hit *hit, struct point *point)
+static __attribute__((noinline)) void run_actions(struct hit *hit, struct point *point,
+						  struct thread_row *row)
 {
 	hit->ip = point->ip;
 	const struct action *first = load_acquire(&point->actions);
@@ -145,7 +147,7 @@ void agent_hit(struct hit *hit, struct point *point)
 		}
 		is_wanted = true;
 		if (likely(action->use.role <= USE_LEAVE))
-			run_probe(action, hit);
+			run_probe(action, hit, row);
 		else if (action->use.role == USE_LOADER)
 			modules_follow_loader();
 		else
@@ -154,4 +156,13 @@ void agent_hit(struct hit *hit, struct point *point)
 	// A new action would replace `first`, since the actions of ended sessions are then dropped.
 	if (unlikely(!is_wanted))
 		atomic_compare_exchange_strong(&point->actions, &first, NULL);
+}
+
+void agent_hit(struct hit *hit, struct point *point)
+{
+	struct thread_row *row = this_thread_row();
+	if (likely(signal_stack_has_room(row, hit->sp)))
+		run_actions(hit, point, row);
+	else
+		signal_stack_call(hit, point, row, run_actions);
 }

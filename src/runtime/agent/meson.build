@@ -1,7 +1,7 @@
 agent_sources = shared_sources + files(
   'calls.c', 'changes.c', 'code_memory.c', 'events.c', 'fields.c', 'hit.c', 'libc.c', 'module.c',
-  'modules.c', 'own_status.c', 'placement.c', 'seccomp_filter.c', 'sessions.c', 'start.c', 'stub.c',
-  'syscall_watch.c', 'threads.c', 'trampoline.c',
+  'modules.c', 'own_status.c', 'placement.c', 'seccomp_filter.c', 'sessions.c', 'signal_stack.c',
+  'start.c', 'stub.c', 'syscall_watch.c', 'threads.c', 'trampoline.c',
 )
 foreach name : [
   'arena', 'attachment', 'contexts', 'count', 'current_cpu', 'mappings', 'perf_counters',

@@ -34,10 +34,11 @@ static const uint16_t other_calls[] = {
 	SYS_process_vm_writev,
 	SYS_read,
 	SYS_unlinkat,
+	SYS_rt_sigprocmask,
 	SYS_sched_yield,
+	SYS_sigaltstack,
 };
-static const uint16_t counter_calls[] = { SYS_getrusage, SYS_perf_event_open, SYS_rt_sigprocmask,
-					  SYS_tgkill };
+static const uint16_t counter_calls[] = { SYS_getrusage, SYS_perf_event_open, SYS_tgkill };
 
 /* A place in the filter that a call can reach, with the accumulator's value there. */
 struct filter_path {

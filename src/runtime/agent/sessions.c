@@ -6,12 +6,7 @@
 #include "runtime/libweft/startup.h"
 #include "runtime/shm/raw_syscalls.h"
 
-static struct session *_Atomic newest;
-
-struct session *sessions_first(void)
-{
-	return atomic_load(&newest);
-}
+struct session *_Atomic newest_session;
 
 static bool find_recorder(uint64_t recorder_id, uint64_t generation, struct desc_view *ret)
 {
@@ -41,7 +36,7 @@ struct session *session_create(const struct probe_table *table)
 				     .role = view.role,
 				     .index = view.index,
 				     .next = sessions_first() };
-	atomic_store(&newest, session);
+	atomic_store(&newest_session, session);
 	return session;
 }
 

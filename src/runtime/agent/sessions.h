@@ -35,8 +35,14 @@ struct session {
 
 /* Adds a session for `table`. Returns NULL if its recorder has ended or is out of reach. */
 struct session *session_create(const struct probe_table *table);
+
+extern hidden struct session *_Atomic newest_session;
+
 /* Returns the newest session. The others follow by `next`. */
-struct session *sessions_first(void);
+static always_inline struct session *sessions_first(void)
+{
+	return atomic_load(&newest_session);
+}
 
 static always_inline bool session_is_live(const struct session *session)
 {

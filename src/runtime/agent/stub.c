@@ -116,6 +116,19 @@ __asm__(
 	"	.cfi_endproc\n"
 	".size agent_stub, . - agent_stub\n"
 
+	".globl agent_call_on_stack\n"
+	".hidden agent_call_on_stack\n"
+	".type agent_call_on_stack, @function\n"
+	"agent_call_on_stack:\n"
+	"	push %rbx\n"
+	"	mov %rsp, %rbx\n"
+	"	mov %r8, %rsp\n"
+	"	call *%rcx\n"
+	"	mov %rbx, %rsp\n"
+	"	pop %rbx\n"
+	"	ret\n"
+	".size agent_call_on_stack, . - agent_call_on_stack\n"
+
 	/* The ELF entry point, as runtime/shm/agent_request.h describes it. */
 	".globl agent_entry\n"
 	".hidden agent_entry\n"

@@ -8,6 +8,7 @@
 #include "runtime/agent/libc.h"
 #include "runtime/agent/own_status.h"
 #include "runtime/agent/seccomp_filter.h"
+#include "runtime/agent/signal_stack.h"
 #include "runtime/agent/threads.h"
 #include "runtime/libweft/scratch.h"
 #include "runtime/shm/raw_syscalls.h"
@@ -135,6 +136,9 @@ static void before_syscall(struct session *session, const struct hit *hit)
 		break;
 	case SYS_execveat:
 		note_exec(session, hit->si, hit->r10);
+		break;
+	case SYS_sigaltstack:
+		signal_stack_forget(this_thread_row());
 		break;
 	case SYS_prctl:
 		note_prctl(hit);

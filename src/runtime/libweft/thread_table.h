@@ -14,11 +14,15 @@ struct thread_row {
 	/* The row is a stand-in, since there was no memory for the thread's own. */
 	bool is_missing;
 
-	/* runtime/agent/threads.c explains the remaining members. */
+	/* runtime/agent/threads.c explains the next three members. */
 	uint8_t sharing;
 	uint32_t tid;
 	const volatile uint32_t *tid_at;
 	struct stack_page *stack_page;
+
+	/* The end of the alternate signal stack that is too small for the agent. */
+	uint64_t signal_stack_low, signal_stack_tight;
+	const struct session *signal_stack_checked_at; /* the newest session when that was read */
 };
 
 /* Returns the calling thread's row, and adds one if there is none. */

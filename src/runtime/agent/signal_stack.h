@@ -1,0 +1,36 @@
+/*
+ * Keeps the agent from overflowing a small alternate signal stack. Near the end of one, the agent
+ * works on a stack of its own.
+ */
+#pragma once
+
+#include "runtime/agent/points.h"
+
+/* More than the agent's deepest chain of calls takes. */
+enum { AGENT_STACK_MAX = 12 << 10 };
+
+typedef void point_handler(struct hit *hit, struct point *point, struct thread_row *row);
+
+/* Call this when the calling thread is about to change its alternate stack. */
+static inline void signal_stack_forget(struct thread_row *row)
+{
+	row->signal_stack_checked_at = NULL;
+}
+
+/*
+ * Returns whether `sp` is known to leave room for the agent. Between sessions the agent does not
+ * see a thread change its alternate stack, so it asks again in each.
+ */
+static always_inline bool signal_stack_has_room(const struct thread_row *row, uint64_t sp)
+{
+	return row->signal_stack_checked_at == sessions_first() &&
+	       sp - row->signal_stack_low >= row->signal_stack_tight;
+}
+
+/* Calls `handle`, on another stack if the present one is too small. */
+void signal_stack_call(struct hit *hit, struct point *point, struct thread_row *row,
+		       point_handler *handle);
+
+/* Calls `handle` on the stack that ends at `top`. This is in stub.c. */
+hidden void agent_call_on_stack(struct hit *hit, struct point *point, struct thread_row *row,
+				point_handler *handle, void *top);
