@@ -84,6 +84,9 @@ const char *command_why_unpatchable(const char *program, bool changes_user)
 	if (traits.raises_privileges)
 		return "the command is set-uid or has capabilities, so nothing can be preloaded "
 		       "into it";
+	if (traits.is_go)
+		return "the command is a Go program, whose small stacks have no room for a patch's "
+		       "calls";
 	if (traits.is_32_bit)
 		return "the command is a 32-bit program";
 	error_destroy(preload_find_agent(&agent));

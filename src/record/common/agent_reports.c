@@ -67,6 +67,8 @@ char *patch_refusal_describe(const struct probe_table *table, uint64_t detail)
 		[REFUSAL_UNWRITABLE] = "the process may not change its own code",
 	};
 	const char *reason = reasons[detail % 256 < PATCH_REFUSALS ? detail % 256 : REFUSAL_NONE];
+	if (detail >> 8 == WHOLE_FILE)
+		return xasprintf("a whole file is not patched, since %s", reason);
 	scoped_free char *name = probe_types_site_name(table, detail >> 8);
 	return name ? xasprintf("'%s' is not patched, since %s", name, reason) :
 		      xasprintf("a function by which weft follows dlopen and exec is not patched, "
@@ -121,8 +123,8 @@ static void list_escapes(const struct agent_reports *reports, struct strings *wa
 		warnings,
 		xasprintf("%s escaped the patches by running a program%s that weft could not get "
 			  "into, so its calls are neither recorded nor counted; that happens with "
-			  "-p, a cleared environment, a seccomp filter, and a static or set-uid "
-			  "program",
+			  "-p, a cleared environment, a seccomp filter, a static or set-uid "
+			  "program, and one that cannot read weft's agent",
 			  who, example));
 }
 

@@ -17,7 +17,7 @@ static void add_named(struct kernel_catalog *catalog, const char *name, struct l
 	error_destroy(err);
 }
 
-/* Adds what the program at `path` runs on. */
+/* Adds the program at `path`, which may make system calls itself, and what it runs on. */
 static void add_for_program(struct kernel_catalog *catalog, const char *path,
 			    struct lookup_context from, struct elf_objects *ret)
 {
@@ -26,9 +26,11 @@ static void add_for_program(struct kernel_catalog *catalog, const char *path,
 	struct error *err = elf_open(open(path, O_PATH | O_CLOEXEC), path, &fd, &elf);
 	if (!err) {
 		scoped_free char *interpreter = elf_interpreter(elf);
-		add_named(catalog, interpreter ? interpreter : path, from, ret);
-		if (interpreter)
+		add_named(catalog, path, from, ret);
+		if (interpreter) {
+			add_named(catalog, interpreter, from, ret);
 			add_named(catalog, "libc", from, ret);
+		}
 		elf_end(elf);
 	}
 	error_destroy(err);

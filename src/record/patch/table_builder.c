@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "binary/program_kind.h"
 #include "probe/patch_sites.h"
 #include "record/common/probe_types.h"
 #include "record/patch/layout_builder.h"
@@ -99,6 +100,7 @@ static struct error *add_probe(struct table_builder *builder, struct file_builde
 	return NULL;
 }
 
+/* Any file can make a system call itself, but the agent relies on finding the C library's. */
 static void add_own_sites(struct table_builder *builder, struct file_builder *file,
 			  const struct elf_object *object)
 {
@@ -106,10 +108,12 @@ static void add_own_sites(struct table_builder *builder, struct file_builder *fi
 	bool is_whole = patch_plan_find_syscalls(file->plan, &points), spawns = false;
 	for (size_t i = 0; i < points.count; i++)
 		spawns |= points.items[i]->kind == POINT_AFTER_SPAWN;
-	if (spawns)
+	bool is_libc = elf_is_static_program(object->elf) ||
+		       (spawns && symbol_table_find(&object->symbols, "__libc_start_main"));
+	if (points.count || is_libc)
 		add_site(builder, file,
-			 (struct table_site){ .shows = is_whole ? WATCHES_SYSCALLS : 0 }, &points,
-			 false);
+			 (struct table_site){ .shows = is_libc && is_whole ? WATCHES_SYSCALLS : 0 },
+			 &points, false);
 
 	points.count = 0;
 	const struct symbol *hook = symbol_table_find(&object->symbols, LOADER_HOOK);
@@ -167,14 +171,6 @@ static struct table_file finish_file(struct table_builder *builder, struct file_
 	return described;
 }
 
-static bool is_among(const struct elf_objects *objects, const struct elf_object *object)
-{
-	for (size_t i = 0; i < objects->count; i++)
-		if (objects->items[i] == object)
-			return true;
-	return false;
-}
-
 static struct error *add_files(struct table_builder *builder,
 			       const struct elf_objects *runtime_files, struct table_array *ret)
 {
@@ -189,7 +185,7 @@ static struct error *add_files(struct table_builder *builder,
 		for (size_t i = 0; i < catalog->patched.count && !err; i++)
 			if (probe_of(&catalog->patched.items[i])->object == planned->object)
 				err = add_probe(builder, &file, &catalog->patched.items[i]);
-		if (is_among(runtime_files, planned->object) && !planned->refusal)
+		if (!planned->refusal)
 			add_own_sites(builder, &file, planned->object);
 		if (file.site_count)
 			*array_push(files, count) = finish_file(builder, &file, planned->object);

@@ -84,6 +84,8 @@ unsigned long getauxval(unsigned long type)
 
 char *secure_getenv(const char *name)
 {
+	if (getauxval(AT_SECURE))
+		return NULL;
 	if (strcmp(name, RUNDIR_VARIABLE) == 0)
 		return (char *)rundir_value;
 	return strcmp(name, RECORDER_TOKEN_NAME) == 0 ? (char *)token_value : NULL;

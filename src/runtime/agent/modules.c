@@ -38,7 +38,10 @@ static bool lock(void)
 
 static void release_and_unlock(void)
 {
-	for (struct module *module = modules; module; module = module->next)
+	// A release lowers semaphores, and the memory of a module that went unseen may be
+	// another's.
+	bool sees_all = !has_lost_track && placements_watch() & WATCHES_LOADER;
+	for (struct module *module = modules; module && sees_all; module = module->next)
 		module_release_ended(module);
 	atomic_store(&lock_owner, 0);
 }
@@ -159,12 +162,13 @@ static void patch_new_module(struct module *module, struct code_memory *memory)
 		module_place(module, memory, session, file, &refusals);
 		code_changes_clear(&changes);
 		code_changes_add(&changes, module, memory);
-		const struct table_site *sites = table_at(session->table, file->sites.at);
 		if (changes.lacks_memory)
-			refusals_add(&refusals, sites->number, REFUSAL_NO_MEMORY);
+			refusals = (struct refusals){ 1, patch_refusal_detail(WHOLE_FILE,
+									      REFUSAL_NO_MEMORY) };
 		else if (!code_memory_write(memory, (const void *)changes.writes.data,
 					    changes.writes.size / sizeof(struct code_write)))
-			refusals_add(&refusals, sites->number, REFUSAL_UNWRITABLE);
+			refusals = (struct refusals){ 1, patch_refusal_detail(WHOLE_FILE,
+									      REFUSAL_UNWRITABLE) };
 		code_changes_clear(&changes);
 		if (refusals.count)
 			session_report(session, REPORT_REFUSED, refusals.first, NULL);

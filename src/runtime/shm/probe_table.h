@@ -266,6 +266,9 @@ enum patch_refusal {
 	PATCH_REFUSALS,
 };
 
+/* Stands for all the sites of a file. */
+#define WHOLE_FILE UINT32_MAX
+
 static inline uint64_t patch_refusal_detail(uint32_t site, enum patch_refusal refusal)
 {
 	return (uint64_t)site << 8 | refusal;

@@ -1,0 +1,60 @@
+"""Patches do no harm, and miss nothing in silence, in programs that leave the agent little room."""
+
+import json
+import os
+import platform
+import shutil
+import signal
+
+import pytest
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 is patched")
+
+LINKINGS = pytest.mark.parametrize("flags", [[], ["-static", "-DSTATIC"]], ids=["dynamic", "static"])
+PROBE = ["--probe-by", "patch", "-e", "uretprobe:./cornered:work"]
+
+
+@pytest.mark.parametrize("options", [[], ["-f", "n > 0", "--stack"]], ids=["plain", "stack"])
+def test_a_handler_on_a_tiny_stack_is_recorded(weft, probed, options):
+    trace = weft.record_unharmed(*PROBE, *options, "--", probed(weft, name="cornered"),
+                                 "signal-stack")
+    assert trace.stdout == "blocked 0\n"
+    assert trace.values("work_entry", "n") == [1, *[signal.SIGUSR1] * 3, 2]
+
+
+def test_a_handler_on_a_tiny_stack_is_counted(weft, probed):
+    weft.run("stat", "--json", "-o", "counts", *PROBE, "--by", "$ctx.procname", "--",
+             probed(weft, name="cornered"), "signal-stack", status=7)
+    rows = map(json.loads, (weft.folder / "counts").read_text().splitlines())
+    assert [row["count"] for row in rows] == [5, 5]
+
+
+@LINKINGS
+def test_a_filter_that_the_program_installs_without_libc_is_seen(weft, probed, flags):
+    trace = weft.record(*PROBE, "--", probed(weft, *flags, name="cornered"), "confine", status=7)
+    assert "installed a seccomp filter" in trace.stderr
+
+
+@LINKINGS
+def test_an_exec_without_libc_is_an_escape(weft, probed, flags):
+    result = weft.run("record", "-o", "trace", "--strict", *PROBE, "--",
+                      probed(weft, *flags, name="cornered"), "exec", "/bin/true", status=125)
+    assert "escaped the patches" in result.stderr
+
+
+def test_a_go_command_is_not_patched(weft, probed):
+    result = weft.run("record", "--probe-by", "patch", "-e", "uprobe:libc:malloc", "--",
+                      probed(weft, name="grows", compiler="go"), status=125)
+    assert "the command is a Go program" in result.stderr
+
+
+def test_the_semaphore_of_a_library_that_went_unseen_is_left_alone(weft, probed, program):
+    plugin = shutil.copy(program("cornered", "-shared", "-fPIC", "-DPLUGIN", link="none"),
+                         weft.folder / "plugin.so")
+    target = probed(weft, name="cornered")
+    recorder = weft.start(*PROBE, "-e", f"usdt:{plugin}:plugin:mark", "--", target, "semaphore",
+                          plugin).process
+    assert recorder.stdout.readline() == "raised 1\n"
+    os.kill(recorder.pid, signal.SIGKILL)
+    os.waitid(os.P_PID, recorder.pid, os.WEXITED | os.WNOWAIT)
+    assert recorder.communicate("\n")[0] == "data 1000\n"

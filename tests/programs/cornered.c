@@ -1,0 +1,130 @@
+/*
+ * A program that leaves a tracer's agent little room. Its argument names what it does between two
+ * calls of work(). With -DPLUGIN, it is a library that has a marker with a semaphore.
+ */
+#define _SDT_HAS_SEMAPHORES 1 /* NOLINT(bugprone-reserved-identifier) */
+#include <dlfcn.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/sdt.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+long work(long n);
+
+#ifdef PLUGIN
+unsigned short plugin_mark_semaphore __attribute__((section(".probes")));
+
+long work(long n)
+{
+	if (plugin_mark_semaphore)
+		STAP_PROBE1(plugin, mark, n);
+	return 7 * n;
+}
+#else
+enum { PAGE = 4096 };
+
+static volatile long total;
+
+__attribute__((noinline)) long work(long n)
+{
+	return total += n;
+}
+
+static void handle(int number)
+{
+	work(number);
+}
+
+/* The stack has room for the kernel's frame and little more, and a guard page below. */
+static void use_small_signal_stack(void)
+{
+	char *memory =
+		mmap(NULL, 32L * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	mprotect(memory, 4L * PAGE, PROT_NONE);
+	stack_t stack = { .ss_sp = memory + 4L * PAGE,
+			  .ss_size = getauxval(AT_MINSIGSTKSZ) + 1280 };
+	if (sigaltstack(&stack, NULL) != 0)
+		exit(1);
+	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = handle, .sa_flags = SA_ONSTACK },
+		  NULL);
+	for (int i = 0; i < 3; i++)
+		raise(SIGUSR1);
+	sigset_t blocked;
+	sigprocmask(SIG_SETMASK, NULL, &blocked);
+	printf("blocked %d\n", sigismember(&blocked, SIGTERM));
+}
+
+static inline __attribute__((always_inline)) void own_syscall(long number, long a, long b, long c)
+{
+	__asm__ volatile("syscall"
+			 : "+a"(number)
+			 : "D"(a), "S"(b), "d"(c)
+			 : "rcx", "r11", "memory");
+}
+
+/* Installs a filter that kills the process for any call but exit_group. */
+static void confine(void)
+{
+	static struct sock_filter code[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_exit_group, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+	};
+	static const struct sock_fprog program = { sizeof(code) / sizeof(*code), code };
+	prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+	own_syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, (long)&program);
+}
+
+#ifndef STATIC
+/* Unloads the plugin while no file can be opened, and then uses its semaphore's page for data. */
+static void reuse_semaphore(const char *path)
+{
+	void *plugin = dlopen(path, RTLD_NOW);
+	unsigned short *semaphore = dlsym(plugin, "plugin_mark_semaphore");
+	printf("raised %d\n", *semaphore);
+	struct rlimit usual;
+	getrlimit(RLIMIT_NOFILE, &usual);
+	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 0, usual.rlim_max });
+	dlclose(plugin);
+	setrlimit(RLIMIT_NOFILE, &usual);
+	char *page = (char *)semaphore - (size_t)semaphore % PAGE;
+	if (mmap(page, PAGE, PROT_READ | PROT_WRITE,
+		 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) != page)
+		exit(1);
+	*semaphore = 1000;
+	fflush(stdout);
+	getchar();
+	work(0);
+	printf("data %d\n", *(volatile unsigned short *)semaphore);
+}
+#endif
+
+int main(int argc, char **argv)
+{
+	if (argc < 2)
+		return 2;
+	if (strcmp(argv[1], "confine") == 0)
+		confine();
+	work(1);
+	if (strcmp(argv[1], "signal-stack") == 0)
+		use_small_signal_stack();
+	if (strcmp(argv[1], "exec") == 0)
+		own_syscall(SYS_execve, (long)argv[2], (long)(argv + 2), (long)(argv + argc));
+#ifndef STATIC
+	if (strcmp(argv[1], "semaphore") == 0)
+		reuse_semaphore(argv[2]);
+#endif
+	work(2);
+	return 7;
+}
+#endif
