@@ -18,7 +18,7 @@ int main(int argc, char **argv)
 		return 2;
 	struct elf_objects objects = { 0 };
 	struct elf_object *object;
-	struct patch_plan plan;
+	struct patch_plan plan = { 0 };
 	struct error *err = objects_add(&objects, open(argv[1], O_PATH), argv[1], -1, &object);
 	const char *reason = err ? err->message :
 				   patch_plan_init(&plan, object, &(struct number_list){ 0 });

@@ -160,7 +160,8 @@ def patched_start(bench: Bench) -> Iterator[Row]:
     seconds(bench, commands[0])  # caches the plan
     rounds = [[1e3 * seconds(bench, command) for command in commands] for _ in range(bench.rounds)]
     own, peer = (statistics.median(column) for column in zip(*rounds))
-    yield Row("`record -- true` with a patch in libc, beside the kernel's probe", "ms", own, peer, 1)
+    yield Row("`record -- true` with a patch in libc, beside the kernel's probe", "ms", own, peer,
+              target=1)
 
 
 def attach_stops(bench: Bench) -> Iterator[Row]:

@@ -53,7 +53,7 @@ static uint64_t take_encoded(struct table_cursor *from, uint8_t encoding)
 		value = take_leb128(from, is_signed);
 	} else {
 		cursor_copy(&from->cursor, &value, size);
-		if (is_signed && size < 8 && value >> (8 * size - 1))
+		if (is_signed && size && size < 8 && value >> (8 * size - 1))
 			value |= UINT64_MAX << 8 * size;
 	}
 	return value && encoding & DW_EH_PE_pcrel ? value + place : value;

@@ -18,6 +18,7 @@
 #include "kernel/tracer.h"
 #include "record/common/cpus.h"
 #include "record/common/timebase.h"
+#include "runtime/shm/code_window.h"
 #include "runtime/shm/rundir_files.h"
 #include "target/preload_env.h"
 
@@ -187,7 +188,11 @@ static void check_kernel(struct doctor *doctor)
 
 static void check_patching(struct doctor *doctor)
 {
-#ifdef __x86_64__
+	if (!MACHINE_CAN_PATCH) {
+		print_check(doctor, "patched probes", CHECK_LIMITED,
+			    "weft patches only x86-64, so probes need root");
+		return;
+	}
 	scoped_free char *agent = NULL;
 	struct error *err = preload_find_agent(&agent);
 	scoped_free char *scope = file_read_system("/proc/sys/kernel/yama/ptrace_scope");
@@ -196,10 +201,6 @@ static void check_patching(struct doctor *doctor)
 			    "they work for a COMMAND, but kernel.yama.ptrace_scope forbids -p");
 	else
 		print_outcome(doctor, "patched probes", err, "-e uprobe:FILE:SYMBOL without root");
-#else
-	print_check(doctor, "patched probes", CHECK_LIMITED,
-		    "weft patches only x86-64, so probes need root");
-#endif
 }
 
 static void check_lttng(struct doctor *doctor)

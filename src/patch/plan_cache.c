@@ -74,7 +74,7 @@ static uint64_t hash_inputs(const struct elf_object *object)
 		if (bytes)
 			facts[3] = crc32_z(facts[3], bytes, segment.p_filesz);
 	}
-	return bytes_hash(HASH_START, facts, sizeof(facts));
+	return crc32_z(0, (const void *)facts, sizeof(facts));
 }
 
 /* A stripped copy of a file has the same build ID, but fewer symbols and so another plan. */

@@ -139,7 +139,7 @@ struct fetch fetch_result(bool is_float)
 
 int vector_register_find(struct substring name)
 {
-	for (int i = 0; i < VECTOR_REGISTERS && RETURN_ADDRESS_SIZE; i++) {
+	for (int i = 0; i < VECTOR_REGISTERS && MACHINE_CAN_PATCH; i++) {
 		scoped_free char *known = xasprintf("xmm%d", i);
 		if (substring_equals(name, known))
 			return i;

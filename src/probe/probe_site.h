@@ -53,10 +53,11 @@ struct probe {
 	bool shares_links; /* the probe is attached together with other functions of the kernel */
 	struct back_edges back_edges; /* the jumps back to the entry, which are not calls */
 
+	struct point_list
+		points; /* if it is patched, the points of the file's plan that it needs */
+	const char *why_unpatched; /* why patching was wanted and is not possible, or NULL */
 	/* The probe is patched into the code, and is not the kernel's. */
 	bool is_patched;
-	struct point_list points;  /* if so, the points of the file's plan that it needs */
-	const char *why_unpatched; /* why patching was wanted and is not possible, or NULL */
 	/* The fields may be in vector registers, which the kernel's probes cannot read. */
 	bool reads_vectors;
 };

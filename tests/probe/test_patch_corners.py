@@ -10,7 +10,8 @@ import pytest
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 is patched")
 
-LINKINGS = pytest.mark.parametrize("flags", [[], ["-static", "-DSTATIC"]], ids=["dynamic", "static"])
+LINKINGS = pytest.mark.parametrize("flags", [[], ["-static", "-DSTATIC"]],
+                                   ids=["dynamic", "static"])
 PROBE = ["--probe-by", "patch", "-e", "uretprobe:./cornered:work"]
 
 

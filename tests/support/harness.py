@@ -290,7 +290,8 @@ class Weft:
             PATH={self.path.parent}:$PATH trace={path}
             await() {{ for _ in $(seq 3000); do "$@" && return; sleep 0.02; done; false; }}
             begin() {{
-                weft record -o {path} {shlex.join(self.record_options)} "$@" 2>{path}.log & recorder=$!
+                weft record -o {path} {shlex.join(self.record_options)} "$@" 2>{path}.log &
+                recorder=$!
                 await grep -qs "weft:" {path}.log
             }}
             finish() {{ wait $recorder; cat {path}.log >&2; }}

@@ -38,9 +38,8 @@ static bool rules_probe_files(const struct rules *rules)
 /* Returns why the scope cannot be patched, or NULL. */
 static const char *check_scope(const struct scope_options *scope)
 {
-#ifndef __x86_64__
-	return "weft patches code only on x86-64";
-#endif
+	if (!MACHINE_CAN_PATCH)
+		return "weft patches code only on x86-64";
 	if (scope->kind != SCOPE_COMMAND && scope->kind != SCOPE_PIDS)
 		return "weft patches only a COMMAND or the processes of -p";
 	scoped_free char *agent = NULL;

@@ -60,9 +60,7 @@ char *patch_refusal_describe(const struct probe_table *table, uint64_t detail)
 {
 	static const char *const reasons[PATCH_REFUSALS] = {
 		[REFUSAL_NONE] = "of an unknown fault",
-		[REFUSAL_CHANGED] =
-			"its code in memory is not as in its file; a debugger or another "
-			"tracer may have changed it",
+		[REFUSAL_CHANGED] = "a debugger or another tracer has changed its code in memory",
 		[REFUSAL_NO_MEMORY] = "there is no free memory near its code",
 		[REFUSAL_UNWRITABLE] = "the process may not change its own code",
 	};

@@ -19,12 +19,12 @@ struct window_batch {
 };
 
 struct module {
+	struct mapping_entry file; /* the file's inode and build ID */
 	struct module *next;
-	uint64_t bias;		   /* what the process adds to the file's addresses */
-	uint64_t low, high;	   /* the file's extent in the process */
-	struct mapping_entry file; /* its inode and build ID */
-	bool is_mapped;		   /* the latest look at the process's mappings found it */
-	bool is_new;		   /* the look before that did not */
+	uint64_t bias;	    /* what the process adds to the file's addresses */
+	uint64_t low, high; /* the file's extent in the process */
+	bool is_mapped;	    /* the latest look at the process's mappings found it */
+	bool is_new;	    /* the look before that did not */
 	struct window_batch *batches;
 	struct placement *placements;
 };

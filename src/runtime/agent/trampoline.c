@@ -130,10 +130,13 @@ static void put_call(struct code_buffer *code, const struct moved_instruction *i
 	put_u32(code, next);
 	put_opcodes(code, 0xc7, 0x44, 0x24, 0x04); /* movl $HIGH, 4(%rsp) */
 	put_u32(code, next >> 32);
+	// An indirect call and an indirect jump differ only in these bits of the ModRM byte.
+	enum { CALL_EXTENSION = 2, JUMP_EXTENSION = 4 };
 	if (instruction->kind == MOVED_CALL)
 		put_jump(code, target_of(instruction, bytes, next));
 	else
-		put_copy(code, instruction, bytes, next)[instruction->detail] ^= (2 ^ 4) << 3;
+		put_copy(code, instruction, bytes, next)[instruction->detail] ^=
+			(CALL_EXTENSION ^ JUMP_EXTENSION) << 3;
 }
 
 void trampoline_build(struct code_buffer *code, struct live_window *live, uint64_t bias)

@@ -89,3 +89,10 @@ static inline uint32_t window_address_of(const struct code_window *window, unsig
 		address += window->instructions[i].length;
 	return address;
 }
+
+/* Says whether weft can patch code on the kind of machine that it is built for. */
+#ifdef __x86_64__
+#define MACHINE_CAN_PATCH true
+#else
+#define MACHINE_CAN_PATCH false
+#endif

@@ -6,7 +6,6 @@
 
 #include "base/memory.h"
 #include "binary/mapped_files.h"
-#include "kernel/attach/registers.h"
 #include "kernel/attach/uprobe_safety.h"
 #include "probe/finder.h"
 #include "probe/patch_sites.h"
@@ -69,7 +68,7 @@ static bool is_patched_in(uint32_t pid, const struct probe *probe)
 	scoped(mapped_files_destroy) struct mapped_files files;
 	error_destroy(mapped_files_read(pid, &files));
 	scoped_free char *path = xasprintf("/proc/%u/mem", pid);
-	scoped_fd int fd = RETURN_ADDRESS_SIZE ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+	scoped_fd int fd = MACHINE_CAN_PATCH ? open(path, O_RDONLY | O_CLOEXEC) : -1;
 	uint64_t address, offset;
 	for (const struct mapped_file *file = files.items;
 	     fd >= 0 && file < files.items + files.count; file++) {

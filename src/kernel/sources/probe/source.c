@@ -57,9 +57,9 @@ static void describe(struct kernel_catalog *catalog, struct event_site *site)
 		return;
 	probe->exit_points.uses_return_probe |= !probe->object;
 	// A listing shows the fields that a recording would have by default.
-	probe->reads_vectors = probe->is_patched || (probe->object && RETURN_ADDRESS_SIZE &&
-						     !probe->object->go_code.end &&
-						     catalog->request.depth == DEPTH_FIELDS);
+	probe->reads_vectors = probe->is_patched ||
+			       (probe->object && MACHINE_CAN_PATCH && !probe->object->go_code.end &&
+				catalog->request.depth == DEPTH_FIELDS);
 	probe_find_prototype(catalog, site);
 
 	struct entry_addresses addresses = probe_entry_addresses(probe);
