@@ -377,6 +377,14 @@ static struct error *match(struct function_search *search, const struct symbol_t
 		       NULL;
 }
 
+/* Nothing calls a program's entry point, so it has no return address and never returns. */
+static bool is_entry_point(const struct function_search *search, const struct symbol *symbol)
+{
+	GElf_Ehdr header;
+	return search->object && gelf_getehdr(search->object->elf, &header) &&
+	       header.e_entry == symbol->address && strcmp(symbol->name, "_start") == 0;
+}
+
 static void add_matches(struct function_search *search)
 {
 	const struct symbol_matches *symbols = &search->symbols, *names = &search->inlined_names;
@@ -386,6 +394,9 @@ static void add_matches(struct function_search *search)
 							   names->items[i - symbols->count]);
 	for (size_t i = 0; i < symbols->count; i++) {
 		const struct symbol *symbol = symbols->items[i];
+		if (search->is_wild && search->spec->form != PROBE_HIT &&
+		    is_entry_point(search, symbol))
+			continue;
 		add_function(search, symbol, symbol->address + search->spec->offset,
 			     symbols->count > 1);
 		add_other_calls(search, symbol);

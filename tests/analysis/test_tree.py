@@ -370,3 +370,9 @@ def test_sixty_thousand_event_types(weft):
     assert weft.json("report", trace)[0]["pairs"].keys() == set(names)
     weft.run("export", "--to", "perfetto", "-o", weft.folder / "out", trace)
     assert b"function_29999" in (weft.folder / "out").read_bytes()
+
+
+def test_a_whole_program_has_main_at_the_top(weft, probed):
+    trace = weft.record("-e", "uretprobe:./probed:*", "--", probed(weft), "add", 1, status=7)
+    shown = weft.run("view", "--tree", "--depth", 1, trace.path).stdout
+    assert " main(" in shown and "_start" not in shown and " ? " not in shown
