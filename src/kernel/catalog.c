@@ -223,7 +223,7 @@ struct error *kernel_catalog_drop_untraceable(struct kernel_catalog *catalog, bo
 			error_destroy(err);
 	}
 	if (count > WARNINGS_MAX)
-		warn(error_new("%zu more events cannot be traced; 'weft events' says why",
+		warn(error_new("%zu more events cannot be traced; select one by name to see why",
 			       count - WARNINGS_MAX));
 	return NULL;
 }

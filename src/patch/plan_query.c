@@ -84,7 +84,8 @@ const char *patch_plan_find_probe(const struct patch_plan *plan, uint64_t addres
 	size_t before = points->count;
 	if (!add_points(plan, address, address + 1, 1U << POINT_AT, points) ||
 	    points->count == before)
-		return "no instruction that can be replaced with a jump begins there";
+		return "there is no room for a jump there, in bytes that nothing else jumps to or "
+		       "reads";
 	if (need != NEEDS_INSTRUCTION &&
 	    !add_points(plan, fragment->start, fragment->end, 1U << POINT_LOOP, points))
 		return "there is no room for a jump where it loops back to its start";

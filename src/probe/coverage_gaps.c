@@ -31,6 +31,10 @@ static const struct {
 	[GAP_CLONE_ARGUMENTS] = { "the compiler's clones of ",
 				  " are recorded without arguments, because no debug information "
 				  "says where those are" },
+	[GAP_EXIT_AT_JUMP] = { "calls of ",
+			       " can end by jumping to another library or through a pointer; such "
+			       "a "
+			       "call's duration ends at the jump, and its 'ret' is unreadable" },
 };
 
 void probe_gaps_add(struct probe_gaps *gaps, enum gap_kind kind, const char *function)

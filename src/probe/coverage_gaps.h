@@ -20,6 +20,7 @@ enum gap_kind {
 	 * compiler has specialised.
 	 */
 	GAP_CLONE_ARGUMENTS,
+	GAP_EXIT_AT_JUMP, /* a call can end in a jump that is not followed */
 	GAP_KINDS
 };
 

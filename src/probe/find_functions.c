@@ -1,6 +1,7 @@
 #include "probe/find_functions.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
@@ -73,6 +74,21 @@ static char *exact_symbol(const struct function_search *search, const struct sym
 	return probe_quote_symbol(whole);
 }
 
+/* Cuts `name` to fit an event's, and keeps it apart from others with a hash of the whole. */
+static char *shorten(char *name)
+{
+	enum { FITS = EVENT_NAME_MAX - (sizeof("_entry") - 1), MARK_SIZE = sizeof("...12345678") };
+	size_t length = strlen(name), kept = FITS + 1 - MARK_SIZE;
+	if (length <= FITS)
+		return name;
+	uint32_t hash = (uint32_t)bytes_hash(HASH_START, name, length);
+	// Do not cut a character of UTF-8 in two.
+	while (kept && (name[kept] & 0xc0) == 0x80)
+		kept--;
+	snprintf(name + kept, MARK_SIZE, "...%08" PRIx32, hash);
+	return name;
+}
+
 /* Returns the event's name for a function that the spec has matched. The caller frees it. */
 static char *event_name(const struct function_search *search, const struct symbol *symbol)
 {
@@ -82,8 +98,9 @@ static char *event_name(const struct function_search *search, const struct symbo
 	scoped_free char *plain = symbol_plain_name(symbol);
 	bool needs_suffix = symbol_variant(symbol->name) == VARIANT_PART &&
 			    symbol_variant(plain) != VARIANT_PART;
-	return xasprintf("%s%s", plain,
-			 needs_suffix ? symbol->name + symbol_source_length(symbol->name) : "");
+	return shorten(
+		xasprintf("%s%s", plain,
+			  needs_suffix ? symbol->name + symbol_source_length(symbol->name) : ""));
 }
 
 static bool is_described(const struct function_search *search, uint64_t address)
@@ -398,7 +415,7 @@ static void add_matches(struct function_search *search)
 		    is_entry_point(search, symbol))
 			continue;
 		add_function(search, symbol, symbol->address + search->spec->offset,
-			     symbols->count > 1);
+			     symbols->count > 1 && !search->is_wild);
 		add_other_calls(search, symbol);
 	}
 	for (size_t i = 0; i < names->count; i++)

@@ -29,6 +29,14 @@ static const char *check_file(const struct kernel_catalog *catalog, const struct
 		       NULL;
 }
 
+/* V8 maps or copies this code to a second address, where a patch would be missing or go astray. */
+static const char *check_function(const struct probe *probe)
+{
+	return probe->symbol && text_has_prefix(probe->symbol->name, "Builtins_") ?
+		       "it is a built-in function of V8, which runs those from a copy" :
+		       NULL;
+}
+
 static bool has_own_window(const struct probe *probe)
 {
 	return !probe->is_start && probe->target != PROBE_USDT;
@@ -69,9 +77,9 @@ void probe_try_patching(struct kernel_catalog *catalog, struct probe *probe)
 	enum probe_need need = probe->form != PROBE_HIT ? NEEDS_RETURNS :
 			       probe->is_start		? NEEDS_CALLS :
 							  NEEDS_INSTRUCTION;
-	const char *reason = file->refusal ? file->refusal :
-					     patch_plan_find_probe(&file->plan, probe->address,
-								   need, &probe->points);
+	const char *reason = file->refusal ? file->refusal : check_function(probe);
+	if (!reason)
+		reason = patch_plan_find_probe(&file->plan, probe->address, need, &probe->points);
 	probe->is_patched = true;
 	if (reason)
 		probe_give_up_patching(probe, reason);

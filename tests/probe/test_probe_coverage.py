@@ -124,3 +124,45 @@ def test_the_kernels_clones_and_namesakes(guest):
 def test_only_small_kernel_functions_are_said_to_be_inlined(guest):
     result = guest.run("events", "--definitions", "kprobe:vfs_read,__x64_sys_getpid,fput")
     assert "small functions such as 'fput' into" in result.stderr
+
+
+@by_either_method
+def test_a_tail_call_that_cuts_a_duration_short_is_said(host):
+    host.execute("gcc", "-g", "-O2", "-xc", "-", "-o", "naps", input="""
+        int usleep(unsigned);
+        __attribute__((noipa)) int nap(int ms) { return usleep(1000 * ms); }
+        __attribute__((noipa)) int whole(int ms) { return usleep(1000 * ms) + 7; }
+        int main(void) { return nap(1) + whole(1); }""")
+    trace = host.record_unharmed("-e", "uretprobe:./naps:nap,whole", "--", "./naps")
+    assert trace.values("nap_exit", "ret") == ["(unreadable)"]
+    assert "calls of 'nap' can end by jumping to another library" in trace.stderr
+
+
+def test_a_wildcard_shortens_long_names_and_keeps_them_apart(host):
+    first, second = ("long_" + "x" * 300 + end for end in "ab")
+    host.execute("gcc", "-g", "-xc", "-", "-o", "long", input=f"""
+        int {first}(void) {{ return 3; }}
+        int {second}(void) {{ return 4; }}
+        int main(void) {{ int n = {first}(); return n + {second}(); }}""")
+    trace = host.record_unharmed("-e", "uretprobe:./long:long_*", "--", "./long")
+    assert [event["ret"] for event in trace.all[1::2]] == [3, 4]
+    assert len(set(trace.names())) == 4 and max(map(len, trace.names())) == 255
+
+
+def test_code_that_v8_runs_from_a_copy_is_left_to_the_kernel(host):
+    host.execute("gcc", "-g", "-xc", "-", "-o", "engine", input="""
+        int Builtins_Add(int n) { return n + 4; }
+        int main(void) { return Builtins_Add(3); }""")
+    trace = host.record_unharmed("-e", "uprobe:./engine:Builtins_Add", "--", "./engine")
+    assert trace.values("Builtins_Add", "n") == [3] and "placed by the kernel" in trace.stderr
+
+
+def test_a_wildcard_gives_the_kernel_only_a_few_functions_that_share_an_exit(host):
+    legs = "".join(f"KEPT int Builtins_{n}(int n) {{ return end(n + {n}); }}" for n in range(6))
+    host.execute("gcc", "-g", "-O2", "-xc", "-", "-o", "engine", input=f"""
+        #define KEPT __attribute__((noipa))
+        KEPT int end(int n) {{ return n + 4; }} {legs}
+        int main(void) {{ return Builtins_0(3); }}""")
+    trace = host.record_unharmed("-e", "uretprobe:./engine:Builtins_*", "--", "./engine")
+    assert "4 probes placed by the kernel" in trace.stderr
+    assert trace.stderr.count("shares an exit with too many") == 2

@@ -42,7 +42,7 @@ static const char *plan_uprobes(struct kernel_catalog *catalog, struct probe *pr
 /* The state of choosing. */
 struct choice {
 	struct kernel_catalog *catalog;
-	struct map traps; /* the code_key() of each instruction that gets a uprobe */
+	struct map traps; /* by its code_key(), how many uprobes each instruction gets */
 	size_t kernel_count;
 };
 
@@ -108,6 +108,21 @@ static char *describe_refusal(const struct choice *choice, const struct probe *p
 	return probe_describe_failure(probe, reason);
 }
 
+/*
+ * Returns whether one of the probe's instructions has many uprobes already. Each further one there
+ * needs a link of its own, which slows down every fork and the end of the recording.
+ */
+static bool is_crowded(const struct choice *choice, const struct probe *probe)
+{
+	enum { SHARERS_MAX = 4 };
+	uint64_t address;
+	for (size_t i = 0; i < trap_at(probe, i, &address); i++)
+		if ((uintptr_t)map_get(&choice->traps, code_key(probe->object, address)) >=
+		    SHARERS_MAX)
+			return true;
+	return false;
+}
+
 static void leave_to_kernel(struct choice *choice, struct event_site *site)
 {
 	struct probe *probe = probe_of(site);
@@ -116,7 +131,13 @@ static void leave_to_kernel(struct choice *choice, struct event_site *site)
 		site->why_untraceable = describe_refusal(choice, probe, NULL);
 		return;
 	}
-	const char *reason = plan_uprobes(choice->catalog, probe);
+	const char *reason =
+		request->methods.patches && choice->kernel_count == PROBES_MAX ?
+			"it cannot be patched, and the kernel's probes are at their limit" :
+			plan_uprobes(choice->catalog, probe);
+	if (!reason && request->methods.patches && !site->is_named && is_crowded(choice, probe))
+		reason = "it cannot be patched, and it shares an exit with too many of the "
+			 "kernel's probes";
 	for (size_t i = 0; !reason && request->pids && i < request->pids->count; i++)
 		if (is_patched_in(request->pids->items[i], probe))
 			reason = "the process has a patch there, which a kernel probe would break; "
@@ -127,8 +148,10 @@ static void leave_to_kernel(struct choice *choice, struct event_site *site)
 	}
 	choice->kernel_count++;
 	uint64_t address;
-	for (size_t i = 0; i < trap_at(probe, i, &address); i++)
-		map_put(&choice->traps, code_key(probe->object, address), choice);
+	for (size_t i = 0; i < trap_at(probe, i, &address); i++) {
+		uint64_t key = code_key(probe->object, address);
+		map_put(&choice->traps, key, (void *)((uintptr_t)map_get(&choice->traps, key) + 1));
+	}
 }
 
 static bool is_wanted(const struct kernel_catalog *catalog, const struct event_site *site)
@@ -141,7 +164,25 @@ static bool is_wanted(const struct kernel_catalog *catalog, const struct event_s
 	return false;
 }
 
-struct error *probe_methods_choose(struct kernel_catalog *catalog, size_t first_site)
+static void warn_of_jumps(struct kernel_catalog *catalog, const struct event_site *first,
+			  const struct event_site *end)
+{
+	struct probe_gaps gaps = { 0 };
+	for (const struct event_site *site = first; site < end; site++) {
+		const struct exit_points *exits = &probe_of(site)->exit_points;
+		bool can_jump = false;
+		for (size_t i = 0; i < exits->count; i++)
+			can_jump |= exits->items[i].is_jump;
+		if (!can_jump || site->why_untraceable)
+			continue;
+		scoped_free char *name =
+			event_type_phase_name(event_site_type(site), PHASE_INSTANT);
+		probe_gaps_add(&gaps, GAP_EXIT_AT_JUMP, name);
+	}
+	probe_gaps_flush(&gaps, &catalog->coverage_warnings);
+}
+
+void probe_methods_choose(struct kernel_catalog *catalog, size_t first_site)
 {
 	struct choice choice = { .catalog = catalog };
 	struct event_site *first = catalog->sites.items + first_site;
@@ -156,8 +197,7 @@ struct error *probe_methods_choose(struct kernel_catalog *catalog, size_t first_
 			leave_to_kernel(&choice, site);
 	}
 	// Functions can share an exit, and one instruction cannot have both a patch and a trap.
-	for (size_t known = 0;
-	     patches && known < choice.kernel_count && choice.kernel_count <= PROBES_MAX;) {
+	for (size_t known = 0; patches && known < choice.kernel_count;) {
 		known = choice.kernel_count;
 		for (struct event_site *site = first; site < end; site++) {
 			struct probe *probe = probe_of(site);
@@ -169,12 +209,5 @@ struct error *probe_methods_choose(struct kernel_catalog *catalog, size_t first_
 		}
 	}
 	map_destroy(&choice.traps, NULL);
-	if (!patches || choice.kernel_count <= PROBES_MAX)
-		return NULL;
-	while (!probe_of(first)->why_unpatched)
-		first++;
-	return error_usage(
-		"more than %d of the functions need the kernel's probes, which is their "
-		"limit, such as '%s', since %s; narrow the selector, or leave some out with -x",
-		PROBES_MAX, event_site_type(first)->name, probe_of(first)->why_unpatched);
+	warn_of_jumps(catalog, first, end);
 }

@@ -8,6 +8,6 @@
 
 /*
  * Chooses for the sites from `first_site` on that the rules select. A site that neither method can
- * probe gets its `why_untraceable`. It is an error if too many are left to the kernel.
+ * probe gets its `why_untraceable`.
  */
-struct error *probe_methods_choose(struct kernel_catalog *catalog, size_t first_site);
+void probe_methods_choose(struct kernel_catalog *catalog, size_t first_site);

@@ -45,7 +45,7 @@ static struct error *list(struct kernel_catalog *catalog)
 	if (!err && catalog->request.depth == DEPTH_ADDRESSES) {
 		find_return_trampoline(catalog);
 		shared_links_choose(catalog, first_site);
-		err = probe_methods_choose(catalog, first_site);
+		probe_methods_choose(catalog, first_site);
 	}
 	return err;
 }
