@@ -11,9 +11,14 @@ static char *_Atomic *pool_slot(unsigned number)
 	return &pool[(scratch_home_slot() + number) % SCRATCH_POOL_SLOTS].scratch;
 }
 
+#ifdef WEFT_AGENT
+/* The agent may call nothing outside itself, and a sanitizer sees none of its writes. */
+static void (*const __tsan_acquire)(void *address), (*const __tsan_release)(void *address);
+#else
 /* A thread sanitizer sees libc write to a scratch buffer, but not how the buffer changes hands. */
 extern void __tsan_acquire(void *address) __attribute__((weak));
 extern void __tsan_release(void *address) __attribute__((weak));
+#endif
 
 char *scratch_take(void)
 {
