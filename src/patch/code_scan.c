@@ -33,8 +33,9 @@ struct scan {
 	/* The addresses after instructions that do not fall through. */
 	uint32_t *dead_ends;
 	size_t dead_end_count;
-	uint32_t *referenced; /* the targets of `references`, sorted */
-	uint32_t *pointers;   /* the addresses of code that data holds, sorted */
+	uint32_t *referenced; /* the targets of `references` and the tables of `jumps`, sorted */
+	size_t referenced_count;
+	uint32_t *pointers; /* the addresses of code that data holds, sorted */
 	size_t pointer_count;
 };
 
@@ -241,9 +242,9 @@ static size_t follow_table(struct scan *scan, const struct fragment *fragment,
 {
 	struct code_map *map = scan->map;
 	// Whatever lies beyond the next address that the code names is probably another table.
-	size_t next = search_by_address(scan->referenced, scan->reference_count,
+	size_t next = search_by_address(scan->referenced, scan->referenced_count,
 					sizeof(*scan->referenced), (uint64_t)table.address + 1);
-	uint64_t likely_end = next < scan->reference_count ? scan->referenced[next] : UINT32_MAX;
+	uint64_t likely_end = next < scan->referenced_count ? scan->referenced[next] : UINT32_MAX;
 	size_t inside = 0;
 	const uint8_t *entry;
 	for (uint64_t at = table.address; (entry = object_bytes(map->object, at, table.size));
@@ -257,6 +258,9 @@ static size_t follow_table(struct scan *scan, const struct fragment *fragment,
 		const struct fragment *other =
 			is_inside(fragment, target) ? fragment : fragment_at(map, target);
 		if (!other || !(code_marks(map, target) & MARK_START))
+			break;
+		// Tables of addresses lie end to end, and the search for pointers marks them all.
+		if (!table.base && at >= likely_end && at % 8 == 0 && other != fragment)
 			break;
 		// A table of addresses may also list functions, to make a tail call.
 		bool is_function = !table.base && target == other->start &&
@@ -423,10 +427,14 @@ static void follow_indirect_ways(struct scan *scan, const struct exception_table
 			add_link(map, fragment, fragment->start, pad->address);
 	}
 	scan->pointers = code_map_mark_pointers(map, &scan->pointer_count);
-	scan->referenced = xcalloc(scan->reference_count, sizeof(*scan->referenced));
+	scan->referenced =
+		xcalloc(scan->reference_count + scan->jump_count, sizeof(*scan->referenced));
 	for (size_t i = 0; i < scan->reference_count; i++)
-		scan->referenced[i] = scan->references[i].target;
-	qsort(scan->referenced, scan->reference_count, sizeof(*scan->referenced),
+		scan->referenced[scan->referenced_count++] = scan->references[i].target;
+	for (size_t i = 0; i < scan->jump_count; i++)
+		if (scan->jumps[i].absolute_table)
+			scan->referenced[scan->referenced_count++] = scan->jumps[i].absolute_table;
+	qsort(scan->referenced, scan->referenced_count, sizeof(*scan->referenced),
 	      compare_by_address);
 
 	for (size_t first = 0, end = 0; first < scan->jump_count; first = end) {
