@@ -8,9 +8,10 @@
 enum { STEPS_MAX = 20000, BRANCHES_MAX = 32 };
 
 /* If one of these failed, events would get wrong ids or times, or go missing uncounted. */
-static const uint16_t vital_calls[] = { SYS_arch_prctl, SYS_clock_gettime, SYS_close,
-					SYS_getpid,	SYS_gettid,	   SYS_getresuid,
-					SYS_getresgid,	SYS_geteuid,	   SYS_rseq };
+static const uint16_t vital_calls[] = {
+	SYS_arch_prctl, SYS_clock_gettime, SYS_close,	SYS_getpid,	      SYS_gettid,
+	SYS_getresuid,	SYS_getresgid,	   SYS_geteuid, SYS_process_vm_readv, SYS_rseq,
+};
 static const uint16_t other_calls[] = {
 	SYS_fallocate,
 	SYS_fchmod,
@@ -30,7 +31,6 @@ static const uint16_t other_calls[] = {
 	SYS_pread64,
 	SYS_prlimit64,
 	SYS_pwrite64,
-	SYS_process_vm_readv,
 	SYS_process_vm_writev,
 	SYS_read,
 	SYS_unlinkat,
