@@ -148,17 +148,17 @@ void agent_reports_list_gaps(const struct agent_reports *reports, const struct p
 					"in %s, %s; other probes or processes may be affected too",
 					who, refusal));
 		else if (report == REPORT_CONFINED)
-			add_warning(
-				warnings,
-				xasprintf("%s installed a seccomp filter that forbids what a patch "
-					  "needs, "
-					  "so later calls there are neither recorded nor counted",
-					  who));
+			add_warning(warnings,
+				    xasprintf("%s installed a seccomp filter that forbids what a "
+					      "patch needs, so later calls there are neither "
+					      "recorded nor counted",
+					      who));
 		else
-			add_warning(warnings, xasprintf("weft could not follow what %s loaded or "
-							"executed, for want "
-							"of /proc or of a C library that it knows, "
-							"so calls may be missing",
-							who));
+			add_warning(warnings,
+				    xasprintf("weft could not follow what %s loaded or "
+					      "executed, so calls may be missing; that happens "
+					      "without /proc, under a debugger, and with a C "
+					      "library that weft cannot patch",
+					      who));
 	}
 }
