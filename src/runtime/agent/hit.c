@@ -12,6 +12,16 @@
 /* The stub calls this. */
 hidden void agent_hit(struct hit *hit, struct point *point);
 
+/* Returns the return address. A fibre's first function may have none, and no memory there. */
+static always_inline uint64_t top_of_stack(const struct hit *hit)
+{
+	if (likely(hit->sp % STACK_PAGE_SIZE))
+		return *(const uint64_t *)hit->sp;
+	uint64_t word = 0;
+	memory_read(&word, hit->sp, sizeof(word));
+	return word;
+}
+
 /* Records an event whose fields are all in the struct hit. Returns the record's timestamp. */
 static always_inline uint64_t record_plain(const struct passage *passage,
 					   const struct table_site *site,
@@ -42,7 +52,7 @@ static always_inline void enter(const struct passage *passage)
 		return;
 	hit->function = action->function;
 	if (layout->is_call) {
-		hit->caller = *(const uint64_t *)hit->sp;
+		hit->caller = top_of_stack(hit);
 		// The recorder names the function and its caller by the process's mappings.
 		mappings_report();
 	}
@@ -73,7 +83,7 @@ static always_inline void leave(const struct passage *passage)
 		enum call_state state = call->state;
 		call->state = CALL_FREE;
 		// The call may have been abandoned, and this exit be that of another.
-		if (unlikely(call->caller != *(const uint64_t *)hit->sp || state == CALL_LOOPS ||
+		if (unlikely(call->caller != top_of_stack(hit) || state == CALL_LOOPS ||
 			     call->run != load_relaxed(&session->run) ||
 			     (call->site != action->site && !site_has_exit(call->site, action))))
 			continue;
@@ -93,9 +103,8 @@ static __attribute__((noinline)) void note_loop(const struct passage *passage)
 {
 	struct hit *hit = passage->hit;
 	struct call **list = calls_at(passage->row, hit->sp, true);
-	struct call *mark =
-		list ? calls_make_room(list, passage->row, NULL, *(const uint64_t *)hit->sp, 0) :
-		       NULL;
+	struct call *mark = list ? calls_make_room(list, passage->row, NULL, top_of_stack(hit), 0) :
+				   NULL;
 	if (!mark) {
 		events_lose_call(passage);
 		return;
