@@ -106,7 +106,8 @@ static struct piece follow_links(char *scratch, uintptr_t fp, uintptr_t sp, uint
  */
 static struct piece copy_foreign(char *scratch, uintptr_t sp, size_t size)
 {
-	size_t in_page = MIN(size, PAGE - sp % PAGE);
+	// If the stack is empty, the page that begins at `sp` may not exist.
+	size_t in_page = MIN(size, -sp % PAGE);
 	size = MIN(size, SCRATCH_SIZE);
 	size = scratch ?
 		       sys_read_own_memory(scratch, size, &(struct iovec){ (void *)sp, size }, 1) :
