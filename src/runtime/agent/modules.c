@@ -74,20 +74,34 @@ static const struct table_file *find_file(const struct session *session,
 	return NULL;
 }
 
-static bool add_module(const struct table_file *file, const struct mapping_entry *mapped)
+struct survey {
+	bool threads_run; /* the process's other threads are not stopped */
+	bool has_begun;
+	bool has_failed;
+};
+
+static bool add_module(const struct survey *survey, const struct table_file *file,
+		       const struct code_mapping *mapping)
 {
 	enum { PAGE = 4096 };
+	const struct mapping_entry *mapped = mapping->entry;
 	const struct table_segment *segment = file->segments, *end = segment + TABLE_SEGMENTS_MAX;
 	while (segment < end && (mapped->offset < segment->offset / PAGE * PAGE ||
 				 mapped->offset >= segment->offset + segment->size))
 		segment++;
 	if (segment == end)
 		return true;
+	// A program can map code for itself, as V8 does its built-in functions, and be running it.
+	// The dynamic linker maps a file from its first byte on.
+	uint64_t bias = mapped->start - mapped->offset + segment->offset - segment->address;
+	if (survey->threads_run && (mapping->file_inode != mapped->inode ||
+				    mapping->file_start < bias + file->low / PAGE * PAGE))
+		return true;
 	struct module *module = sys_map(-1, sizeof(*module), PROT_READ | PROT_WRITE);
 	if (!module)
 		return false;
 	module->next = modules;
-	module->bias = mapped->start - mapped->offset + segment->offset - segment->address;
+	module->bias = bias;
 	module->low = module->bias + file->low;
 	module->high = module->bias + file->high;
 	module->file = *mapped;
@@ -95,11 +109,6 @@ static bool add_module(const struct table_file *file, const struct mapping_entry
 	modules = module;
 	return true;
 }
-
-struct survey {
-	bool has_begun;
-	bool has_failed;
-};
 
 static void take_mapping(void *argument, const struct code_mapping *mapping)
 {
@@ -119,15 +128,15 @@ static void take_mapping(void *argument, const struct code_mapping *mapping)
 	for (const struct session *session = sessions_first(); session && !file;
 	     session = session->next)
 		file = session_is_live(session) ? find_file(session, mapped) : NULL;
-	survey->has_failed |= file && !add_module(file, mapped);
+	survey->has_failed |= file && !add_module(survey, file, mapping);
 }
 
 /* Brings the list of modules up to date. Returns false if it may lack some. */
-static bool survey_mappings(struct code_memory *memory)
+static bool survey_mappings(struct code_memory *memory, bool threads_run)
 {
 	for (struct module *module = modules; module; module = module->next)
 		module->is_mapped = module->is_new = false;
-	struct survey survey = { 0 };
+	struct survey survey = { .threads_run = threads_run };
 	mappings_visit(take_mapping, &survey);
 	for (struct module **link = &modules, *module; survey.has_begun && (module = *link);) {
 		// A program may have copied its code to huge pages, with the patches in it.
@@ -185,7 +194,7 @@ void modules_follow_loader(void)
 		return;
 	}
 	struct code_memory memory;
-	if (!code_memory_open(&memory) || (!has_lost_track && !survey_mappings(&memory))) {
+	if (!code_memory_open(&memory) || (!has_lost_track && !survey_mappings(&memory, true))) {
 		has_lost_track = true;
 		report_to_all(REPORT_LOST_TRACK);
 	}
@@ -221,7 +230,7 @@ void modules_list_changes(struct agent_request *request)
 	code_changes_clear(&changes);
 	struct code_memory memory;
 	struct refusals refusals = { 0 };
-	has_lost_track = !code_memory_open(&memory) || !survey_mappings(&memory);
+	has_lost_track = !code_memory_open(&memory) || !survey_mappings(&memory, false);
 	for (struct module *module = modules; module && !has_lost_track; module = module->next)
 		list_changes(module, &memory, &refusals);
 	code_memory_close(&memory);

@@ -120,7 +120,7 @@ static void take_line(struct maps_scan *scan, const char *line, size_t length)
 	while (*at == ' ')
 		at++;
 	struct code_mapping mapping = { entry, at, .file_start = scan->file_start,
-					.is_shared = is_shared };
+					.file_inode = scan->file_inode, .is_shared = is_shared };
 	for (size_t i = 0; i < sizeof(entry->path); i++, at += *at != '\0')
 		entry->path[i] = *at;
 	entry->build_id_size = 0;

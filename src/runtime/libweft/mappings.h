@@ -13,6 +13,7 @@ struct code_mapping {
 	const struct mapping_entry *entry;
 	const char *path;    /* the full path, which `entry` may have truncated */
 	uint64_t file_start; /* the address at which the start of the file is mapped */
+	uint64_t file_inode; /* the inode that is mapped at `file_start`, which may be another's */
 	/* A copy of the ELF header and the program headers after it, or NULL. */
 	const Elf64_Ehdr *header;
 	bool is_shared; /* a write to the mapping would reach the file */
