@@ -107,9 +107,9 @@ def test_the_agent_calls_nothing_and_has_no_state_that_the_stub_does_not_save(pr
     assert "%xmm15" in code and not re.findall(r"%[yz]?mm\d|%st\b|:\t[vf]\w+ .*", code)
 
 
-@pytest.mark.parametrize("options, room", [
-    ((), 4096), (("-f", 'text != "none"'), 4096), (("--stack", "--stack-size", 256), 6144),
-], ids=["plain", "filter", "stack"])
+@pytest.mark.parametrize("room", [2048, 16384])
+@pytest.mark.parametrize("options", [(), ("-f", 'text != "none"', "--stack", "--stack-size", 256)],
+                         ids=["plain", "stack"])
 def test_probed_handlers_at_10_khz_on_a_small_stack(weft, interrupted, options, room):
     trace = weft.record(*BY_PATCH, "--block", "-e", f"uretprobe:{interrupted}:work", *options, "-e",
                         f"uretprobe:{interrupted}:on_alarm", "--", interrupted, "signals", room,
@@ -152,3 +152,12 @@ def test_a_moved_instruction_may_fault_and_resume(weft, interrupted):
                                  interrupted, "fault", 3)
     assert trace.names() == ["load_entry", "work_entry", "work_exit", "load_exit"] * 3
     assert trace.values("load_exit", "ret") == [5, 8, 11]
+
+
+@pytest.mark.parametrize("options", [(), ("--stack",), ("--stack", "--unwind", "fp")],
+                         ids=["plain", "cfi", "fp"])
+def test_a_function_may_begin_with_an_empty_stack(weft, interrupted, options):
+    trace = weft.record_unharmed(*BY_PATCH, "-e", f"uretprobe:{interrupted}:*_fibre", *options,
+                                 "--", interrupted, "empty-stack")
+    assert [(event.name, event["parent_ip"]) for event in trace.all] == [
+        ("begin_fibre_entry", 0), ("end_fibre_entry", 0)]

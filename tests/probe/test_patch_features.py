@@ -109,6 +109,7 @@ def test_a_command_is_followed_when_it_becomes_another_user(host, target):
     assert trace.values("add_exit", "ret") == [0, 2, 4] and "escaped" not in trace.stderr
 
 
+@pytest.mark.slow
 def test_a_wildcard_may_select_tens_of_thousands_of_functions(weft):
     numbers = range(30000)
     functions = "".join(f".type f{n}, @function\nf{n}: .cfi_startproc; mov ${n}, %eax; ret\n"

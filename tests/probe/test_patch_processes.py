@@ -19,8 +19,8 @@ def spawns(program):
     return program("spawns", link="none")
 
 
-def build_library(weft, name, body="return n + 1;", extra=""):
-    weft.execute("gcc", "-O2", "-g", "-shared", "-fPIC", "-xc", "-", "-o", name,
+def build_library(weft, name, body="return n + 1;", extra="", flags=()):
+    weft.execute("gcc", "-O2", "-g", "-shared", "-fPIC", *flags, "-xc", "-", "-o", name,
                  input=f"long in_library(long n) {{ {body} }} {extra}")
     return weft.folder / name
 
@@ -141,6 +141,37 @@ def test_libraries_may_take_each_others_place_again_and_again(weft, spawns, prob
         for result in [0, n + 1, -1] + [-999, n * n - 1000, -996] * probes_both]
 
 
+@pytest.mark.parametrize("flag", [
+    "-fuse-ld=gold", "-fuse-ld=lld", "-Wl,-z,noseparate-code", "-Wl,-z,max-page-size=0x200000",
+    "-Wl,-Ttext-segment=0x12340000", "-Wl,--build-id=none", "-Wl,-z,pack-relative-relocs"])
+def test_a_library_may_be_laid_out_in_any_way(weft, spawns, flag):
+    library = build_library(weft, "libodd.so", flags=[flag])
+    trace = weft.record_unharmed(*BY_PATCH, "-e", f"uretprobe:{library}:in_library", "--", spawns,
+                                 "reload", library, library, 3)
+    assert trace.values("in_library_exit", "ret") == [1, 1, 2, 2, 3, 3]
+
+
+def test_a_library_with_text_relocations_is_refused(weft):
+    library = build_library(weft, "libtext.so", extra='__asm__(".text; .quad in_library");')
+    assert "text relocations" in weft.run("record", *BY_PATCH, "-e", f"uprobe:{library}:in_library",
+                                          "--", "true", status=125).stderr
+
+
+def test_threads_may_load_libraries_while_another_forks(weft, spawns):
+    first, second = build_library(weft, "libfirst.so"), build_library(weft, "libsecond.so")
+    trace = weft.record_unharmed(
+        *BY_PATCH, "-e", f"uprobe:{first}:in_library", "-e", f"uprobe:{second}:in_library", "-e",
+        f"uretprobe:{spawns}:mark", "--", spawns, "crowd", first, second)
+    assert steps_of(trace) == list(range(50)) and len(trace.events("in_library")) == 200
+
+
+def test_code_that_a_program_maps_for_itself_is_left_alone(weft, spawns):
+    library = build_library(weft, "libtwice.so")
+    trace = weft.record_unharmed(*BY_PATCH, "-e", f"uprobe:{library}:in_library", "--", spawns,
+                                 "remap", library)
+    assert trace.values("in_library", "n") == [1] and "warning" not in trace.stderr
+
+
 def record_restricted(weft, spawns, how, *options):
     library = build_library(weft, "liblate.so")
     trace = weft.record(*BY_PATCH, *options, "-e", f"uretprobe:{spawns}:mark", "-e",
@@ -160,6 +191,7 @@ def test_tracing_goes_on_under_a_restriction_that_leaves_a_way(weft, spawns, how
 @pytest.mark.parametrize("how, steps, warning", [
     ("deadly", [1], "installed a seccomp filter"),
     ("no-reads", [1], "installed a seccomp filter"),
+    ("no-files", [1, 2], "could not follow"),
     ("mdwe-and-no-pwrite", [1, 2], "is not patched, since"),
 ])
 def test_a_restriction_that_leaves_no_way_is_reported(weft, spawns, how, steps, warning):

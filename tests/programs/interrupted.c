@@ -184,12 +184,24 @@ static void play_fault(char **arguments)
 	}
 }
 
+ASM_FUNCTION(begin_fibre, "mov $7, %edi; jmp end_fibre");
+ASM_FUNCTION(end_fibre, "xor %ebp, %ebp; call _exit; ud2");
+
+/* Jumps to a function with an empty stack, above which nothing can be read. */
+static void play_empty_stack(char **arguments)
+{
+	(void)arguments;
+	char *stack = mmap(NULL, 17L * PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	check(mprotect(stack, 16L * PAGE, PROT_READ | PROT_WRITE) == 0);
+	__asm__ volatile("mov %0, %%rsp; jmp begin_fibre" : : "r"(stack + 16L * PAGE));
+}
+
 int main(int argc, char **argv)
 {
 	static const struct scene scenes[] = {
 		{ "signals", play_signals }, { "unwind", play_unwind },
 		{ "cancel", play_cancel },   { "cancel-anywhere", play_cancel_anywhere },
-		{ "fault", play_fault },
+		{ "fault", play_fault },     { "empty-stack", play_empty_stack },
 	};
 	return argc > 1 ? play_scene(scenes, argv) : 2;
 }

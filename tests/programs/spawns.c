@@ -10,6 +10,7 @@
 #include <stddef.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -123,6 +124,42 @@ static void play_reload(char **arguments)
 	check(mapped_pages() == pages);
 }
 
+/* Maps a library's code by hand, and checks that loading the library leaves that copy alone. */
+static void play_remap(char **arguments)
+{
+	enum { PAGE = 4096 };
+	char before[PAGE];
+	const char *code = mmap(NULL, PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE,
+				open(arguments[0], O_RDONLY), PAGE);
+	check(code != MAP_FAILED);
+	memcpy(before, code, PAGE);
+	call_library(arguments[0], 1);
+	check(memcmp(before, code, PAGE) == 0);
+}
+
+static void *load_in_thread(void *path)
+{
+	for (long n = 0; n < 100; n++)
+		call_library(path, 0);
+	return NULL;
+}
+
+/* Forks while two threads each load and unload a library. */
+static void play_crowd(char **arguments)
+{
+	pthread_t threads[2];
+	for (int i = 0; i < 2; i++)
+		check(pthread_create(&threads[i], NULL, load_in_thread, arguments[i]) == 0);
+	for (int n = 0; n < 50; n++) {
+		pid_t child = fork();
+		if (!child)
+			_exit(step(n));
+		await(child, n);
+	}
+	for (int i = 0; i < 2; i++)
+		check(pthread_join(threads[i], NULL) == 0);
+}
+
 static void filter_call(unsigned call, unsigned action)
 {
 	struct sock_filter code[] = {
@@ -142,6 +179,8 @@ static void restrict_self(const char *how)
 		check(prctl(SET_MDWE, MDWE_REFUSE_EXEC_GAIN, 0, 0, 0) == 0 || errno == EINVAL);
 	if (is(how, "no-pwrite") || is(how, "mdwe-and-no-pwrite"))
 		filter_call(SYS_pwrite64, SECCOMP_RET_ERRNO | EPERM);
+	if (is(how, "no-files"))
+		check(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 4, 4 }) == 0);
 	if (is(how, "harmless"))
 		filter_call(SYS_reboot, SECCOMP_RET_KILL_PROCESS);
 	if (is(how, "deadly"))
@@ -173,7 +212,8 @@ int main(int argc, char **argv)
 {
 	static const struct scene scenes[] = {
 		{ "step", play_step },	       { "family", play_family }, { "reload", play_reload },
-		{ "restrict", play_restrict }, { "strict", play_strict },
+		{ "restrict", play_restrict }, { "strict", play_strict }, { "remap", play_remap },
+		{ "crowd", play_crowd },
 	};
 	return argc > 1 ? play_scene(scenes, argv) : 2;
 }
