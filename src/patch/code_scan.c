@@ -150,6 +150,23 @@ static void note_instruction(struct scan *scan, const struct fragment *fragment,
 		*array_push(scan->dead_ends, scan->dead_end_count) = next;
 }
 
+static void raise_doubt(struct fragment *fragment, enum doubt doubt)
+{
+	fragment->doubt = fragment->doubt > doubt ? fragment->doubt : doubt;
+}
+
+/* A retpoline hides an indirect jump. It calls a `mov REGISTER, (%rsp)`, which then returns. */
+static bool is_retpoline(const struct code_map *map, const struct fragment *fragment,
+			 const struct x86_instruction *instruction)
+{
+	if (instruction->flow != X86_CALL || instruction->is_indirect ||
+	    !is_inside(fragment, instruction->target) || instruction->target + 4 > fragment->end)
+		return false;
+	const uint8_t *code = map->bytes + (instruction->target - map->low);
+	return (code[0] & ~4) == 0x48 && code[1] == 0x89 && (code[2] & 0xc7) == 4 &&
+	       code[3] == 0x24;
+}
+
 /* Notes where a fragment goes on if its last instruction, at `last`, falls through. */
 static void link_to_next(struct code_map *map, struct fragment *fragment, uint32_t last)
 {
@@ -185,6 +202,8 @@ static void decode_range(struct scan *scan, struct fragment *fragment, uint32_t 
 		}
 		map->marks[at - map->low] |= MARK_START;
 		note_instruction(scan, fragment, at, &instruction);
+		if (fragment && is_retpoline(map, fragment, &instruction))
+			raise_doubt(fragment, DOUBT_JUMPS);
 		if (fragment && instruction.flow == X86_JUMP && instruction.is_indirect) {
 			const struct setting *set =
 				instruction.source < 0 ? NULL : &registers[instruction.source];
@@ -326,11 +345,6 @@ static struct jump_evidence follow_tables(struct scan *scan, const struct fragme
 		evidence.has_free_label |= !is_base;
 	}
 	return evidence;
-}
-
-static void raise_doubt(struct fragment *fragment, enum doubt doubt)
-{
-	fragment->doubt = fragment->doubt > doubt ? fragment->doubt : doubt;
 }
 
 /* Follows the tables of a fragment that has `count` indirect jumps, and finds which jumps leave. */

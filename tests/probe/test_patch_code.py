@@ -15,8 +15,8 @@ pytestmark = only_x86_64
 RESULTS = {
     "tiny": [1, 2, 3], "count_down": [9, 9, 9], "tail": [12, 13, 14], "tail_if": [50, 3, 50],
     "falls": [1201, 1202, 1203], "shares": [301, 302, 303], "enters_late": [321, 322, 323],
-    "calls_first": [7, 8, 9], "calls_pointer": [8, 9, 10], "reads_global": [201, 202, 203],
-    "branded": [0xfa1e0ff3] * 3,
+    "calls_first": [7, 8, 9], "calls_pointer": [8, 9, 10], "calls_by_stack": [201, 202, 203],
+    "reads_global": [201, 201, 202, 202, 203, 203], "branded": [0xfa1e0ff3] * 3,
 }
 
 
@@ -38,7 +38,7 @@ def test_functions_of_every_shape_have_exact_counts_and_results(weft, program, f
     counts = Counter(trace.names())
     # Tail calls and falling through enter a function too. A loop to its first byte does not.
     expected = {**dict.fromkeys([*RESULTS, "padded_ret", "tail_by_pointer"], 3),
-                "neighbour": 10, "fallen": 6, "whence": 6}
+                "neighbour": 10, "fallen": 6, "reads_global": 6, "whence": 6}
     assert {name: (counts[f"{name}_entry"], counts[f"{name}_exit"]) for name in expected} == {
         name: (count, count) for name, count in expected.items()}
 
@@ -51,11 +51,24 @@ def test_a_function_that_ends_in_an_unprobed_one_has_only_its_own_exits(weft, sh
 
 
 @pytest.mark.parametrize("name, reason", [
-    ("bare_ret", "no instruction that can be replaced"), ("computed", "indirect jumps")])
+    ("bare_ret", "no room for a jump"), ("computed", "indirect jumps")])
 def test_a_function_in_doubt_is_refused_with_the_reason(weft, shapes, name, reason):
     result = weft.run("record", *BY_PATCH, "-e", f"uprobe:{shapes}:{name}", "--", shapes,
                       status=125)
     assert reason in result.stderr and result.stdout == ""
+
+
+@pytest.mark.parametrize("compiler, flag", [
+    ("gcc", "-mindirect-branch=thunk"), ("gcc", "-mindirect-branch=thunk-inline"),
+    ("clang", "-mretpoline")])
+def test_a_tail_call_through_a_retpoline_is_refused_and_not_missed(weft, compiler, flag):
+    weft.execute(compiler, "-O2", flag, "-xc", "-", "-o", "hidden", input="""
+        int (*volatile next)(int);
+        __attribute__((noinline)) int leave(int n) { return next(n + 1); }
+        int main(int count, char **words) { return leave(count); }""")
+    result = weft.run("record", *BY_PATCH, "-e", "uretprobe:./hidden:leave", "--", "true",
+                      status=125)
+    assert "cannot be patched" in result.stderr
 
 
 def test_root_leaves_only_the_functions_in_doubt_to_the_kernel(host, probed):

@@ -14,7 +14,9 @@
 typedef long shape(long);
 shape padded_ret, bare_ret, neighbour, tiny, count_down, tail, tail_if, tail_by_pointer, falls,
 	fallen, shares, enters_late, calls_first, calls_pointer, reads_global, skips_if_zero,
-	computed, branded;
+	computed, branded, calls_by_stack;
+
+enum { SHAPES = 17 };
 
 int global = 2;
 shape *pointer = neighbour;
@@ -42,6 +44,11 @@ ASM_FUNCTION(calls_first, "push %rdi; call whence; lea calls_first(%rip), %rcx; 
 			  "pop %rdi; add %rdi, %rax; ret");
 ASM_FUNCTION(calls_pointer, "push %rdi; call *whence_at(%rip); lea calls_pointer(%rip), %rcx;"
 			    "sub %rcx, %rax; pop %rdi; add %rdi, %rax; ret");
+/* The operand of a call that is moved must not count from the stack pointer. */
+ASM_FUNCTION(calls_by_stack, "push reads_global_at(%rip); push %rdi; call via_stack;"
+			     "add $16, %rsp; ret");
+ASM_FUNCTION(via_stack, "push %rax; call *24(%rsp); pop %rcx; ret");
+ASM_PADDING;
 ASM_FUNCTION(whence, "mov (%rsp), %rax; ret");
 ASM_FUNCTION(reads_global, "imul $100, global(%rip), %eax; add %edi, %eax; ret");
 ASM_FUNCTION(skips_if_zero, "lea -2(%rdi), %ecx; jrcxz 1f; mov $77, %ecx; 1: mov %ecx, %eax; nop;"
@@ -54,19 +61,20 @@ ASM_PADDING;
 /* clang-format on */
 
 shape whence;
-shape *whence_at = whence;
+shape *whence_at = whence, *reads_global_at = reads_global;
 
 static void call_all(long (*results)[3])
 {
-	static shape *const shapes[] = {
-		neighbour,    tiny,	     count_down, tail,	      tail_if,	   tail_by_pointer,
-		falls,	      fallen,	     shares,	 enters_late, calls_first, calls_pointer,
-		reads_global, skips_if_zero, computed,	 branded
-	};
+	static shape *const shapes[SHAPES] = { neighbour,    tiny,	    count_down,
+					       tail,	     tail_if,	    tail_by_pointer,
+					       falls,	     fallen,	    shares,
+					       enters_late,  calls_first,   calls_pointer,
+					       reads_global, skips_if_zero, computed,
+					       branded,	     calls_by_stack };
 	for (long n = 1; n <= 3; n++) {
 		padded_ret(n);
 		bare_ret(n);
-		for (size_t i = 0; i < sizeof(shapes) / sizeof(*shapes); i++)
+		for (int i = 0; i < SHAPES; i++)
 			results[i][n - 1] = shapes[i](n);
 	}
 }
@@ -126,13 +134,13 @@ static void step_through(long (*results)[3])
 int main(int argc, char **argv)
 {
 	(void)argv;
-	long results[16][3];
+	long results[SHAPES][3];
 	if (argc > 1) {
 		step_through(results);
 		return 7;
 	}
 	call_all(results);
-	for (int i = 0; i < 16; i++)
+	for (int i = 0; i < SHAPES; i++)
 		printf("%ld %ld %ld\n", results[i][0], results[i][1], results[i][2]);
 	return 7;
 }
