@@ -233,7 +233,7 @@ def test_a_function_that_has_a_breakpoint_is_refused(weft, program):
                         "add", 1, "descend", 1)
     assert "Breakpoint 1, " in trace.stdout and "exited with code 07" in trace.stdout
     assert trace.names() == ["descend_entry"] * 2 + ["descend_exit"] * 2
-    assert "is not patched, since its code in memory" in trace.stderr
+    assert "is not patched, since a debugger" in trace.stderr
 
 
 def test_a_command_outlives_its_killed_recorder(weft, program):
