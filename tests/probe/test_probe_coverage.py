@@ -161,7 +161,8 @@ def test_a_wildcard_gives_the_kernel_only_a_few_functions_that_share_an_exit(hos
     legs = "".join(f"KEPT int Builtins_{n}(int n) {{ return end(n + {n}); }}" for n in range(6))
     host.execute("gcc", "-g", "-O2", "-xc", "-", "-o", "engine", input=f"""
         #define KEPT __attribute__((noipa))
-        KEPT int end(int n) {{ return n + 4; }} {legs}
+        int getpid(void), (*volatile unknown)(void) = getpid;
+        KEPT int end(int n) {{ return unknown() ? n + 4 : 0; }} {legs}
         int main(void) {{ return Builtins_0(3); }}""")
     trace = host.record_unharmed("-e", "uretprobe:./engine:Builtins_*", "--", "./engine")
     assert "4 probes placed by the kernel" in trace.stderr
