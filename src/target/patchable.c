@@ -8,8 +8,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/dir_listing.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "binary/elf_file.h"
 #include "binary/program_kind.h"
 #include "target/preload_env.h"
@@ -109,6 +111,16 @@ const char *thread_why_unpatchable(pid_t tid)
 	return NULL;
 }
 
+enum tracer thread_tracer(pid_t tid)
+{
+	scoped_free char *status = file_read_system("/proc/%d/status", tid);
+	unsigned tracer = number_in_status(status, "\nTracerPid:");
+	scoped_free char *name = tracer ? file_read_system("/proc/%u/comm", tracer) : NULL;
+	if (!name)
+		return TRACER_NONE;
+	return text_has_prefix(name, PATCHER_THREAD_NAME) ? TRACER_WEFT : TRACER_DEBUGGER;
+}
+
 const char *process_why_unpatchable(pid_t pid)
 {
 	pid_t tid = process_living_thread(pid);
@@ -121,8 +133,12 @@ const char *process_why_unpatchable(pid_t pid)
 		return "the process is a 32-bit program";
 	if (traits.raises_privileges)
 		return "the process's program is set-uid or has capabilities";
-	scoped_free char *status = file_read_system("/proc/%d/status", tid);
-	if (number_in_status(status, "\nTracerPid:"))
+	if (thread_tracer(tid) == TRACER_DEBUGGER)
 		return "the process is under a debugger or strace";
-	return thread_why_unpatchable(tid);
+	scoped_free char *threads = xasprintf("/proc/%d/task", pid);
+	scoped_dir DIR *listing = dir_open(AT_FDCWD, threads);
+	const char *reason = NULL;
+	while (!reason && (tid = (pid_t)dir_next_id(listing)))
+		reason = thread_why_unpatchable(tid);
+	return reason;
 }

@@ -14,5 +14,13 @@ const char *process_why_unpatchable(pid_t pid);
 /* Checks only what can differ between a process's threads, or change while it runs. */
 const char *thread_why_unpatchable(pid_t tid);
 
+/* The name of the thread by which a recorder stops a process for a moment. */
+#define PATCHER_THREAD_NAME "weft-patch"
+
+enum tracer { TRACER_NONE, TRACER_WEFT, TRACER_DEBUGGER };
+
+/* Returns who is attached to a thread by ptrace. */
+enum tracer thread_tracer(pid_t tid);
+
 /* Returns how many seccomp filters this process has, which a COMMAND inherits. */
 unsigned own_seccomp_filters(void);

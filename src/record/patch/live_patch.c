@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <linux/kcmp.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -14,7 +15,12 @@
 #include "target/patchable.h"
 #include "target/process.h"
 
-enum { AGENT_STACK_SIZE = 64 << 10, CHANGES_MAX = 1 << 24, BUSY_TRIES_MAX = 200 };
+enum {
+	AGENT_STACK_SIZE = 64 << 10,
+	CHANGES_MAX = 1 << 24,
+	BUSY_TRIES_MAX = 200,
+	VFORK_WAIT_MS = 100
+};
 
 struct live_patcher {
 	const struct probe_table *table;
@@ -156,10 +162,13 @@ static struct error *change_code(struct stopped_process *process,
 static struct error *patch_stopped(struct visit *visit, struct stopped_process *process)
 {
 	// A static COMMAND has only the filters that weft has, and those have been tried.
-	const char *reason = visit->static_program ? NULL :
-						     thread_why_unpatchable(process->threads->tid);
-	if (reason)
-		return error_new("%s", reason);
+	// Any thread can come to run the agent, but only the first does to remove the patches.
+	size_t checked = visit->static_program ? 0 : visit->attaches ? process->count : 1;
+	for (size_t i = 0; i < checked; i++) {
+		const char *reason = thread_why_unpatchable(process->threads[i].tid);
+		if (reason)
+			return error_new("%s", reason);
+	}
 	struct borrowed_thread thread;
 	struct error *err = thread_borrow(process, &thread);
 	if (err)
@@ -177,17 +186,18 @@ static struct error *patch_stopped(struct visit *visit, struct stopped_process *
 static void *visit_process(void *argument)
 {
 	struct visit *visit = argument;
+	pthread_setname_np(pthread_self(), PATCHER_THREAD_NAME);
 	for (int tries = 0; tries < BUSY_TRIES_MAX; tries++) {
 		error_destroy(visit->err);
-		uint64_t began = clock_ns(CLOCK_MONOTONIC);
 		struct stopped_process process;
 		if (!(visit->err = process_stop(visit->pid, &process)) &&
 		    (visit->err = patch_stopped(visit, &process)))
 			visit->err = error_context(
 				visit->err, "cannot %s process %d",
 				visit->attaches ? "patch" : "restore the code of", visit->pid);
+		uint64_t began = process.stopped_at;
 		process_release(&process);
-		visit->outcome.stopped_ns += clock_ns(CLOCK_MONOTONIC) - began;
+		visit->outcome.stopped_ns += began ? clock_ns(CLOCK_MONOTONIC) - began : 0;
 		if (!visit->err || visit->err->code != EBUSY)
 			break;
 		usleep(1000);
@@ -203,24 +213,45 @@ static bool shares_parents_memory(pid_t pid)
 	       syscall(SYS_kcmp, (long)pid, (long)process.parent, (long)KCMP_VM, 0L, 0L) == 0;
 }
 
+static void await_visit(pthread_t thread, pid_t pid)
+{
+	for (;;) {
+		uint64_t limit = clock_ns(CLOCK_REALTIME) + 50 * NS_PER_MS;
+		struct timespec time = { (time_t)(limit / NS_PER_S), (long)(limit % NS_PER_S) };
+		if (pthread_timedjoin_np(thread, NULL, &time) != ETIMEDOUT)
+			return;
+		process_collect_killed(pid);
+	}
+}
+
 /* The visit has a thread of its own, whose end lets go of any thread that would not stop. */
 static struct error *run_visit(struct visit *visit)
 {
 	if (shares_parents_memory(visit->pid))
 		return NULL;
+	// Ctrl-Z must wait, or the process would stay stopped for as long as the recorder does.
+	sigset_t suspension, original;
+	sigemptyset(&suspension);
+	sigaddset(&suspension, SIGTSTP);
+	pthread_sigmask(SIG_BLOCK, &suspension, &original);
 	pthread_t thread;
 	int code = pthread_create(&thread, NULL, visit_process, visit);
-	if (code)
-		return error_os(code, "cannot start a thread");
-	pthread_join(thread, NULL);
-	return visit->err;
+	if (!code)
+		await_visit(thread, visit->pid);
+	pthread_sigmask(SIG_SETMASK, &original, NULL);
+	return code ? error_os(code, "cannot start a thread") : visit->err;
 }
 
 struct error *live_patcher_attach(struct live_patcher *patcher, pid_t pid,
 				  struct patch_outcome *ret)
 {
+	// Nothing has seen the vfork begin, so nothing would report that the child's exec escapes.
+	for (int i = 0; i < VFORK_WAIT_MS && shares_parents_memory(pid); i++)
+		usleep(1000);
 	struct visit visit = { patcher, pid, .attaches = true };
-	struct error *err = run_visit(&visit);
+	const char *reason = process_why_unpatchable(pid);
+	struct error *err = reason ? error_new("cannot patch process %d: %s", pid, reason) :
+				     run_visit(&visit);
 	*ret = visit.outcome;
 	return err;
 }

@@ -13,9 +13,12 @@
 #include "base/file.h"
 #include "base/map.h"
 #include "base/units.h"
+#include "target/patchable.h"
 
 /* How long a thread may take to stop. One that waits for a disk or a vfork cannot. */
 #define STOP_TIMEOUT (2 * NS_PER_S)
+/* How long other recorders may keep the process stopped before this one has its turn. */
+#define TURN_TIMEOUT (10 * NS_PER_S)
 #define SPIN_TIME NS_PER_MS
 
 /* With this result, the kernel repeats a system call unless a signal handler runs. */
@@ -132,6 +135,29 @@ static struct error *refusal_error(pid_t pid, int code)
 		       err;
 }
 
+/*
+ * Returns 0 or an errno. A thread can have only one tracer, so this waits for any other recorder.
+ * They all take the threads in the same order, and so cannot wait for each other.
+ */
+static int seize(pid_t pid, pid_t tid)
+{
+	enum { UNEXPLAINED_MAX = 5 };
+	uint64_t began = clock_ns(CLOCK_MONOTONIC);
+	for (int unexplained = 0; ptrace(PTRACE_SEIZE, tid, 0L, (long)PTRACE_O_TRACESYSGOOD) < 0;) {
+		int code = errno;
+		if (has_ended(pid, tid))
+			return ESRCH;
+		// Another recorder may have let go just now.
+		enum tracer tracer = thread_tracer(tid);
+		unexplained += tracer == TRACER_NONE;
+		if (code != EPERM || tracer == TRACER_DEBUGGER || unexplained == UNEXPLAINED_MAX ||
+		    clock_ns(CLOCK_MONOTONIC) - began > TURN_TIMEOUT)
+			return code;
+		usleep(200);
+	}
+	return 0;
+}
+
 /* Asks each thread that is not yet in `seen` to stop. */
 static struct error *interrupt_new_threads(struct stopped_process *process, struct map *seen)
 {
@@ -140,12 +166,13 @@ static struct error *interrupt_new_threads(struct stopped_process *process, stru
 	for (uint32_t tid; (tid = dir_next_id(listing));) {
 		if (map_put(seen, tid, seen))
 			continue;
-		if (ptrace(PTRACE_SEIZE, tid, 0L, (long)PTRACE_O_TRACESYSGOOD) < 0) {
-			int code = errno;
-			if (code != ESRCH && !has_ended(process->pid, tid))
-				return refusal_error(process->pid, code);
+		int code = seize(process->pid, (pid_t)tid);
+		if (code == ESRCH)
 			continue;
-		}
+		if (code)
+			return refusal_error(process->pid, code);
+		if (!process->stopped_at)
+			process->stopped_at = clock_ns(CLOCK_MONOTONIC);
 		ptrace(PTRACE_INTERRUPT, tid, 0L, 0L);
 		*array_push(process->threads, process->count) =
 			(struct stopped_thread){ .tid = (pid_t)tid };
@@ -193,13 +220,13 @@ static struct error *open_memory(struct stopped_process *process)
 struct error *process_stop(pid_t pid, struct stopped_process *ret)
 {
 	*ret = (struct stopped_process){ pid, .memory_fd = -1 };
-	uint64_t began = clock_ns(CLOCK_MONOTONIC);
 	struct map seen = { 0 };
 	struct error *err = NULL;
 	// Threads can begin until all that could create them have stopped.
 	for (size_t known = SIZE_MAX; !err && known != seen.count;) {
 		known = seen.count;
 		err = interrupt_new_threads(ret, &seen);
+		uint64_t began = clock_ns(CLOCK_MONOTONIC);
 		for (uint64_t waited; !collect_stops(ret);) {
 			if ((waited = clock_ns(CLOCK_MONOTONIC) - began) > STOP_TIMEOUT) {
 				error_keep_first(
@@ -254,6 +281,16 @@ void process_release(struct stopped_process *process)
 	free(process->threads);
 	close_indirect(&process->memory_fd);
 	*process = (struct stopped_process){ .memory_fd = -1 };
+}
+
+void process_collect_killed(pid_t pid)
+{
+	scoped_free char *path = xasprintf("/proc/%d/task", pid);
+	scoped_dir DIR *listing = dir_open(AT_FDCWD, path);
+	for (uint32_t tid; (tid = dir_next_id(listing));)
+		if (tid != (uint32_t)pid)
+			check_thread(&(struct stopped_process){ .pid = pid }, (pid_t)tid, false,
+				     &(int){ 0 });
 }
 
 bool process_peek(const struct stopped_process *process, uint64_t address, void *into, size_t size)

@@ -4,7 +4,7 @@
  * goes on. All of this holds too if the recorder is killed meanwhile, apart from the instant before
  * a wait has been mended.
  *
- * One thread must make all the calls for a process.
+ * One thread must make all the calls for a process, apart from process_collect_killed().
  */
 #pragma once
 
@@ -25,7 +25,8 @@ struct stopped_process {
 	bool is_child; /* the recorder must not collect the process's exit status */
 	struct stopped_thread *threads; /* at least one, once the process is stopped */
 	size_t count;
-	int memory_fd; /* the process's /proc/PID/mem */
+	int memory_fd;	     /* the process's /proc/PID/mem */
+	uint64_t stopped_at; /* when its first thread was asked to stop, or 0 */
 };
 
 /*
@@ -41,6 +42,13 @@ struct error *process_stop_at_exec(pid_t pid, struct stopped_process *ret);
 bool process_await_exec(struct stopped_process *process);
 
 void process_release(struct stopped_process *process);
+
+/*
+ * Collects those of a process's stopped threads that have been killed. Another thread must call
+ * this now and then while the functions here run, since they can block until it does: the kernel
+ * neither reports the first thread's end nor finishes an exec while such threads remain.
+ */
+void process_collect_killed(pid_t pid);
 
 /*
  * Lets a stopped thread run to its next entry to or exit from a system call. Returns false if it
