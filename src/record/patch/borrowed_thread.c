@@ -3,10 +3,13 @@
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/memory.h"
 
 enum {
@@ -151,6 +154,26 @@ struct error *thread_borrow(const struct stopped_process *process, struct borrow
 	return NULL;
 }
 
+static uint64_t signal_bit(int signal)
+{
+	return signal ? UINT64_C(1) << (signal - 1) : 0;
+}
+
+void borrowed_choose_signal(struct borrowed_thread *borrowed)
+{
+	static const int ignored_by_default[] = { SIGURG, SIGWINCH, SIGCHLD };
+	static const char *const labels[] = { "\nSigCgt:", "\nSigPnd:", "\nShdPnd:" };
+	scoped_free char *status = file_read_system("/proc/%d/status", borrowed->thread->tid);
+	uint64_t in_use = borrowed->signal_mask;
+	for (size_t i = 0; i < COUNT_OF(labels); i++) {
+		const char *at = status ? strstr(status, labels[i]) : NULL;
+		in_use |= at ? strtoull(at + strlen(labels[i]), NULL, 16) : UINT64_MAX;
+	}
+	for (size_t i = 0; i < COUNT_OF(ignored_by_default) && !borrowed->progress_signal; i++)
+		if (!(in_use & signal_bit(ignored_by_default[i])))
+			borrowed->progress_signal = ignored_by_default[i];
+}
+
 static bool set_registers(struct borrowed_thread *borrowed, struct user_regs_struct *registers)
 {
 	registers->orig_rax = UINT64_MAX;
@@ -159,7 +182,8 @@ static bool set_registers(struct borrowed_thread *borrowed, struct user_regs_str
 	borrowed->has_ended |= ptrace(PTRACE_SETREGS, tid, 0L, registers) < 0;
 	// The mask comes second, since only the new registers lead to the code that restores it.
 	if (!borrowed->has_run)
-		ptrace(PTRACE_SETSIGMASK, tid, sizeof(uint64_t), &(uint64_t){ UINT64_MAX });
+		ptrace(PTRACE_SETSIGMASK, tid, sizeof(uint64_t),
+		       &(uint64_t){ ~signal_bit(borrowed->progress_signal) });
 	borrowed->has_run = true;
 	return !borrowed->has_ended;
 }
@@ -202,8 +226,17 @@ bool borrowed_call(struct borrowed_thread *borrowed, uint64_t function, uint64_t
 	// thread is caught at the system call by which it would begin to restore itself.
 	if (!set_registers(borrowed, &registers))
 		return false;
-	while (step(borrowed, &registers) && registers.rip != borrowed->code + AFTER_SET_MASK)
-		continue;
+	int signals_to_come = borrowed->progress_signal ? 2 : 0;
+	while (step(borrowed, &registers) && registers.rip != borrowed->code + AFTER_SET_MASK) {
+		// A security policy can forbid the signal. If the first was sent, the second will
+		// be.
+		if (registers.orig_rax != SYS_tkill || registers.rax)
+			continue;
+		for (; signals_to_come && !borrowed->has_ended; signals_to_come--)
+			borrowed->has_ended = !thread_run_to_signal(borrowed->process,
+								    borrowed->thread->tid,
+								    borrowed->progress_signal);
+	}
 	registers.rip = borrowed->code + RESTORE_AT;
 	return !borrowed->has_ended && set_registers(borrowed, &registers) &&
 	       step(borrowed, &registers);

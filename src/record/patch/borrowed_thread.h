@@ -16,6 +16,7 @@ struct borrowed_thread {
 	uint64_t code;		       /* the address of the code that restores the thread */
 	uint64_t frame;		       /* where its state is saved */
 	uint64_t signal_mask;
+	int progress_signal; /* the one signal that the thread does not block meanwhile, or 0 */
 	bool has_run;
 	bool has_ended;
 };
@@ -25,10 +26,19 @@ struct error *thread_borrow(const struct stopped_process *process, struct borrow
 /* Puts the thread back as it was. */
 void thread_give_back(struct borrowed_thread *borrowed);
 
+/*
+ * Chooses a `progress_signal`, if there is one that the thread would discard. Call this before the
+ * thread runs anything. A trap would be simpler, but would kill the process if the recorder died.
+ */
+void borrowed_choose_signal(struct borrowed_thread *borrowed);
+
 /* Makes a system call. Returns its result, or a negative errno. */
 int64_t borrowed_syscall(struct borrowed_thread *borrowed, long number,
 			 const uint64_t arguments[6]);
-/* Calls a function that takes one argument. Returns false if the thread has ended. */
+/*
+ * Calls a function that takes one argument, and that sends the `progress_signal` as struct
+ * agent_request says. Returns false if the thread has ended.
+ */
 bool borrowed_call(struct borrowed_thread *borrowed, uint64_t function, uint64_t argument);
 
 /* Returns the value of this type in an auxiliary vector, or 0. */

@@ -66,7 +66,8 @@ static struct error *prepare_request(struct visit *visit, struct borrowed_thread
 {
 	const struct probe_table *table = visit->patcher->table;
 	struct agent_request *request = &visit->request;
-	*request = (struct agent_request){ .rseq_offset = thread->rseq_offset };
+	*request = (struct agent_request){ .progress_signal = thread->progress_signal,
+					   .rseq_offset = thread->rseq_offset };
 	if (!visit->attaches) {
 		request->ended_recorder = table->recorder_id;
 		return NULL;
@@ -173,6 +174,9 @@ static struct error *patch_stopped(struct visit *visit, struct stopped_process *
 	struct error *err = thread_borrow(process, &thread);
 	if (err)
 		return err;
+	// A static COMMAND's seccomp filters have not been tried with the signal.
+	if (!visit->static_program)
+		borrowed_choose_signal(&thread);
 	err = call_agent(visit, &thread);
 	thread_give_back(&thread);
 	if (err || (err = explain_status(visit->request.status)))

@@ -89,6 +89,15 @@ bool thread_run_to_syscall(const struct stopped_process *process, pid_t tid)
 	return stop == STOP_AT_SYSCALL;
 }
 
+bool thread_run_to_signal(const struct stopped_process *process, pid_t tid, int signal)
+{
+	int other = 0;
+	do
+		ptrace(PTRACE_CONT, tid, 0L, (long)other);
+	while (check_thread(process, tid, true, &other) != STOP_ENDED && other != signal);
+	return other == signal;
+}
+
 /* Returns whether a call fails with EINTR after a stop, although it could simply be made again. */
 static bool can_be_repeated(uint64_t number)
 {

@@ -55,6 +55,8 @@ void process_collect_killed(pid_t pid);
  * has ended.
  */
 bool thread_run_to_syscall(const struct stopped_process *process, pid_t tid);
+/* Lets a stopped thread run until it is about to get `signal`. Returns false if it has ended. */
+bool thread_run_to_signal(const struct stopped_process *process, pid_t tid, int signal);
 /* Brings a thread from such a stop back to an ordinary one. Returns false if it has ended. */
 bool thread_stop_again(const struct stopped_process *process, pid_t tid);
 

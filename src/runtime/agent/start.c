@@ -9,6 +9,7 @@
 #include "runtime/agent/own_status.h"
 #include "runtime/agent/threads.h"
 #include "runtime/libweft/startup.h"
+#include "runtime/shm/bare_syscall.h"
 #include "runtime/shm/raw_syscalls.h"
 #include "runtime/shm/rundir_files.h"
 
@@ -121,7 +122,7 @@ static void start_by_request(const struct agent_request *request)
 	threads_set_rseq_offset_at(offset ? &offset : (const int64_t *)request->rseq_offset_at);
 }
 
-void agent_serve(struct agent_request *request)
+static void serve(struct agent_request *request)
 {
 	request->status = modules_are_busy() ? AGENT_BUSY : AGENT_CONFINED;
 	if (modules_are_busy() || !libc_may_make_syscalls())
@@ -146,4 +147,19 @@ void agent_serve(struct agent_request *request)
 		}
 	}
 	modules_list_changes(request);
+}
+
+/* The recorder waits for this even if the agent has been forbidden its other system calls. */
+static void signal_progress(const struct agent_request *request)
+{
+	if (request->progress_signal)
+		bare_syscall(SYS_tkill, bare_syscall(SYS_gettid, 0, 0, 0, 0, 0, 0),
+			     (long)request->progress_signal, 0, 0, 0, 0);
+}
+
+void agent_serve(struct agent_request *request)
+{
+	signal_progress(request);
+	serve(request);
+	signal_progress(request);
 }

@@ -24,6 +24,12 @@ struct agent_request {
 	/* The address of a struct probe_table to start tracing by, or 0. It must stay mapped. */
 	uint64_t table;
 	uint64_t ended_recorder; /* the id of a recorder whose patches are to be removed, or 0 */
+	/*
+	 * A signal that the process ignores, or 0. The agent sends it to its thread with tkill() as
+	 * it begins and as it ends, so that the recorder need not stop it at the system calls
+	 * between.
+	 */
+	uint64_t progress_signal;
 
 	/* The next members are for an agent that has just been put into the process. */
 	uint64_t auxv[AUXV_WORDS_MAX];
