@@ -36,7 +36,7 @@ static const uint8_t code[] = {
 	0x58, 0x58, 0x59, 0x5a, 0x5e, 0x5f, /* pop %rax twice, %rcx, %rdx, %rsi, %rdi */
 	0x41, 0x58, 0x41, 0x59, 0x41, 0x5a, 0x41, 0x5b, /* pop %r8 to %r11 */
 	0x9d,				/* popf */
-	0xc2, RED_ZONE, 0,		/* ret $RED_ZONE */
+	0xc2, 16 + RED_ZONE, 0,		/* ret $(16 + RED_ZONE) */
 };
 /* clang-format on */
 
@@ -46,6 +46,8 @@ struct saved_state {
 	uint64_t return_address; /* for a called function; the code above begins after this */
 	uint64_t signal_mask;
 	uint64_t ax, cx, dx, si, di, r8, r9, r10, r11, flags, ip;
+	/* With these it looks like a signal frame, so a later recorder moves `ip` if it has to. */
+	uint64_t spare, selectors;
 };
 
 uint64_t auxv_find(const uint64_t auxv[AUXV_WORDS_MAX], uint64_t type)
@@ -72,6 +74,7 @@ static bool place_code(struct borrowed_thread *borrowed)
 	    memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || !header.e_shnum)
 		return false;
 	borrowed->code = vdso + header.e_shoff + offsetof(Elf64_Shdr, sh_flags);
+	borrowed->vdso = (struct code_range){ vdso, borrowed->code + sizeof(code) };
 	return process_peek(borrowed->process, borrowed->code, present, sizeof(present)) &&
 	       (memcmp(present, code, sizeof(code)) == 0 ||
 		(memcmp(present, zeros, sizeof(zeros)) == 0 &&
@@ -126,7 +129,9 @@ static bool save_state(struct borrowed_thread *borrowed)
 				     at->r10,
 				     at->r11,
 				     at->eflags,
-				     at->rip };
+				     at->rip,
+				     0,
+				     SIGNAL_FRAME_SELECTORS };
 	// On its own, the thread has to repeat an interrupted system call as the kernel would.
 	if ((int64_t)at->orig_rax >= 0 && -at->rax >= RESTART_FIRST && -at->rax <= RESTART_BLOCK) {
 		state.ax = -at->rax == RESTART_BLOCK ? SYS_restart_syscall : at->orig_rax;
@@ -157,6 +162,15 @@ struct error *thread_borrow(const struct stopped_process *process, struct borrow
 static uint64_t signal_bit(int signal)
 {
 	return signal ? UINT64_C(1) << (signal - 1) : 0;
+}
+
+bool borrowed_was_abandoned(const struct borrowed_thread *borrowed, struct code_range agent)
+{
+	// The C library keeps this signal for itself, and blocks it only for an instant.
+	enum { RESERVED_SIGNAL = 33 };
+	uint64_t ip = borrowed->thread->registers.rip;
+	return borrowed->signal_mask & signal_bit(RESERVED_SIGNAL) &&
+	       (code_range_has(agent, ip) || code_range_has(borrowed->vdso, ip));
 }
 
 void borrowed_choose_signal(struct borrowed_thread *borrowed)

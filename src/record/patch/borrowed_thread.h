@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "record/patch/stopped_process.h"
+#include "record/patch/thread_moves.h"
 #include "runtime/shm/agent_request.h"
 
 struct borrowed_thread {
@@ -14,6 +14,7 @@ struct borrowed_thread {
 	uint64_t auxv[AUXV_WORDS_MAX]; /* the process's auxiliary vector */
 	int64_t rseq_offset;	       /* from the thread's pointer to its rseq area, or 0 */
 	uint64_t code;		       /* the address of the code that restores the thread */
+	struct code_range vdso;	       /* the vDSO's code, with that code */
 	uint64_t frame;		       /* where its state is saved */
 	uint64_t signal_mask;
 	int progress_signal; /* the one signal that the thread does not block meanwhile, or 0 */
@@ -23,6 +24,11 @@ struct borrowed_thread {
 
 /* Borrows the process's first thread. Nothing needs giving back after a failure. */
 struct error *thread_borrow(const struct stopped_process *process, struct borrowed_thread *ret);
+/*
+ * Returns whether the thread has yet to find its way back from an earlier recorder that was killed.
+ * `agent` is the agent's code, if the process has it.
+ */
+bool borrowed_was_abandoned(const struct borrowed_thread *borrowed, struct code_range agent);
 /* Puts the thread back as it was. */
 void thread_give_back(struct borrowed_thread *borrowed);
 

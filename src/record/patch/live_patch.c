@@ -66,8 +66,8 @@ static struct error *prepare_request(struct visit *visit, struct borrowed_thread
 {
 	const struct probe_table *table = visit->patcher->table;
 	struct agent_request *request = &visit->request;
-	*request = (struct agent_request){ .progress_signal = thread->progress_signal,
-					   .rseq_offset = thread->rseq_offset };
+	request->progress_signal = thread->progress_signal;
+	request->rseq_offset = thread->rseq_offset;
 	if (!visit->attaches) {
 		request->ended_recorder = table->recorder_id;
 		return NULL;
@@ -87,15 +87,24 @@ static struct error *prepare_request(struct visit *visit, struct borrowed_thread
 }
 
 /* Sends the visit's request to the agent, which is first copied in if need be. */
-static struct error *call_agent(struct visit *visit, struct borrowed_thread *thread)
+static struct error *call_agent(struct visit *visit, struct stopped_process *process,
+				struct borrowed_thread *thread)
 {
 	const struct agent_image *image = &visit->patcher->image;
 	struct agent_request *request = &visit->request;
 	uint64_t agent = agent_image_find(image, thread->thread->tid), stack;
+	*request = (struct agent_request){ .status = AGENT_DONE };
 	// The process may have executed another program since it was last looked at.
-	request->status = AGENT_DONE;
 	if (!agent && !visit->attaches)
 		return NULL;
+	// The agent's only calls out of its own code are to the vDSO.
+	struct code_range ranges[] = { { agent, agent ? agent + image->writable_at : 0 },
+				       thread->vdso };
+	if (borrowed_was_abandoned(thread, ranges[0]))
+		return error_os(EBUSY, "it is busy with the request of a recorder that was killed, "
+				       "and must run first");
+	request->agent_was_idle = agent && !threads_are_in(process, ranges, COUNT_OF(ranges),
+							   auxv_find(thread->auxv, AT_RANDOM));
 	size_t size = AGENT_STACK_SIZE + sizeof(*request);
 	struct error *err = agent ? NULL : agent_image_load(image, thread, &agent);
 	if (err || (err = prepare_request(visit, thread)) ||
@@ -177,7 +186,7 @@ static struct error *patch_stopped(struct visit *visit, struct stopped_process *
 	// A static COMMAND's seccomp filters have not been tried with the signal.
 	if (!visit->static_program)
 		borrowed_choose_signal(&thread);
-	err = call_agent(visit, &thread);
+	err = call_agent(visit, process, &thread);
 	thread_give_back(&thread);
 	if (err || (err = explain_status(visit->request.status)))
 		return err;

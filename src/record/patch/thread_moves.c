@@ -17,14 +17,24 @@ enum { CHUNK_WORDS = 8192, STACKS_MAX = 64, SIGNAL_FRAME_MAX = 16384 };
 
 /* A signal frame has the saved %rsp, %rip and flags, and then a word with cs, gs, fs and ss. */
 enum { SP_BEFORE = 3, IP_BEFORE = 2 };
-#define SELECTORS UINT64_C(0x002b000000000033)
 
 struct mover {
-	const struct stopped_process *process;
+	struct stopped_process *process;
 	struct map moves; /* maps each `from` to its `to` */
+	const struct code_range *ranges;
+	size_t range_count;
 	uint64_t *words;
 	bool has_failed;
+	bool has_found; /* a thread is in one of the `ranges` */
 };
+
+/* Notes a place at which a thread will go on. Returns where it must be moved to, or 0. */
+static uint64_t visit_place(struct mover *mover, uint64_t ip)
+{
+	for (size_t i = 0; i < mover->range_count; i++)
+		mover->has_found |= code_range_has(mover->ranges[i], ip);
+	return (uintptr_t)map_get(&mover->moves, ip);
+}
 
 /* The stacks that one thread has frames on. */
 struct thread_stacks {
@@ -56,9 +66,9 @@ static void search_stack(struct mover *mover, pid_t tid, struct thread_stacks *s
 		if ((count = MAX(read, 0) / 8) <= SP_BEFORE)
 			return;
 		for (size_t i = SP_BEFORE; i < count; i++) {
-			if (words[i] != SELECTORS)
+			if (words[i] != SIGNAL_FRAME_SELECTORS)
 				continue;
-			uint64_t to = (uintptr_t)map_get(&mover->moves, words[i - IP_BEFORE]);
+			uint64_t to = visit_place(mover, words[i - IP_BEFORE]);
 			mover->has_failed |= to &&
 					     !process_poke(mover->process, at + 8 * (i - IP_BEFORE),
 							   &to, sizeof(to));
@@ -74,27 +84,42 @@ static void search_stack(struct mover *mover, pid_t tid, struct thread_stacks *s
 	}
 }
 
-bool threads_move(struct stopped_process *process, const struct code_move *moves, size_t count,
-		  uint64_t first_stack_top)
+static void search_threads(struct mover *mover, uint64_t first_stack_top)
 {
-	struct mover mover = { process, .words = xcalloc(CHUNK_WORDS, sizeof(uint64_t)) };
-	for (size_t i = 0; i < count; i++)
-		map_put(&mover.moves, moves[i].from, (void *)(uintptr_t)moves[i].to);
-	for (size_t i = 0; count && i < process->count; i++) {
-		struct stopped_thread *thread = &process->threads[i];
+	mover->words = xcalloc(CHUNK_WORDS, sizeof(uint64_t));
+	for (size_t i = 0; i < mover->process->count; i++) {
+		struct stopped_thread *thread = &mover->process->threads[i];
 		struct user_regs_struct *registers = &thread->registers;
-		uint64_t to = (uintptr_t)map_get(&mover.moves, registers->rip);
+		uint64_t to = visit_place(mover, registers->rip);
 		if (to) {
 			registers->rip = to;
-			mover.has_failed |= ptrace(PTRACE_SETREGS, thread->tid, 0L, registers) < 0;
+			mover->has_failed |= ptrace(PTRACE_SETREGS, thread->tid, 0L, registers) < 0;
 		}
 		struct thread_stacks stacks = { { first_stack_top, registers->fs_base },
 						{ registers->rsp },
 						1 };
 		for (size_t k = 0; k < stacks.count; k++)
-			search_stack(&mover, thread->tid, &stacks, stacks.pointers[k]);
+			search_stack(mover, thread->tid, &stacks, stacks.pointers[k]);
 	}
+	free(mover->words);
+}
+
+bool threads_move(struct stopped_process *process, const struct code_move *moves, size_t count,
+		  uint64_t first_stack_top)
+{
+	struct mover mover = { .process = process };
+	for (size_t i = 0; i < count; i++)
+		map_put(&mover.moves, moves[i].from, (void *)(uintptr_t)moves[i].to);
+	if (count)
+		search_threads(&mover, first_stack_top);
 	map_destroy(&mover.moves, NULL);
-	free(mover.words);
 	return !mover.has_failed;
+}
+
+bool threads_are_in(struct stopped_process *process, const struct code_range *ranges, size_t count,
+		    uint64_t first_stack_top)
+{
+	struct mover mover = { process, .ranges = ranges, .range_count = count };
+	search_threads(&mover, first_stack_top);
+	return mover.has_found;
 }

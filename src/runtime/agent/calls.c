@@ -80,7 +80,8 @@ bool calls_take_loop(struct thread_row *row, const struct action *action, uint64
 {
 	struct call **list = calls_at(row, sp, false);
 	for (struct call *call = list ? *list : NULL; call; call = call->next) {
-		if (call->state == CALL_LOOPS && call->site == action->site) {
+		if (call->state == CALL_LOOPS && call->site == action->site &&
+		    call->session == action->session) {
 			call->state = CALL_FREE;
 			return call->run == load_relaxed(&action->session->run);
 		}

@@ -222,6 +222,23 @@ static void list_changes(struct module *module, struct code_memory *memory,
 	code_changes_add(&changes, module, memory);
 }
 
+/*
+ * The other threads go on at once if the recorder dies. So this frees only what was already out of
+ * their reach when they stopped.
+ */
+static void reclaim_memory(bool agent_was_idle)
+{
+	if (agent_was_idle) {
+		placements_free_retired();
+		sessions_unmap_retired();
+	}
+	sessions_retire_ended();
+	for (struct module *module = modules; module; module = module->next) {
+		module_release_ended(module);
+		module_retire_released(module);
+	}
+}
+
 void modules_list_changes(struct agent_request *request)
 {
 	request->status = AGENT_BUSY;
@@ -234,6 +251,8 @@ void modules_list_changes(struct agent_request *request)
 	for (struct module *module = modules; module && !has_lost_track; module = module->next)
 		list_changes(module, &memory, &refusals);
 	code_memory_close(&memory);
+	if (!has_lost_track)
+		reclaim_memory(request->agent_was_idle);
 	request->status = has_lost_track || changes.lacks_memory ? AGENT_CANNOT_READ : AGENT_DONE;
 	request->writes = (uintptr_t)changes.writes.data;
 	request->write_count = changes.writes.size / sizeof(struct code_write);

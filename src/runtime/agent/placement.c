@@ -15,6 +15,7 @@ struct placement {
 };
 
 static unsigned watched;
+static struct placement *retired;
 
 unsigned placements_watch(void)
 {
@@ -147,11 +148,49 @@ void module_release_ended(struct module *module)
 	}
 }
 
-void module_free_placements(struct module *module)
+static void unlink_actions(struct point *point, const struct session *session)
 {
-	while (module->placements) {
-		struct placement *placement = module->placements;
-		module->placements = placement->next;
+	const struct action *_Atomic *link = &point->actions;
+	for (const struct action *action; (action = atomic_load(link));)
+		if (action->session == session)
+			atomic_store(link, atomic_load(&action->next));
+		else
+			link = (const struct action *_Atomic *)&action->next;
+}
+
+void module_retire_released(struct module *module)
+{
+	for (struct placement **link = &module->placements, *placement; (placement = *link);) {
+		if (!placement->is_released) {
+			link = &placement->next;
+			continue;
+		}
+		for (size_t i = 0; i < placement->file->windows.count; i++) {
+			const struct live_window *live = placement->windows[i];
+			for (int k = 0; live && k < __builtin_popcount(live->window.points); k++)
+				unlink_actions(&live->points[k], placement->session);
+		}
+		*link = placement->next;
+		placement->next = retired;
+		retired = placement;
+	}
+}
+
+static void free_placements(struct placement **list)
+{
+	while (*list) {
+		struct placement *placement = *list;
+		*list = placement->next;
 		sys_unmap(placement, placement->size);
 	}
+}
+
+void placements_free_retired(void)
+{
+	free_placements(&retired);
+}
+
+void module_free_placements(struct module *module)
+{
+	free_placements(&module->placements);
 }

@@ -30,5 +30,11 @@ unsigned placements_watch(void);
 /* Gives up the windows and the semaphores of the sessions that have ended. */
 void module_release_ended(struct module *module);
 
+/* Takes the placements that have been given up out of the module, and out of threads' reach. */
+void module_retire_released(struct module *module);
+/* Frees the retired placements. No thread may have been in the agent ever since it could reach
+ * them. */
+void placements_free_retired(void);
+
 /* Frees the module's placements, once its file has been unloaded. */
 void module_free_placements(struct module *module);

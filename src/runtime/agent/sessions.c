@@ -40,6 +40,35 @@ struct session *session_create(const struct probe_table *table)
 	return session;
 }
 
+void sessions_retire_ended(void)
+{
+	for (struct session *session = sessions_first(); session; session = session->next) {
+		if (session->is_retired || !atomic_load(&session->has_ended))
+			continue;
+		session->is_retired = true;
+		attachments_forget(session->recorder_id);
+	}
+}
+
+void sessions_unmap_retired(void)
+{
+	for (struct session *session = sessions_first(); session; session = session->next) {
+		// A thread that was joining the recorder as it ended may have added an attachment
+		// since.
+		if (!session->is_retired || !session->table ||
+		    attachments_forget(session->recorder_id))
+			continue;
+		sys_unmap(session->table, session->table->agent_size);
+		session->table = NULL;
+		const struct attachment *rseq = session->links[BUFFER_RSEQ].attachment;
+		const struct attachment *locked = session->links[BUFFER_LOCKED].attachment;
+		if (rseq)
+			attachment_unmap(rseq);
+		if (locked && locked != rseq)
+			attachment_unmap(locked);
+	}
+}
+
 static uint32_t register_declaration(const struct attachment *attachment, const char *text)
 {
 	static const struct declaration no_fields;

@@ -1,6 +1,8 @@
 /*
  * A session is one recorder's probe table in this process, with the link to that recorder's
- * buffers. Sessions are never freed, since a thread may be using one at any time.
+ * buffers. Sessions are never freed, since a thread may be using one at any time. An ended
+ * session's table and buffers are, in two steps: it is retired, so that no thread can come to use
+ * them, and they are unmapped once a recorder has since seen that no thread is in the agent.
  */
 #pragma once
 
@@ -19,7 +21,7 @@ struct session_link {
 };
 
 struct session {
-	const struct probe_table *table;
+	const struct probe_table *table; /* NULL once it has been unmapped */
 	const struct control_slot *slot;
 	const _Atomic uint64_t *generation;
 	uint64_t recorder_id;
@@ -27,6 +29,7 @@ struct session {
 	_Atomic uint32_t run;
 	_Atomic bool is_paused;
 	_Atomic bool has_ended;
+	bool is_retired;
 	struct session_link links[BUFFER_MODES];
 	enum control_page_role role;
 	unsigned index; /* the slot's index in the control page */
@@ -43,6 +46,11 @@ static always_inline struct session *sessions_first(void)
 {
 	return atomic_load(&newest_session);
 }
+
+/* Retires the sessions that have ended. The caller must then retire their placements. */
+void sessions_retire_ended(void);
+/* Unmaps the retired sessions' tables and buffers. */
+void sessions_unmap_retired(void);
 
 static always_inline bool session_is_live(const struct session *session)
 {

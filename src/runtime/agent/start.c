@@ -149,6 +149,14 @@ static void serve(struct agent_request *request)
 	modules_list_changes(request);
 }
 
+static void unmap_unless_used(const struct probe_table *table)
+{
+	for (const struct session *session = sessions_first(); session; session = session->next)
+		if (session->table == table)
+			return;
+	sys_unmap(table, table->agent_size);
+}
+
 /* The recorder waits for this even if the agent has been forbidden its other system calls. */
 static void signal_progress(const struct agent_request *request)
 {
@@ -161,5 +169,7 @@ void agent_serve(struct agent_request *request)
 {
 	signal_progress(request);
 	serve(request);
+	if (request->table)
+		unmap_unless_used((const void *)request->table);
 	signal_progress(request);
 }

@@ -288,6 +288,27 @@ void attachment_release(const struct attachment *attachment)
 	atomic_fetch_sub(&attachment->buffer.header->busy, 1);
 }
 
+#ifdef WEFT_AGENT
+bool attachments_forget(uint64_t recorder_id)
+{
+	bool any = false;
+	for (int i = 0; i < MEMBERSHIPS; i++) {
+		const struct attachment *attachment = atomic_load(&memberships[i].attachment);
+		if (attachment && attachment->recorder_id == recorder_id) {
+			atomic_compare_exchange_strong(&memberships[i].attachment, &attachment,
+						       NULL);
+			any = true;
+		}
+	}
+	return any;
+}
+
+void attachment_unmap(const struct attachment *attachment)
+{
+	unmap_buffer(&attachment->buffer);
+}
+#endif
+
 void attachments_visit(attachment_visitor *visit, const void *argument)
 {
 	for (int i = 0; i < MEMBERSHIPS; i++) {

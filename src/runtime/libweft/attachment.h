@@ -108,6 +108,17 @@ void attachment_lose_to_successor(const struct attachment *attachment);
 bool attachment_hold(const struct attachment *attachment);
 void attachment_release(const struct attachment *attachment);
 
+#ifdef WEFT_AGENT
+/*
+ * The agent can learn that no thread is using it, and so can free an ended recorder's buffers.
+ * First it hides that recorder's attachments from attachments_visit(). Returns whether there were
+ * any.
+ */
+bool attachments_forget(uint64_t recorder_id);
+/* Unmaps the buffer of a forgotten attachment that no thread is using any more. */
+void attachment_unmap(const struct attachment *attachment);
+#endif
+
 typedef void attachment_visitor(const struct attachment *attachment, const void *argument);
 /* Calls `visit` for each attachment whose buffer is open, and holds that buffer during the call. */
 void attachments_visit(attachment_visitor *visit, const void *argument);

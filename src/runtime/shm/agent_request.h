@@ -21,7 +21,7 @@ enum agent_status {
 };
 
 struct agent_request {
-	/* The address of a struct probe_table to start tracing by, or 0. It must stay mapped. */
+	/* The address of a struct probe_table to start tracing by, or 0. The agent unmaps it. */
 	uint64_t table;
 	uint64_t ended_recorder; /* the id of a recorder whose patches are to be removed, or 0 */
 	/*
@@ -30,6 +30,9 @@ struct agent_request {
 	 * between.
 	 */
 	uint64_t progress_signal;
+	/* No thread was in the agent when the process stopped, or in a signal handler called from
+	 * it. */
+	uint64_t agent_was_idle;
 
 	/* The next members are for an agent that has just been put into the process. */
 	uint64_t auxv[AUXV_WORDS_MAX];
