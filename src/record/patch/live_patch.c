@@ -196,6 +196,18 @@ static struct error *patch_stopped(struct visit *visit, struct stopped_process *
 	return change_code(process, &visit->request, auxv_find(thread.auxv, AT_RANDOM));
 }
 
+static struct error *visit_stopped(struct visit *visit, struct stopped_process *process)
+{
+	struct error *err = patch_stopped(visit, process);
+	if (!err)
+		return NULL;
+	// Any step fails in a way of its own once the process is gone.
+	if (process_was_killed(process))
+		err->code = ESRCH;
+	return error_context(err, "cannot %s process %d",
+			     visit->attaches ? "patch" : "restore the code of", visit->pid);
+}
+
 static void *visit_process(void *argument)
 {
 	struct visit *visit = argument;
@@ -203,11 +215,8 @@ static void *visit_process(void *argument)
 	for (int tries = 0; tries < BUSY_TRIES_MAX; tries++) {
 		error_destroy(visit->err);
 		struct stopped_process process;
-		if (!(visit->err = process_stop(visit->pid, &process)) &&
-		    (visit->err = patch_stopped(visit, &process)))
-			visit->err = error_context(
-				visit->err, "cannot %s process %d",
-				visit->attaches ? "patch" : "restore the code of", visit->pid);
+		if (!(visit->err = process_stop(visit->pid, &process)))
+			visit->err = visit_stopped(visit, &process);
 		uint64_t began = process.stopped_at;
 		process_release(&process);
 		visit->outcome.stopped_ns += began ? clock_ns(CLOCK_MONOTONIC) - began : 0;

@@ -281,6 +281,12 @@ bool process_await_exec(struct stopped_process *process)
 	return process->memory_fd >= 0;
 }
 
+bool process_was_killed(const struct stopped_process *process)
+{
+	struct user_regs_struct registers;
+	return ptrace(PTRACE_GETREGS, process->threads->tid, 0L, &registers) < 0;
+}
+
 void process_release(struct stopped_process *process)
 {
 	for (size_t i = 0; i < process->count; i++)
@@ -304,11 +310,13 @@ void process_collect_killed(pid_t pid)
 
 bool process_peek(const struct stopped_process *process, uint64_t address, void *into, size_t size)
 {
+	errno = EIO;
 	return pread(process->memory_fd, into, size, (off_t)address) == (ssize_t)size;
 }
 
 bool process_poke(const struct stopped_process *process, uint64_t address, const void *from,
 		  size_t size)
 {
+	errno = EIO;
 	return pwrite(process->memory_fd, from, size, (off_t)address) == (ssize_t)size;
 }

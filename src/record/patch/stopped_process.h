@@ -41,6 +41,9 @@ struct error *process_stop_at_exec(pid_t pid, struct stopped_process *ret);
 /* Waits until the child is before its new program's first instruction. Returns false if it ends. */
 bool process_await_exec(struct stopped_process *process);
 
+/* Returns whether a process that process_stop() has stopped has been killed since. */
+bool process_was_killed(const struct stopped_process *process);
+
 void process_release(struct stopped_process *process);
 
 /*
@@ -60,7 +63,8 @@ bool thread_run_to_signal(const struct stopped_process *process, pid_t tid, int 
 /* Brings a thread from such a stop back to an ordinary one. Returns false if it has ended. */
 bool thread_stop_again(const struct stopped_process *process, pid_t tid);
 
-/* These copy from and to the process's memory, and return whether they could copy it all. */
+/* These copy from and to the process's memory. They return false and set errno unless they copy
+ * all. */
 bool process_peek(const struct stopped_process *process, uint64_t address, void *into, size_t size);
 bool process_poke(const struct stopped_process *process, uint64_t address, const void *from,
 		  size_t size);
