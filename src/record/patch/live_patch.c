@@ -4,6 +4,7 @@
 #include <linux/kcmp.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -235,6 +236,13 @@ static bool shares_parents_memory(pid_t pid)
 	       syscall(SYS_kcmp, (long)pid, (long)process.parent, (long)KCMP_VM, 0L, 0L) == 0;
 }
 
+static atomic_bool wants_suspension;
+
+static void note_suspension(UNUSED int signal)
+{
+	atomic_store(&wants_suspension, true);
+}
+
 static void await_visit(pthread_t thread, pid_t pid)
 {
 	for (;;) {
@@ -252,15 +260,18 @@ static struct error *run_visit(struct visit *visit)
 	if (shares_parents_memory(visit->pid))
 		return NULL;
 	// Ctrl-Z must wait, or the process would stay stopped for as long as the recorder does.
-	sigset_t suspension, original;
-	sigemptyset(&suspension);
-	sigaddset(&suspension, SIGTSTP);
-	pthread_sigmask(SIG_BLOCK, &suspension, &original);
+	// Blocking the signal here would only send it to another thread.
+	struct sigaction original;
+	sigaction(SIGTSTP,
+		  &(struct sigaction){ .sa_handler = note_suspension, .sa_flags = SA_RESTART },
+		  &original);
 	pthread_t thread;
 	int code = pthread_create(&thread, NULL, visit_process, visit);
 	if (!code)
 		await_visit(thread, visit->pid);
-	pthread_sigmask(SIG_SETMASK, &original, NULL);
+	sigaction(SIGTSTP, &original, NULL);
+	if (atomic_exchange(&wants_suspension, false))
+		kill(getpid(), SIGTSTP);
 	return code ? error_os(code, "cannot start a thread") : visit->err;
 }
 
