@@ -3,7 +3,8 @@
  * Usage: at_call SIGNAL N REPORT (-p PID | COMMAND...)
  *
  * A COMMAND keeps this process's id. REPORT is created once the counting has begun, and gets the
- * count when the signal has been sent or the process has ended.
+ * count when the signal has been sent or the process has ended. With -DONLY_PATCHING, only the
+ * calls that can change another process count.
  */
 #include <dirent.h>
 #include <signal.h>
@@ -23,6 +24,10 @@ static bool is_step(pid_t thread)
 					      SYS_getpid,  SYS_prlimit64 };
 	struct __ptrace_syscall_info info = { 0 };
 	ptrace(PTRACE_GET_SYSCALL_INFO, thread, sizeof(info), &info);
+#ifdef ONLY_PATCHING
+	if (info.entry.nr != SYS_ptrace && info.entry.nr != SYS_pwrite64)
+		return false;
+#endif
 	for (size_t i = 0; i < sizeof(idle) / sizeof(*idle); i++)
 		if (info.entry.nr == idle[i])
 			return false;
