@@ -10,8 +10,9 @@ dev_soak() {
 	need "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
 	build build -Dtests=true
 	prepare_guests
+	prepare_nginx
 	export WEFT_SOAK_SECONDS=$seconds WEFT_SEED=${WEFT_SEED:-$RANDOM}
 	echo "dev: WEFT_SEED=$WEFT_SEED" >&2
 	"${PYTEST[@]}" --build=build -rP --show-capture=stdout \
-		tests/faults tests/record/test_full_load.py "$@"
+		tests/faults tests/record/test_full_load.py tests/probe/test_patch_{attach,servers}.py "$@"
 }
