@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -87,6 +88,15 @@ static struct error *prepare_request(struct visit *visit, struct borrowed_thread
 	return err;
 }
 
+static bool may_read_cycle_counter(struct borrowed_thread *thread)
+{
+	int mode = PR_TSC_ENABLE;
+	uint64_t at = thread->frame - sizeof(mode);
+	if (borrowed_syscall(thread, SYS_prctl, (uint64_t[6]){ PR_GET_TSC, at }) == 0)
+		process_peek(thread->process, at, &mode, sizeof(mode));
+	return mode == PR_TSC_ENABLE;
+}
+
 /* Sends the visit's request to the agent, which is first copied in if need be. */
 static struct error *call_agent(struct visit *visit, struct stopped_process *process,
 				struct borrowed_thread *thread)
@@ -106,6 +116,9 @@ static struct error *call_agent(struct visit *visit, struct stopped_process *pro
 				       "and must run first");
 	request->agent_was_idle = agent && !threads_are_in(process, ranges, COUNT_OF(ranges),
 							   auxv_find(thread->auxv, AT_RANDOM));
+	if (!visit->static_program && !may_read_cycle_counter(thread))
+		return error_new(
+			"it may not read the processor's cycle counter, which the clock needs");
 	size_t size = AGENT_STACK_SIZE + sizeof(*request);
 	struct error *err = agent ? NULL : agent_image_load(image, thread, &agent);
 	if (err || (err = prepare_request(visit, thread)) ||
@@ -179,6 +192,8 @@ static struct error *patch_stopped(struct visit *visit, struct stopped_process *
 		const char *reason = thread_why_unpatchable(process->threads[i].tid);
 		if (reason)
 			return error_new("%s", reason);
+		if (thread_intercepts_syscalls(process->threads[i].tid))
+			return error_new("it intercepts its own system calls, as Wine does");
 	}
 	struct borrowed_thread thread;
 	struct error *err = thread_borrow(process, &thread);

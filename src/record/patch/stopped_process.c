@@ -78,6 +78,17 @@ bool thread_stop_again(const struct stopped_process *process, pid_t tid)
 	return stop == STOP_ORDINARY;
 }
 
+bool thread_intercepts_syscalls(pid_t tid)
+{
+	enum { GET_SYSCALL_USER_DISPATCH_CONFIG = 0x4211 };
+	struct {
+		uint64_t mode, selector, offset, length;
+	} configuration = { 0 };
+	syscall(SYS_ptrace, (long)GET_SYSCALL_USER_DISPATCH_CONFIG, (long)tid,
+		sizeof(configuration), &configuration);
+	return configuration.mode;
+}
+
 bool thread_run_to_syscall(const struct stopped_process *process, pid_t tid)
 {
 	enum stop stop;

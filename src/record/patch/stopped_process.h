@@ -53,6 +53,10 @@ void process_release(struct stopped_process *process);
  */
 void process_collect_killed(pid_t pid);
 
+/* Returns whether a stopped thread uses syscall user dispatch. Only Linux 6.4 and later can tell.
+ */
+bool thread_intercepts_syscalls(pid_t tid);
+
 /*
  * Lets a stopped thread run to its next entry to or exit from a system call. Returns false if it
  * has ended.
