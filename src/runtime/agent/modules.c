@@ -58,6 +58,17 @@ void modules_end_session(struct session *session)
 		release_and_unlock();
 }
 
+/* Between two recordings, a library can be unloaded unseen and another take its place. */
+static bool is_part_of(const struct module *module, const struct mapping_entry *mapped)
+{
+	const struct mapping_entry *file = &module->file;
+	bool has_moved = mapped->offset == file->offset && mapped->start != file->start;
+	bool was_rebuilt = mapped->build_id_size && file->build_id_size &&
+			   !same_bytes(mapped->build_id, file->build_id, mapped->build_id_size);
+	return file->inode == mapped->inode && mapped->end > module->low &&
+	       mapped->start < module->high && !has_moved && !was_rebuilt;
+}
+
 /* Returns the file in a session's table that is the mapped one, or NULL. */
 static const struct table_file *find_file(const struct session *session,
 					  const struct mapping_entry *mapped)
@@ -118,8 +129,7 @@ static void take_mapping(void *argument, const struct code_mapping *mapping)
 	if (!mapped->inode || mapping->is_shared)
 		return;
 	for (struct module *module = modules; module; module = module->next) {
-		if (module->file.inode == mapped->inode && mapped->end > module->low &&
-		    mapped->start < module->high) {
+		if (is_part_of(module, mapped)) {
 			module->is_mapped = true;
 			return;
 		}

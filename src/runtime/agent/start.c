@@ -129,9 +129,10 @@ static void serve(struct agent_request *request)
 		return;
 	if (!has_started)
 		start_by_request(request);
+	// Their semaphores are lowered later, once it is known which libraries are still loaded.
 	for (struct session *session = sessions_first(); session; session = session->next)
 		if (session->recorder_id == request->ended_recorder || !session_is_live(session))
-			modules_end_session(session);
+			atomic_store(&session->has_ended, true);
 
 	const struct probe_table *table = (const void *)request->table;
 	struct session *session = table ? sessions_first() : NULL;
