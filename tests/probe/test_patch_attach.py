@@ -553,6 +553,19 @@ def test_a_library_that_is_loaded_later_is_patched(weft, program, target):
     assert (target.changed_files(), target(f"load {library}")) == ([], 42)
 
 
+def test_a_library_may_be_replaced_between_attaches(weft, program, target):
+    library = weft.folder / "libtriple.so"
+    for level in "-O2", "-O0":
+        # The new file has the old one's inode, and is likely to get its address.
+        shutil.copyfile(program("attached", "-DLIBRARY", "-shared", "-fPIC", level, link="none"),
+                        library)
+        assert target(f"keep-loaded {library}") == 1
+        recorder = target.attach("--strict", "-e", f"uretprobe:{library}:triple")
+        assert target(f"load {library}") == 42
+        assert recorder.stop().values("triple_exit", "ret") == [42]
+        assert target("keep-loaded") == 0
+
+
 def test_an_exec_is_reported_and_fails_strict(target):
     recorder = target.attach("--strict")
     target("add 2")
@@ -584,6 +597,20 @@ def test_a_seccomp_filter_is_refused(weft, target, confine):
     target(confine)
     assert "has a seccomp filter" in weft.run("stat", "-d", "1ms", *target.options(),
                                               status=1).stderr
+    assert (target("add 5"), target.changed_files()) == (40, [])
+
+
+def test_a_process_that_may_not_read_the_cycle_counter_is_refused(weft, target):
+    assert target("forbid-counter") == 0
+    assert "cycle counter" in weft.run("stat", "-d", "1ms", *target.options(), status=1).stderr
+    assert (target("add 5"), target.changed_files()) == (40, [])
+
+
+def test_a_process_that_intercepts_its_system_calls_is_refused(weft, target):
+    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (6, 4):
+        pytest.skip("only Linux 6.4 and later reveal that")
+    assert target("dispatch") == 0
+    assert "intercepts" in weft.run("stat", "-d", "1ms", *target.options(), status=1).stderr
     assert (target("add 5"), target.changed_files()) == (40, [])
 
 

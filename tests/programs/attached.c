@@ -361,6 +361,15 @@ static long load(const char *path)
 	check(dlclose(library) == 0);
 	return result;
 }
+
+/* Keeps one library loaded, or none if there is no path. */
+static long keep_loaded(const char *path)
+{
+	static void *library;
+	check(!library || dlclose(library) == 0);
+	library = path ? dlopen(path, RTLD_NOW) : NULL;
+	return library != NULL;
+}
 #endif
 
 static long confine(UNUSED const char *argument)
@@ -459,6 +468,23 @@ static long forbid_writable_code(UNUSED const char *argument)
 	return prctl(SET_MDWE, REFUSE_EXEC_GAIN, 0, 0, 0);
 }
 
+static long forbid_cycle_counter(UNUSED const char *argument)
+{
+	return prctl(PR_SET_TSC, PR_TSC_SIGSEGV, 0, 0, 0);
+}
+
+#ifndef STATIC
+/* As Wine does, this has the kernel raise SIGSYS for system calls that are not the C library's. */
+static long dispatch_syscalls(UNUSED const char *argument)
+{
+	enum { LIBRARY_CODE_SIZE = 1536 << 10 };
+	Dl_info library;
+	check(dladdr(dlsym(RTLD_DEFAULT, "read"), &library));
+	return prctl(PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, library.dli_fbase,
+		     LIBRARY_CODE_SIZE, 0);
+}
+#endif
+
 static const struct {
 	const char *name;
 	long (*run)(const char *argument);
@@ -483,9 +509,12 @@ static const struct {
 	{ "keep-forking", keep_forking },
 	{ "end-first-thread", end_first_thread },
 	{ "become", become },
+	{ "forbid-counter", forbid_cycle_counter },
 	{ "mdwe", forbid_writable_code },
 #ifndef STATIC
 	{ "load", load },
+	{ "keep-loaded", keep_loaded },
+	{ "dispatch", dispatch_syscalls },
 #endif
 	{ "confine", confine },
 	{ "confine-thread", add_confined_thread },
