@@ -122,7 +122,15 @@ __asm__(
 	"agent_call_on_stack:\n"
 	"	push %rbx\n"
 	"	mov %rsp, %rbx\n"
-	"	mov %r8, %rsp\n"
+	/*
+	 * A recorder searches a thread's stack for signal frames, and follows each to the stack that
+	 * it names. These words look like one, and so lead the recorder to the real ones.
+	 */
+	"	movabs $0x002b000000000033, %rax\n"
+	"	mov %rax, -8(%r8)\n"
+	"	movq $0, -24(%r8)\n"
+	"	mov %rsp, -32(%r8)\n"
+	"	lea -32(%r8), %rsp\n"
 	"	call *%rcx\n"
 	"	mov %rbx, %rsp\n"
 	"	pop %rbx\n"
