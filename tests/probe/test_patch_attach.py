@@ -3,6 +3,7 @@
 import collections
 import os
 import re
+import resource
 import shutil
 import signal
 from pathlib import Path
@@ -678,6 +679,30 @@ def test_a_process_in_other_namespaces_is_patched(weft, probed):
 
 
 @pytest.mark.slow
+def test_an_attach_that_found_no_descriptor_can_be_repeated(weft, target):
+    limits = resource.prlimit(target.pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(target.pid, resource.RLIMIT_NOFILE, (0, limits[1]))
+    weft.run("stat", "-d", "1ms", *target.options(), status=1)
+    resource.prlimit(target.pid, resource.RLIMIT_NOFILE, limits)
+    target.visit()
+    assert target.changed_files() == []
+
+
+@pytest.mark.slow
+def test_a_process_whose_agent_never_answers_does_not_hold_the_recorder(weft, prefix, target):
+    target.visit()
+    image = next(prefix.rglob("libweft-agent.so")).read_bytes()
+    entry = int.from_bytes(image[24:32], "little")
+    starts = re.findall(r"^(\w+)-\w+ r..p 0+ 00:00 0 *$", target.proc("maps").read_text(), re.M)
+    with open(target.proc("mem"), "r+b") as memory:
+        [agent] = [start for start in (int(start, 16) for start in starts)
+                   if os.pread(memory.fileno(), 64, start) == image[:64]]
+        os.pwrite(memory.fileno(), b"\xeb\xfe", agent + entry)  # a jump to itself
+    recorder = weft.spawn(weft.path, "stat", *target.options())
+    assert "it does not answer" in recorder.communicate(timeout=TIMEOUT)[1]
+    assert recorder.returncode == 1 and "t" not in target.states()
+
+
 def test_memory_stays_flat(target):
     def usage_after(attaches):
         for _ in range(attaches):

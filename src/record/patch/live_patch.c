@@ -17,6 +17,9 @@
 #include "target/patchable.h"
 #include "target/process.h"
 
+/* The process decides what code a borrowed thread runs, and that need never return. */
+#define VISIT_TIMEOUT (30 * NS_PER_S)
+
 enum {
 	AGENT_STACK_SIZE = 64 << 10,
 	CHANGES_MAX = 1 << 24,
@@ -35,6 +38,7 @@ struct visit {
 	pid_t pid;
 	bool attaches;
 	const struct elf_object *static_program; /* the program, if it has yet to start; or NULL */
+	struct stopped_process process;
 	struct agent_request request;
 	struct patch_outcome outcome;
 	struct error *err;
@@ -199,6 +203,9 @@ static struct error *patch_stopped(struct visit *visit, struct stopped_process *
 	struct error *err = thread_borrow(process, &thread);
 	if (err)
 		return err;
+	// It may have executed a program since it was checked.
+	if (auxv_find(thread.auxv, AT_SECURE))
+		return error_new("its program is set-uid or has capabilities");
 	// A static COMMAND's seccomp filters have not been tried with the signal.
 	if (!visit->static_program)
 		borrowed_choose_signal(&thread);
@@ -228,13 +235,13 @@ static void *visit_process(void *argument)
 {
 	struct visit *visit = argument;
 	pthread_setname_np(pthread_self(), PATCHER_THREAD_NAME);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
 	for (int tries = 0; tries < BUSY_TRIES_MAX; tries++) {
-		error_destroy(visit->err);
-		struct stopped_process process;
-		if (!(visit->err = process_stop(visit->pid, &process)))
-			visit->err = visit_stopped(visit, &process);
-		uint64_t began = process.stopped_at;
-		process_release(&process);
+		error_destroy(take_ptr(&visit->err));
+		if (!(visit->err = process_stop(visit->pid, &visit->process)))
+			visit->err = visit_stopped(visit, &visit->process);
+		uint64_t began = visit->process.stopped_at;
+		process_release(&visit->process);
 		visit->outcome.stopped_ns += began ? clock_ns(CLOCK_MONOTONIC) - began : 0;
 		if (!visit->err || visit->err->code != EBUSY)
 			break;
@@ -258,15 +265,23 @@ static void note_suspension(UNUSED int signal)
 	atomic_store(&wants_suspension, true);
 }
 
-static void await_visit(pthread_t thread, pid_t pid)
+static void await_visit(pthread_t thread, struct visit *visit)
 {
-	for (;;) {
+	void *result = NULL;
+	for (uint64_t began = clock_ns(CLOCK_MONOTONIC);;) {
 		uint64_t limit = clock_ns(CLOCK_REALTIME) + 50 * NS_PER_MS;
 		struct timespec time = { (time_t)(limit / NS_PER_S), (long)(limit % NS_PER_S) };
-		if (pthread_timedjoin_np(thread, NULL, &time) != ETIMEDOUT)
-			return;
-		process_collect_killed(pid);
+		if (pthread_timedjoin_np(thread, &result, &time) != ETIMEDOUT)
+			break;
+		process_collect_killed(visit->pid);
+		if (clock_ns(CLOCK_MONOTONIC) - began > VISIT_TIMEOUT)
+			pthread_cancel(thread);
 	}
+	if (result != PTHREAD_CANCELED)
+		return;
+	process_release(&visit->process);
+	visit->err =
+		error_new("cannot patch or restore process %d: it does not answer", visit->pid);
 }
 
 /* The visit has a thread of its own, whose end lets go of any thread that would not stop. */
@@ -283,7 +298,7 @@ static struct error *run_visit(struct visit *visit)
 	pthread_t thread;
 	int code = pthread_create(&thread, NULL, visit_process, visit);
 	if (!code)
-		await_visit(thread, visit->pid);
+		await_visit(thread, visit);
 	sigaction(SIGTSTP, &original, NULL);
 	if (atomic_exchange(&wants_suspension, false))
 		kill(getpid(), SIGTSTP);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/ptrace.h>
@@ -20,6 +21,7 @@
 /* How long other recorders may keep the process stopped before this one has its turn. */
 #define TURN_TIMEOUT (10 * NS_PER_S)
 #define SPIN_TIME NS_PER_MS
+#define TRACE_OPTIONS ((long)(PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC))
 
 /* With this result, the kernel repeats a system call unless a signal handler runs. */
 enum { ERESTARTNOHAND = 514, SYSCALL_STOP = SIGTRAP | 0x80 };
@@ -61,6 +63,20 @@ static enum stop check_thread(const struct stopped_process *process, pid_t tid, 
 	return STOP_FOR_SIGNAL;
 }
 
+/*
+ * Waits for a thread that has been let run. A thread that executes a program counts as ended, since
+ * its old registers must never be given to a program with other privileges. This is the only place
+ * where the caller's thread can be cancelled.
+ */
+static enum stop await_thread(const struct stopped_process *process, pid_t tid, int *ret_signal)
+{
+	int state;
+	pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, &state);
+	enum stop stop = check_thread(process, tid, true, ret_signal);
+	pthread_setcancelstate(state, NULL);
+	return stop == STOP_AT_EXEC ? STOP_ENDED : stop;
+}
+
 /* Lets a thread go on, with `signal` if that is not 0, and stops it before it runs any code. */
 static void interrupt_again(pid_t tid, int signal)
 {
@@ -74,7 +90,7 @@ bool thread_stop_again(const struct stopped_process *process, pid_t tid)
 	int signal = 0;
 	do
 		interrupt_again(tid, signal);
-	while ((stop = check_thread(process, tid, true, &signal)) > STOP_ORDINARY);
+	while ((stop = await_thread(process, tid, &signal)) > STOP_ORDINARY);
 	return stop == STOP_ORDINARY;
 }
 
@@ -95,7 +111,7 @@ bool thread_run_to_syscall(const struct stopped_process *process, pid_t tid)
 	int signal = 0;
 	do
 		ptrace(PTRACE_SYSCALL, tid, 0L, (long)signal);
-	while ((stop = check_thread(process, tid, true, &signal)) != STOP_ENDED &&
+	while ((stop = await_thread(process, tid, &signal)) != STOP_ENDED &&
 	       stop != STOP_AT_SYSCALL);
 	return stop == STOP_AT_SYSCALL;
 }
@@ -105,7 +121,7 @@ bool thread_run_to_signal(const struct stopped_process *process, pid_t tid, int 
 	int other = 0;
 	do
 		ptrace(PTRACE_CONT, tid, 0L, (long)other);
-	while (check_thread(process, tid, true, &other) != STOP_ENDED && other != signal);
+	while (await_thread(process, tid, &other) != STOP_ENDED && other != signal);
 	return other == signal;
 }
 
@@ -163,7 +179,7 @@ static int seize(pid_t pid, pid_t tid)
 {
 	enum { UNEXPLAINED_MAX = 5 };
 	uint64_t began = clock_ns(CLOCK_MONOTONIC);
-	for (int unexplained = 0; ptrace(PTRACE_SEIZE, tid, 0L, (long)PTRACE_O_TRACESYSGOOD) < 0;) {
+	for (int unexplained = 0; ptrace(PTRACE_SEIZE, tid, 0L, TRACE_OPTIONS) < 0;) {
 		int code = errno;
 		if (has_ended(pid, tid))
 			return ESRCH;
@@ -270,7 +286,7 @@ struct error *process_stop(pid_t pid, struct stopped_process *ret)
 struct error *process_stop_at_exec(pid_t pid, struct stopped_process *ret)
 {
 	*ret = (struct stopped_process){ pid, true, .memory_fd = -1 };
-	if (ptrace(PTRACE_SEIZE, pid, 0L, (long)(PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC)) < 0)
+	if (ptrace(PTRACE_SEIZE, pid, 0L, TRACE_OPTIONS) < 0)
 		return error_os(errno, "cannot get into a static program without ptrace");
 	*array_push(ret->threads, ret->count) = (struct stopped_thread){ .tid = pid };
 	return NULL;

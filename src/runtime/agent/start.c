@@ -127,7 +127,7 @@ static void serve(struct agent_request *request)
 	request->status = modules_are_busy() ? AGENT_BUSY : AGENT_CONFINED;
 	if (modules_are_busy() || !libc_may_make_syscalls())
 		return;
-	if (!has_started)
+	if (!has_started || startup_forget_failure())
 		start_by_request(request);
 	// Their semaphores are lowered later, once it is known which libraries are still loaded.
 	for (struct session *session = sessions_first(); session; session = session->next)

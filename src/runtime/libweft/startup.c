@@ -166,6 +166,14 @@ const struct startup *startup_get(void)
 	return startup;
 }
 
+#ifdef WEFT_AGENT
+bool startup_forget_failure(void)
+{
+	const struct startup *startup = atomic_load(&published);
+	return startup && !startup->page && atomic_exchange(&published, NULL);
+}
+#endif
+
 const struct control_page *startup_control_page(enum control_page_role role, uint64_t generation)
 {
 	const struct startup *startup = startup_get();

@@ -39,6 +39,8 @@ struct startup {
  * constructor.
  */
 const struct startup *startup_get(void);
+/* Only the agent has this. If the start has failed, it returns true, and lets it be tried again. */
+bool startup_forget_failure(void);
 /* Opens the run directory. Returns -ESTALE if its path no longer leads there, as after chroot. */
 int startup_open_rundir(const struct startup *startup);
 /*
