@@ -182,6 +182,14 @@ def test_a_process_whose_first_thread_has_ended_is_patched(target):
     assert target.changed_files(living) == []
 
 
+def test_a_second_mapping_of_some_code_is_not_taken_for_the_program(target):
+    assert target("map-again") == 0
+    recorder = target.attach()
+    assert target("add 7") == 84
+    trace = recorder.stop()
+    assert len(trace.events("add_exit")) == 7 and "not patched" not in recorder.greeting
+
+
 def test_a_duration_restores_the_code(weft, target):
     trace = weft.record("-d", "10ms", *target.options())
     assert "1 probe patched into the code" in trace.stderr

@@ -6,6 +6,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <poll.h>
@@ -14,6 +15,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/sdt.h>
 #include <sys/select.h>
@@ -468,6 +470,18 @@ static long forbid_writable_code(UNUSED const char *argument)
 	return prctl(SET_MDWE, REFUSE_EXEC_GAIN, 0, 0, 0);
 }
 
+/* As V8 does, this maps a page of the program's code a second time. */
+static long map_code_again(UNUSED const char *argument)
+{
+	enum { PAGE = 4096 };
+	int fd = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+	check(fd >= 0);
+	char *room = mmap(NULL, 64L * PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	check(mmap(room + 32L * PAGE, PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED, fd,
+		   3L * PAGE) != MAP_FAILED);
+	return close(fd);
+}
+
 static long forbid_cycle_counter(UNUSED const char *argument)
 {
 	return prctl(PR_SET_TSC, PR_TSC_SIGSEGV, 0, 0, 0);
@@ -510,6 +524,7 @@ static const struct {
 	{ "end-first-thread", end_first_thread },
 	{ "become", become },
 	{ "forbid-counter", forbid_cycle_counter },
+	{ "map-again", map_code_again },
 	{ "mdwe", forbid_writable_code },
 #ifndef STATIC
 	{ "load", load },

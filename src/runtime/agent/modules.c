@@ -1,6 +1,7 @@
 #include "runtime/agent/modules.h"
 
 #include "runtime/agent/changes.h"
+#include "runtime/agent/libc.h"
 #include "runtime/agent/placement.h"
 #include "runtime/agent/threads.h"
 #include "runtime/libweft/mappings.h"
@@ -91,6 +92,21 @@ struct survey {
 	bool has_failed;
 };
 
+/*
+ * A program can map code for itself, as V8 does its built-in functions, and be running it. The
+ * dynamic linker maps a file from its first byte on, which would then be at `start`.
+ */
+static bool is_loaded_whole(const struct survey *survey, const struct code_mapping *mapping,
+			    uint64_t start)
+{
+	if (mapping->file_inode == mapping->entry->inode && mapping->file_start >= start)
+		return true;
+	// A process that is attached to may have copied the file's beginning to huge pages.
+	char magic[SELFMAG];
+	return !survey->threads_run && memory_read(magic, start, SELFMAG) == SELFMAG &&
+	       same_bytes(magic, ELFMAG, SELFMAG);
+}
+
 static bool add_module(const struct survey *survey, const struct table_file *file,
 		       const struct code_mapping *mapping)
 {
@@ -102,11 +118,8 @@ static bool add_module(const struct survey *survey, const struct table_file *fil
 		segment++;
 	if (segment == end)
 		return true;
-	// A program can map code for itself, as V8 does its built-in functions, and be running it.
-	// The dynamic linker maps a file from its first byte on.
 	uint64_t bias = mapped->start - mapped->offset + segment->offset - segment->address;
-	if (survey->threads_run && (mapping->file_inode != mapped->inode ||
-				    mapping->file_start < bias + file->low / PAGE * PAGE))
+	if (!is_loaded_whole(survey, mapping, bias + file->low / PAGE * PAGE))
 		return true;
 	struct module *module = sys_map(-1, sizeof(*module), PROT_READ | PROT_WRITE);
 	if (!module)
