@@ -29,7 +29,7 @@ static uint32_t status_number(const char *status, const char *key, unsigned inde
 	return number;
 }
 
-bool process_read(uint32_t pid, struct process *ret)
+static bool read_once(uint32_t pid, struct process *ret)
 {
 	struct proc_stat stat;
 	scoped_free char *status = file_read_system("/proc/%u/status", pid);
@@ -54,6 +54,13 @@ bool process_read(uint32_t pid, struct process *ret)
 			       stat.start - offsets.boottime / NS_PER_TICK, 0 },
 	};
 	return true;
+}
+
+bool process_read(uint32_t pid, struct process *ret)
+{
+	// When another thread calls exec, it takes over the first thread's id. A read at that
+	// instant finds the first thread, which has ended, and the next read finds its successor.
+	return read_once(pid, ret) || read_once(pid, ret);
 }
 
 uint32_t process_inner_tid(uint32_t pid, uint32_t tid)

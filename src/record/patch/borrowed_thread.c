@@ -152,6 +152,7 @@ struct error *thread_borrow(const struct stopped_process *process, struct borrow
 	if (fd < 0 || read(fd, ret->auxv, sizeof(ret->auxv) - 2 * sizeof(uint64_t)) < 0 ||
 	    ptrace(PTRACE_GETSIGMASK, tid, sizeof(ret->signal_mask), &ret->signal_mask) < 0)
 		return error_os(errno == ENOENT ? ESRCH : errno, "cannot examine it");
+	thread_watch_for_exec(tid);
 	if (!abort_restartable_sequence(ret))
 		return error_new("that needs Linux 5.13 or later");
 	if (!place_code(ret) || !save_state(ret))

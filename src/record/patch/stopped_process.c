@@ -94,6 +94,11 @@ bool thread_stop_again(const struct stopped_process *process, pid_t tid)
 	return stop == STOP_ORDINARY;
 }
 
+void thread_watch_for_exec(pid_t tid)
+{
+	ptrace(PTRACE_SETOPTIONS, tid, 0L, TRACE_OPTIONS);
+}
+
 bool thread_intercepts_syscalls(pid_t tid)
 {
 	enum { GET_SYSCALL_USER_DISPATCH_CONFIG = 0x4211 };
@@ -179,7 +184,7 @@ static int seize(pid_t pid, pid_t tid)
 {
 	enum { UNEXPLAINED_MAX = 5 };
 	uint64_t began = clock_ns(CLOCK_MONOTONIC);
-	for (int unexplained = 0; ptrace(PTRACE_SEIZE, tid, 0L, TRACE_OPTIONS) < 0;) {
+	for (int unexplained = 0; ptrace(PTRACE_SEIZE, tid, 0L, (long)PTRACE_O_TRACESYSGOOD) < 0;) {
 		int code = errno;
 		if (has_ended(pid, tid))
 			return ESRCH;

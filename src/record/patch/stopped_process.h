@@ -58,6 +58,13 @@ void process_collect_killed(pid_t pid);
 bool thread_intercepts_syscalls(pid_t tid);
 
 /*
+ * Makes the functions below take an exec for the thread's end. A thread that is yet to stop cannot
+ * have this: after an exec that changes its id, it would obey nothing until its status was
+ * collected.
+ */
+void thread_watch_for_exec(pid_t tid);
+
+/*
  * Lets a stopped thread run to its next entry to or exit from a system call. Returns false if it
  * has ended.
  */
