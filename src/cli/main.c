@@ -1,7 +1,10 @@
 /* The program's entry point, which parses the options before the command's name and runs it. */
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "base/nearest_name.h"
 #include "cli/commands.h"
@@ -100,8 +103,21 @@ static int dispatch(char **words, bool is_quiet)
 				   "'weft --help' lists them"));
 }
 
+/*
+ * Keeps weft's own files from getting the numbers of standard descriptors that are closed. Reading
+ * and writing those still fails, and a COMMAND still finds them closed.
+ */
+static void reserve_standard_descriptors(void)
+{
+	int fd;
+	while ((fd = open("/", O_PATH | O_CLOEXEC)) >= 0 && fd <= STDERR_FILENO)
+		continue;
+	close_indirect(&fd);
+}
+
 int main(int argc, char **argv)
 {
+	reserve_standard_descriptors();
 	if (argc > 0 && strcmp(*argv, DETACH_PROCESS_NAME) == 0)
 		return detach_process_run(argv + 1);
 	options_allow_help(help_print);

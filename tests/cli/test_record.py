@@ -230,3 +230,14 @@ def test_a_prompt_repeat_of_the_signal_does_not_cost_the_last_events(weft, progr
 def test_descendants_that_outlive_it_are_pointed_out(weft):
     trace = weft.record("-d", "200ms", "--", "sh", "-c", "sleep 2 & wait")
     assert "descendants of 'sh' are still running" in trace.stderr
+
+
+def test_a_closed_standard_output_is_an_error_and_no_hang(weft, sources):
+    script = 'exec timeout 60 "$0" stat -- "$1" >&-'
+    result = weft.execute("sh", "-c", script, weft.path, sources, status=125)
+    assert "Bad file descriptor" in result.stderr
+
+
+def test_a_command_finds_closed_what_was_closed(weft):
+    script = 'exec "$0" record -o trace -- sh -c "! test -e /dev/fd/0" <&-'
+    weft.execute("sh", "-c", script, weft.path)
