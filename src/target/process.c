@@ -60,7 +60,9 @@ bool process_read(uint32_t pid, struct process *ret)
 {
 	// When another thread calls exec, it takes over the first thread's id. A read at that
 	// instant finds the first thread, which has ended, and the next read finds its successor.
-	return read_once(pid, ret) || read_once(pid, ret);
+	if (read_once(pid, ret))
+		return true;
+	return read_once(pid, ret);
 }
 
 uint32_t process_inner_tid(uint32_t pid, uint32_t tid)

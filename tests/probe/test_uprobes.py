@@ -1,5 +1,6 @@
 """Probes in programs: counts, arguments, results, and no harm done."""
 
+import platform
 import re
 import shutil
 import subprocess
@@ -413,3 +414,16 @@ def test_the_kernel_refuses_to_add_up_floats(host, probed):
     result = host.run("stat", "--probe-by", "kernel", "-e", f"usdt:{target}:test:real",
                       "--sum", "arg1", "--", target, status=125)
     assert "it has no floats" in result.stderr
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 is patched")
+@pytest.mark.parametrize("calls", [1000, 400_000])
+def test_the_summary_points_to_patching_after_many_traps(host, probed, calls):
+    target = probed(host)
+    server = host.spawn(target, "serve", calls)
+    assert server.stdout.readline() == "0\n"
+    recorder = host.start("-p", server.pid, "-e", f"uprobe:{target}:add", "-f", "a < 0")
+    server.communicate("\n")
+    said = recorder.wait().stderr
+    assert "1 probe placed by the kernel" in said
+    assert ("400,000 traps" in said and "--probe-by patch" in said) == (calls == 400_000)
