@@ -59,3 +59,30 @@ def test_the_semaphore_of_a_library_that_went_unseen_is_left_alone(weft, probed,
     os.kill(recorder.pid, signal.SIGKILL)
     os.waitid(os.P_PID, recorder.pid, os.WEXITED | os.WNOWAIT)
     assert recorder.communicate("\n")[0] == "data 1000\n"
+
+
+def test_a_tiny_stack_that_the_kernel_disarms_in_a_handler_is_known(weft, probed):
+    trace = weft.record_unharmed(*PROBE, "--stack", "--", probed(weft, name="cornered"),
+                                 "signal-stack", "disarmed")
+    assert len(trace.events("work_exit")) == 5
+
+
+def test_an_inherited_filter_that_forbids_asking_for_the_signal_stack_is_refused(weft, probed):
+    target = probed(weft, name="cornered")
+    # A sanitizer would set up a signal stack in weft itself.
+    env = {name: weft.environment[name] + ":use_sigaltstack=0:detect_leaks=0"
+           for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS")}
+    result = weft.execute(target, "forbid-signal-stacks", weft.path, "record", *PROBE, "--",
+                          target, "nothing", status=125, env=env)
+    assert "would inherit a seccomp filter" in result.stderr
+
+
+def test_a_signal_frame_just_beyond_a_guard_page_is_moved(weft, probed):
+    process = weft.spawn(probed(weft, "-Wl,-z,now", name="near_stacks"))
+    process.stdout.readline()
+    recorder = weft.spawn(weft.path, "record", "-o", "trace", "--probe-by", "patch", "-p",
+                          process.pid, "-e", "uprobe:./near_stacks:load")
+    assert any("recording to" in line for line in iter(recorder.stderr.readline, ""))
+    process.communicate("\n")
+    assert process.returncode == 7
+    assert recorder.wait() == 0

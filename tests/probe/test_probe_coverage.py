@@ -167,3 +167,12 @@ def test_a_wildcard_gives_the_kernel_only_a_few_functions_that_share_an_exit(hos
     trace = host.record_unharmed("-e", "uretprobe:./engine:Builtins_*", "--", "./engine")
     assert "4 probes placed by the kernel" in trace.stderr
     assert trace.stderr.count("shares an exit with too many") == 2
+
+
+def test_a_wildcard_leaves_the_kernel_room_for_a_function_that_is_named(host):
+    functions = "".join(f"int Builtins_{n}(int n) {{ return n + 4; }}" for n in range(2050))
+    host.execute("gcc", "-g", "-xc", "-", "-o", "engine",
+                 input=functions + "int main(void) { return Builtins_2049(3); }")
+    trace = host.record("-e", "uprobe:./engine:Builtins_*", "-e", "uprobe:./engine:Builtins_2049",
+                        "--", "./engine", status=7)
+    assert trace.names() == ["Builtins_2049"] and "at their limit" in trace.stderr

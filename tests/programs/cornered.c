@@ -4,6 +4,7 @@
  */
 #define _SDT_HAS_SEMAPHORES 1 /* NOLINT(bugprone-reserved-identifier) */
 #include <dlfcn.h>
+#include <limits.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <signal.h>
@@ -30,7 +31,7 @@ long work(long n)
 	return 7 * n;
 }
 #else
-enum { PAGE = 4096 };
+enum { PAGE = 4096, AUTODISARM = INT_MIN };
 
 static volatile long total;
 
@@ -45,12 +46,13 @@ static void handle(int number)
 }
 
 /* The stack has room for the kernel's frame and little more, and a guard page below. */
-static void use_small_signal_stack(void)
+static void use_small_signal_stack(int flags)
 {
 	char *memory =
 		mmap(NULL, 32L * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	mprotect(memory, 4L * PAGE, PROT_NONE);
 	stack_t stack = { .ss_sp = memory + 4L * PAGE,
+			  .ss_flags = flags,
 			  .ss_size = getauxval(AT_MINSIGSTKSZ) + 1280 };
 	if (sigaltstack(&stack, NULL) != 0)
 		exit(1);
@@ -85,6 +87,20 @@ static void confine(void)
 	own_syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, (long)&program);
 }
 
+static void run_without_signal_stacks(char **command)
+{
+	struct sock_filter code[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_sigaltstack, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+	prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ 4, code });
+	execv(*command, command);
+	exit(1);
+}
+
 #ifndef STATIC
 /* Unloads the plugin while no file can be opened, and then uses its semaphore's page for data. */
 static void reuse_semaphore(const char *path)
@@ -115,9 +131,11 @@ int main(int argc, char **argv)
 		return 2;
 	if (strcmp(argv[1], "confine") == 0)
 		confine();
+	if (strcmp(argv[1], "forbid-signal-stacks") == 0)
+		run_without_signal_stacks(argv + 2);
 	work(1);
 	if (strcmp(argv[1], "signal-stack") == 0)
-		use_small_signal_stack();
+		use_small_signal_stack(argc > 2 ? AUTODISARM : 0);
 	if (strcmp(argv[1], "exec") == 0)
 		own_syscall(SYS_execve, (long)argv[2], (long)(argv + 2), (long)(argv + argc));
 #ifndef STATIC

@@ -171,6 +171,7 @@ bool borrowed_was_abandoned(const struct borrowed_thread *borrowed, struct code_
 	enum { RESERVED_SIGNAL = 33 };
 	uint64_t ip = borrowed->thread->registers.rip;
 	return borrowed->signal_mask & signal_bit(RESERVED_SIGNAL) &&
+	       borrowed->signal_mask & signal_bit(BORROWER_SIGNAL) &&
 	       (code_range_has(agent, ip) || code_range_has(borrowed->vdso, ip));
 }
 

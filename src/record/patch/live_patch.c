@@ -279,6 +279,7 @@ static void await_visit(pthread_t thread, struct visit *visit)
 	}
 	if (result != PTHREAD_CANCELED)
 		return;
+	visit->outcome.stopped_ns += clock_ns(CLOCK_MONOTONIC) - visit->process.stopped_at;
 	process_release(&visit->process);
 	visit->err =
 		error_new("cannot patch or restore process %d: it does not answer", visit->pid);

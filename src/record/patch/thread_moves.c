@@ -38,8 +38,8 @@ static uint64_t visit_place(struct mover *mover, uint64_t ip)
 
 /* The stacks that one thread has frames on. */
 struct thread_stacks {
-	uint64_t
-		tops[2]; /* the tops of its own stack, if it is the first thread and if it is not */
+	/* The top of its own stack if it is the first thread, and the top if it is not. */
+	uint64_t tops[2];
 	uint64_t pointers[STACKS_MAX];
 	size_t count;
 };
@@ -53,18 +53,29 @@ static uint64_t end_of_stack(const struct thread_stacks *stacks, uint64_t sp)
 	return end == UINT64_MAX ? sp + FOREIGN_STACK_MAX : end;
 }
 
+static void add_stack(struct thread_stacks *stacks, uint64_t sp)
+{
+	for (size_t i = 0; i < stacks->count; i++)
+		if (stacks->pointers[i] == sp)
+			return;
+	if (stacks->count < STACKS_MAX)
+		stacks->pointers[stacks->count++] = sp;
+}
+
 static void search_stack(struct mover *mover, pid_t tid, struct thread_stacks *stacks, uint64_t sp)
 {
-	uint64_t end = end_of_stack(stacks, sp);
+	uint64_t end = end_of_stack(stacks, sp), at = sp & ~UINT64_C(7);
+	// The interrupted code's stack pointer, if it is so close that it should be on this stack.
+	uint64_t expected = 0;
 	const uint64_t *words = mover->words;
 	// Unlike /proc/PID/mem, this call stops at a guard page.
-	for (uint64_t at = sp & ~UINT64_C(7), count; at < end; at += 8 * (count - SP_BEFORE)) {
+	for (uint64_t count; at < end; at += 8 * (count - SP_BEFORE)) {
 		size_t size = MIN(8 * (size_t)CHUNK_WORDS, end - at);
 		ssize_t read = process_vm_readv(tid, &(struct iovec){ mover->words, size }, 1,
 						&(struct iovec){ (void *)(uintptr_t)at, size }, 1,
 						0);
 		if ((count = MAX(read, 0) / 8) <= SP_BEFORE)
-			return;
+			break;
 		for (size_t i = SP_BEFORE; i < count; i++) {
 			if (words[i] != SIGNAL_FRAME_SELECTORS)
 				continue;
@@ -72,16 +83,17 @@ static void search_stack(struct mover *mover, pid_t tid, struct thread_stacks *s
 			mover->has_failed |= to &&
 					     !process_poke(mover->process, at + 8 * (i - IP_BEFORE),
 							   &to, sizeof(to));
-			uint64_t outer = words[i - SP_BEFORE];
-			bool is_known = false;
-			for (size_t k = 0; k < stacks->count; k++)
-				is_known |= outer == stacks->pointers[k];
 			// A handler on a signal stack has interrupted code on another stack.
-			if (!is_known && outer - (at + 8 * i) > SIGNAL_FRAME_MAX &&
-			    stacks->count < STACKS_MAX)
-				stacks->pointers[stacks->count++] = outer;
+			uint64_t outer = words[i - SP_BEFORE];
+			if (outer - (at + 8 * i) > SIGNAL_FRAME_MAX)
+				add_stack(stacks, outer);
+			else
+				expected = MAX(expected, outer);
 		}
 	}
+	// That other stack can also lie just beyond this one's end.
+	if (expected > at)
+		add_stack(stacks, expected);
 }
 
 static void search_threads(struct mover *mover, uint64_t first_stack_top)

@@ -382,7 +382,8 @@ static always_inline const char *put_probe_events(struct plain_run *run,
 						      transcoder->types.probes[number] :
 						      NULL;
 		if (unlikely(record_type(header.tag) != probe_type || !type || !type->is_plain ||
-			     size > (size_t)(end - at) || size < HEAD_SIZE + type->size))
+			     size > (size_t)(end - at) || size < HEAD_SIZE + type->size ||
+			     size > FIELDS_SIZE_MAX))
 			break;
 		uint64_t time = time_convert(times, header.time);
 		const char *fields = at + HEAD_SIZE;

@@ -3,34 +3,47 @@
 #include <signal.h>
 #include <sys/param.h>
 
+#include "runtime/agent/libc.h"
 #include "runtime/libweft/scratch.h"
+#include "runtime/shm/agent_request.h"
 #include "runtime/shm/bare_syscall.h"
 #include "runtime/shm/raw_syscalls.h"
 
-static void check(struct thread_row *row)
+/*
+ * A stack that seems to be disabled stays known. The kernel hides one with SS_AUTODISARM while it
+ * is in use, and taking a stack for tight when it is not only costs time.
+ */
+static void note_stack(struct thread_row *row, const stack_t *stack)
 {
-	const struct session *newest = sessions_first();
-	stack_t stack = { .ss_flags = SS_DISABLE };
-	syscall(SYS_sigaltstack, NULL, &stack);
-	row->signal_stack_low = (uintptr_t)stack.ss_sp;
-	row->signal_stack_tight = stack.ss_flags & SS_DISABLE ? 0 :
-								MIN(stack.ss_size, AGENT_STACK_MAX);
+	if (!(stack->ss_flags & SS_DISABLE)) {
+		row->signal_stack_low = (uintptr_t)stack->ss_sp;
+		row->signal_stack_tight = MIN(stack->ss_size, AGENT_STACK_MAX);
+	}
 	atomic_signal_fence(memory_order_release);
-	row->signal_stack_checked_at = newest;
+	row->signal_stack_checked_at = sessions_first();
+}
+
+void signal_stack_note_change(struct thread_row *row, uint64_t stack_at)
+{
+	stack_t stack;
+	if (stack_at && memory_read(&stack, stack_at, sizeof(stack)) == sizeof(stack))
+		note_stack(row, &stack);
 }
 
 void signal_stack_call(struct hit *hit, struct point *point, struct thread_row *row,
 		       point_handler *handle)
 {
-	if (row->signal_stack_checked_at != sessions_first())
-		check(row);
+	if (row->signal_stack_checked_at != sessions_first()) {
+		stack_t present = { .ss_flags = SS_DISABLE };
+		syscall(SYS_sigaltstack, NULL, &present);
+		note_stack(row, &present);
+	}
 	char *stack = hit->sp - row->signal_stack_low < row->signal_stack_tight ? scratch_take() :
 										  NULL;
 	// The kernel would take the alternate stack to be unused, and put the next signal's frame
 	// on top of this one's.
-	uint64_t all = UINT64_MAX, mask;
-	if (stack &&
-	    syscall(SYS_rt_sigprocmask, (long)SIG_SETMASK, &all, &mask, sizeof(mask)) == 0) {
+	uint64_t all = ~(UINT64_C(1) << (BORROWER_SIGNAL - 1)), mask;
+	if (stack && syscall(SYS_rt_sigprocmask, (long)SIG_BLOCK, &all, &mask, sizeof(mask)) == 0) {
 		agent_call_on_stack(hit, point, row, handle, stack + SCRATCH_SIZE / 16 * 16);
 		// The handler may have forbidden the agent's system calls, before a filter is
 		// installed.

@@ -11,11 +11,8 @@ enum { AGENT_STACK_MAX = 12 << 10 };
 
 typedef void point_handler(struct hit *hit, struct point *point, struct thread_row *row);
 
-/* Call this when the calling thread is about to change its alternate stack. */
-static inline void signal_stack_forget(struct thread_row *row)
-{
-	row->signal_stack_checked_at = NULL;
-}
+/* Call this when the calling thread is about to pass `stack_at` to sigaltstack(). */
+void signal_stack_note_change(struct thread_row *row, uint64_t stack_at);
 
 /*
  * Returns whether `sp` is known to leave room for the agent. Between sessions the agent does not

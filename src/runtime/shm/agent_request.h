@@ -11,6 +11,12 @@
 
 enum { AUXV_WORDS_MAX = 128 };
 
+/*
+ * SIGSTKFLT, which nothing on x86-64 raises. A thread that a recorder has borrowed has it blocked.
+ * The agent never blocks it for itself, so that a later recorder can tell the two cases apart.
+ */
+enum { BORROWER_SIGNAL = 16 };
+
 enum agent_status {
 	AGENT_SILENT, /* the agent has not answered */
 	AGENT_DONE,

@@ -132,7 +132,7 @@ static void leave_to_kernel(struct choice *choice, struct event_site *site)
 		return;
 	}
 	const char *reason =
-		request->methods.patches && choice->kernel_count == PROBES_MAX ?
+		request->methods.patches && !site->is_named && choice->kernel_count >= PROBES_MAX ?
 			"it cannot be patched, and the kernel's probes are at their limit" :
 			plan_uprobes(choice->catalog, probe);
 	if (!reason && request->methods.patches && !site->is_named && is_crowded(choice, probe))
