@@ -1,6 +1,7 @@
 """The measurements. Each gives rows that hold both tracers' figures from alternating runs."""
 
 import os
+import re
 import statistics
 import subprocess
 import time
@@ -63,6 +64,23 @@ def burst(load: Load, command: str, threads: int) -> list[float]:
     figures = load.ask(command, BURST, threads)
     time.sleep(0.06)  # lets the recorder catch up, so that the next burst fits too
     return figures
+
+
+def command_cost(bench: Bench, command: list[str], order: str, pause: float,
+                 measured: int = MEASURED_BURSTS) -> float:
+    """Sends bursts to a program that uses serve.h, and gives the median cost of a step."""
+    with subprocess.Popen(command, env=bench.weft.environment, text=True, stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdin and process.stdout
+        costs = []
+        for _ in range(WARM_UP_BURSTS + measured):
+            print(order, file=process.stdin, flush=True)
+            costs.append(float(process.stdout.readline()))
+            time.sleep(pause)
+        said = process.communicate()[1]
+    if process.returncode or re.search(r"\d lost|LOST", said):
+        raise RuntimeError(said)
+    return statistics.median(costs[WARM_UP_BURSTS:])
 
 
 def traced_bursts(setup: Setup, command: str, threads: int = 1) -> Callable[

@@ -13,7 +13,7 @@ from typing import Callable, Iterator
 
 from kernel import (BUFFER, PRIVATELY, READY, Tracing, added_costs, counted, running, seconds,
                     weft_command)
-from measures import Bench, Row
+from measures import Bench, Row, command_cost
 from tracers import Load
 
 BURST = 10_000
@@ -90,19 +90,7 @@ def patched_commands(bench: Bench) -> Iterator[Row]:
     trace = str(bench.weft.trace)
 
     def cost(*tracer: str) -> float:
-        with subprocess.Popen([*tracer, program(bench)], env=bench.weft.environment, text=True,
-                              stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-                              stderr=subprocess.PIPE) as process:
-            assert process.stdin and process.stdout
-            costs = []
-            for _ in range(9):
-                print("leaf", PATCHED_BURST, file=process.stdin, flush=True)
-                costs.append(float(process.stdout.readline()))
-                time.sleep(0.06)
-            said = process.communicate()[1]
-        if process.returncode or re.search(r"\d lost|LOST", said):
-            raise RuntimeError(said)
-        return statistics.median(costs[4:])
+        return command_cost(bench, [*tracer, program(bench)], f"leaf {PATCHED_BURST}", 0.06, 5)
 
     def traced_cost(*tracer: str) -> float:
         added = cost(*tracer) - cost()

@@ -1,10 +1,7 @@
 """The measurements of programs that were built for LTTng-UST, and of --preload."""
 
-import re
 import shutil
 import statistics
-import subprocess
-import time
 from dataclasses import replace
 from typing import Callable, Iterator
 
@@ -38,20 +35,9 @@ def functions(bench: Bench) -> Iterator[Row]:
     program, trace = str(bench.build / "bench/instrumented"), str(bench.weft.trace)
 
     def cost(pause: float, *tracer: str) -> float:
-        with subprocess.Popen([*tracer, program], env=bench.weft.environment, text=True,
-                              stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-                              stderr=subprocess.PIPE) as process:
-            assert process.stdin and process.stdout
-            costs = []
-            for _ in range(measures.WARM_UP_BURSTS + measures.MEASURED_BURSTS):
-                print("calls", BURST // 2, file=process.stdin, flush=True)
-                costs.append(float(process.stdout.readline()))
-                time.sleep(pause)
-            said = process.communicate()[1]
+        each = measures.command_cost(bench, [*tracer, program], f"calls {BURST // 2}", pause)
         shutil.rmtree(trace)
-        if process.returncode or re.search(r"\d lost|LOST", said):
-            raise RuntimeError(said)
-        return statistics.median(costs[measures.WARM_UP_BURSTS:])
+        return each
 
     weft = command(bench, "record", "-o", trace, "--preload", "functions", "--clock", "fast",
                    "--block")

@@ -17,17 +17,11 @@
 #include "target/preload_env.h"
 #include "target/process.h"
 
-static unsigned number_in_status(const char *status, const char *label)
-{
-	const char *at = status ? strstr(status, label) : NULL;
-	return at ? strtoul(at + strlen(label), NULL, 10) : 0;
-}
-
 unsigned own_seccomp_filters(void)
 {
 	scoped_free char *status = file_read_system("/proc/self/status");
-	unsigned count = number_in_status(status, "\nSeccomp_filters:");
-	return count ? count : number_in_status(status, "\nSeccomp:") != 0;
+	unsigned count = status_number(status, "\nSeccomp_filters:", 0);
+	return count ? count : status_number(status, "\nSeccomp:", 0) != 0;
 }
 
 /* Tries in a child those of the agent's system calls that weft itself may never make. */
@@ -103,7 +97,7 @@ const char *command_why_unpatchable(const char *program, bool changes_user)
 const char *thread_why_unpatchable(pid_t tid)
 {
 	scoped_free char *status = file_read_system("/proc/%d/status", tid);
-	if (number_in_status(status, "\nSeccomp:"))
+	if (status_number(status, "\nSeccomp:", 0))
 		return "the process has a seccomp filter, which could kill it for a patch's system "
 		       "calls";
 	const char *features = status ? strstr(status, "\nx86_Thread_features:") : NULL;
@@ -115,7 +109,7 @@ const char *thread_why_unpatchable(pid_t tid)
 enum tracer thread_tracer(pid_t tid)
 {
 	scoped_free char *status = file_read_system("/proc/%d/status", tid);
-	unsigned tracer = number_in_status(status, "\nTracerPid:");
+	unsigned tracer = status_number(status, "\nTracerPid:", 0);
 	scoped_free char *name = tracer ? file_read_system("/proc/%u/comm", tracer) : NULL;
 	if (!name)
 		return TRACER_NONE;

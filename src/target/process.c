@@ -18,10 +18,9 @@
 #include "runtime/shm/rundir_files.h"
 #include "target/id_map.h"
 
-/* Returns the number at `index` in a line of /proc/PID/status, or the last if there are fewer. */
-static uint32_t status_number(const char *status, const char *key, unsigned index)
+uint32_t status_number(const char *status, const char *key, unsigned index)
 {
-	const char *at = strstr(status, key);
+	const char *at = status ? strstr(status, key) : NULL;
 	uint32_t number = 0;
 	at = at ? at + strlen(key) : "";
 	for (unsigned i = 0; i <= index && *at == '\t'; i++)

@@ -58,3 +58,9 @@ char *process_named_rundir(uint32_t pid);
 
 /* Returns a thread of the process that has not ended, since its first thread may have, or `pid`. */
 pid_t process_living_thread(pid_t pid);
+
+/*
+ * Returns the number at `index` on the line of a /proc/PID/status that `key` begins, or the line's
+ * last number if it has fewer. Returns 0 if there is no such line, or if `status` is NULL.
+ */
+uint32_t status_number(const char *status, const char *key, unsigned index);

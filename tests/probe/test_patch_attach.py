@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 
 from harness import ALICE, BOB, TIMEOUT, Puppet, Recorder, wait_until
+from patching import BY_PATCH
 from soaking import SECONDS, some
 
-PATCH = ["--probe-by", "patch"]
 STATIC = ["-static", "-DSTATIC"]
 ATTACHES = 1000 if SECONDS else 25
 WAITS = "epoll_wait epoll_pwait sigtimedwait sigsuspend nanosleep poll pselect recv read".split()
@@ -55,7 +55,7 @@ class Target(Puppet):
         return int(re.search(rf"{name}:\s*(\d+)", self.proc("status").read_text())[1])
 
     def options(self, functions="add", kind="uretprobe"):
-        return [*PATCH, "-p", self.pid, "-e", f"{kind}:{self.path}:{functions}"]
+        return [*BY_PATCH, "-p", self.pid, "-e", f"{kind}:{self.path}:{functions}"]
 
     def attach(self, *arguments, functions="add", **options):
         """Returns a recorder that has begun, with what it has said so far as `greeting`."""
@@ -108,7 +108,7 @@ def as_user(user):
 def test_calls_are_exact_and_the_code_is_restored(weft, start, flags, user):
     target = start(*flags, user=user)
     assert target("add 7") == 84
-    method = [] if user else PATCH
+    method = [] if user else BY_PATCH
     recorder = weft.start(*method, "-p", target.pid, "-e", f"uretprobe:{target.path}:add",
                           "-e", f"usdt:{target.path}:attached:added", user=user)
     assert str(target.path) in target.changed_files()
@@ -492,7 +492,7 @@ def test_recorders_that_begin_and_end_together_take_turns(weft, target):
 
 def test_a_patched_command_can_be_attached_to(weft, probed):
     path = probed(weft, name="attached")
-    outer = weft.start(*PATCH, "-e", f"uretprobe:{path}:add", "--", path)
+    outer = weft.start(*BY_PATCH, "-e", f"uretprobe:{path}:add", "--", path)
     target = Target(weft, path, outer.process)
     inner = target.attach(functions="add,dawdle")
     target("add 2")
@@ -556,7 +556,8 @@ def test_children_are_patched_and_restored(target, is_forked_first):
 def test_a_library_that_is_loaded_later_is_patched(weft, program, target):
     library = shutil.copy(program("attached", "-DLIBRARY", "-shared", "-fPIC", link="none"),
                           weft.folder / "libtriple.so")
-    recorder = weft.start(*PATCH, "--strict", "-p", target.pid, "-e", f"uretprobe:{library}:triple")
+    recorder = weft.start(*BY_PATCH, "--strict", "-p", target.pid, "-e",
+                          f"uretprobe:{library}:triple")
     assert [target(f"load {library}") for _ in range(3)] == [42] * 3
     assert recorder.stop().values("triple_exit", "ret") == [42] * 3
     assert (target.changed_files(), target(f"load {library}")) == ([], 42)
@@ -655,7 +656,7 @@ def test_go_is_refused_as_a_process_and_left_out_as_a_child(weft, probed):
     path = probed(weft, name="echoes", compiler="go")
     shell = weft.spawn("bash", "-c", f"{path}; true")
     child = Puppet(shell)
-    probe = ["-d", "1ms", *PATCH, "-e", "uprobe:libc:malloc"]
+    probe = ["-d", "1ms", *BY_PATCH, "-e", "uprobe:libc:malloc"]
     assert "is a Go program" in weft.run("stat", *probe, "-p", child.pid, status=1).stderr
     assert re.search(f"process {child.pid}.* is a Go program",
                      weft.run("stat", *probe, "-p", shell.pid).stderr)
@@ -680,7 +681,7 @@ def test_a_process_in_other_namespaces_is_patched(weft, probed):
                                   "sh", "-ec", script))
     outer = container.process.pid
     pid = int(Path(f"/proc/{outer}/task/{outer}/children").read_text())
-    recorder = weft.start(*PATCH, "-p", pid, "-e", "uretprobe:server:add")
+    recorder = weft.start(*BY_PATCH, "-p", pid, "-e", "uretprobe:server:add")
     container("add 3")
     assert recorder.stop().values("add_exit", "ret") == [0, 4, 8]
     container.end()

@@ -2,17 +2,18 @@
 
 import json
 import os
-import platform
 import shutil
 import signal
 
 import pytest
 
-pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 is patched")
+from patching import BY_PATCH, only_x86_64
+
+pytestmark = only_x86_64
 
 LINKINGS = pytest.mark.parametrize("flags", [[], ["-static", "-DSTATIC"]],
                                    ids=["dynamic", "static"])
-PROBE = ["--probe-by", "patch", "-e", "uretprobe:./cornered:work"]
+PROBE = [*BY_PATCH, "-e", "uretprobe:./cornered:work"]
 
 
 @pytest.mark.parametrize("options", [[], ["-f", "n > 0", "--stack"]], ids=["plain", "stack"])
@@ -44,7 +45,7 @@ def test_an_exec_without_libc_is_an_escape(weft, probed, flags):
 
 
 def test_a_go_command_is_not_patched(weft, probed):
-    result = weft.run("record", "--probe-by", "patch", "-e", "uprobe:libc:malloc", "--",
+    result = weft.run("record", *BY_PATCH, "-e", "uprobe:libc:malloc", "--",
                       probed(weft, name="grows", compiler="go"), status=125)
     assert "the command is a Go program" in result.stderr
 
@@ -80,7 +81,7 @@ def test_an_inherited_filter_that_forbids_asking_for_the_signal_stack_is_refused
 def test_a_signal_frame_just_beyond_a_guard_page_is_moved(weft, probed):
     process = weft.spawn(probed(weft, "-Wl,-z,now", name="near_stacks"))
     process.stdout.readline()
-    recorder = weft.spawn(weft.path, "record", "-o", "trace", "--probe-by", "patch", "-p",
+    recorder = weft.spawn(weft.path, "record", "-o", "trace", *BY_PATCH, "-p",
                           process.pid, "-e", "uprobe:./near_stacks:load")
     assert any("recording to" in line for line in iter(recorder.stderr.readline, ""))
     process.communicate("\n")

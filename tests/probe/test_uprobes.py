@@ -1,6 +1,5 @@
 """Probes in programs: counts, arguments, results, and no harm done."""
 
-import platform
 import re
 import shutil
 import subprocess
@@ -10,6 +9,7 @@ import pytest
 
 from conftest import by_either_method
 from harness import ALICE, wait_until
+from patching import only_x86_64
 
 BUILDS = [("gcc", "-O0"), ("gcc", "-O2"), ("clang", "-O0"), ("clang", "-O2"),
           ("gcc", "-no-pie")]
@@ -416,7 +416,7 @@ def test_the_kernel_refuses_to_add_up_floats(host, probed):
     assert "it has no floats" in result.stderr
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 is patched")
+@only_x86_64
 @pytest.mark.parametrize("calls", [1000, 400_000])
 def test_the_summary_points_to_patching_after_many_traps(host, probed, calls):
     target = probed(host)

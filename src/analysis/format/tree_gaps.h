@@ -7,7 +7,10 @@
 
 #include "analysis/format/tree_gather.h"
 
-/* Notes a loss, or the gap before an event, which is the trace's event number `order`. */
+/*
+ * Notes a place where events are missing. `event` is either a loss, or the first event after a gap
+ * such as a pause. `order` is its position among the trace's events.
+ */
 void tree_gaps_note(struct call_tree *tree, const struct event *event, int64_t order);
 /* Adds the nodes of all the gaps. Call it once, after the last event. */
 void tree_gaps_add_nodes(struct call_tree *tree);

@@ -5,7 +5,7 @@
 #include "ctf/read/reader.h"
 
 struct tree_function {
-	/* The same for all the addresses in a function, its clones and its split-off parts. */
+	/* Identifies the function. Its clones and split-off parts have the same number. */
 	uint32_t number;
 	char *name; /* NULL if the trace does not name the function */
 };

@@ -164,7 +164,8 @@ struct source_ops {
 	void (*await_writers)(struct source *source);
 	/* Writes the remaining records and losses. */
 	void (*finish)(struct source *source);
-	/* Optional. Warns of what has gone unseen, once all the sources have finished. */
+	/* Optional. Warns of events that may be missing. It is called after every source's
+	 * `finish`. */
 	void (*report_gaps)(struct source *source);
 	/* Optional. Is called instead of `finish` if the trace is to be discarded. */
 	void (*abandon)(struct source *source);

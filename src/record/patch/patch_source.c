@@ -191,7 +191,7 @@ static struct error *start(struct source *source)
 static struct error *admit_command(struct source *source, pid_t command,
 				   UNUSED struct scope_bit *gate)
 {
-	// A static program does not load the agent. It is patched from outside, unless it is Go's.
+	// A static program does not load the agent. It is patched from outside.
 	struct patch_source *patch = patch_of(source);
 	if (!patch->static_command)
 		agent_reports_expect(&patch->reports, command, *patch->scope->command);
@@ -205,7 +205,7 @@ const char *patch_source_table_path(const struct source *source)
 
 bool patch_source_needs_exec(const struct source *source)
 {
-	return patch_of(source)->static_command && !patch_of(source)->static_command->go_code.end;
+	return patch_of(source)->static_command;
 }
 
 struct error *patch_source_patch_command(struct source *source, struct held_command *command)

@@ -7,7 +7,7 @@
 
 #include "runtime/shm/code_writes.h"
 
-/* The state of one round of patching. Begin with code_memory_open(). */
+/* Gives access to this process's own code, from code_memory_open() to code_memory_close(). */
 struct code_memory {
 	int fd;	    /* /proc/self/mem, or negative */
 	char *copy; /* a scratch buffer with a copy of some code */

@@ -64,7 +64,7 @@ enum value_origin {
 	ORIGIN_UNREADABLE,
 };
 
-/* What is done with a value after its pointers have been followed. */
+/* The last step in fetching a field, which is applied to the value that was read. */
 enum value_finish {
 	FINISH_NOTHING,
 	FINISH_BITS, /* extract `args[0]` bits from bit `args[1]`; `args[2]` if they are signed */
