@@ -14,9 +14,10 @@ pytestmark = pytest.mark.threads
 
 PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT = 17, 0x4206, 0x4207
 PPOLL = {"x86_64": "271", "aarch64": "73"}[platform.machine()]
-# With these, a ring has four packets of 16 KiB, and each holds about 580 ticks.
+# With these, a ring has four packets of 16 KiB.
 SMALL_RINGS = ["--buffer-size", "64k"]
-TICKS_IN_HALF_A_RING = 1100
+# Each is a few more than fit.
+TICKS_IN_A_PACKET, CALLS_IN_A_PACKET = 600, 165
 
 
 def ptrace(request, pid):
@@ -43,16 +44,23 @@ def main_thread_held(pid):
         ptrace(PTRACE_DETACH, pid)
 
 
-def stream_bytes(trace):
-    return sum(path.stat().st_size for path in trace.rglob("channel0_*"))
+def emit_packets(weft, recorder, emit, name, in_a_packet, packets):
+    """
+    After each packet's worth of events, waits until the trace lacks only the open packet. A packet
+    is freed after it is written, so a larger step could overflow a ring that is drained promptly.
+    """
+    def recorded():
+        return weft.peek(recorder.path).count(name)
+
+    before = recorded()
+    for full_packets in range(packets):
+        emit(in_a_packet)
+        wait_until(lambda: recorded() > before + full_packets * in_a_packet, "a worker")
 
 
-def emit_laps(puppet, recorder, laps):
-    """Each half of a ring must be drained before the next is written."""
-    for _ in range(2 * laps):
-        before = stream_bytes(recorder.path)
-        puppet(f"tick {TICKS_IN_HALF_A_RING}")
-        wait_until(lambda: stream_bytes(recorder.path) > before + 8000, "a worker")
+def emit_ticks(weft, recorder, puppet, packets):
+    emit_packets(weft, recorder, lambda count: puppet(f"tick {count}"), "test:tick",
+                 TICKS_IN_A_PACKET, packets)
 
 
 def start_with_a_known_type(weft, puppet, *options):
@@ -70,9 +78,9 @@ def test_rings_are_drained_while_the_main_thread_is_held_up(weft, program, optio
     puppet = weft.puppet(program("puppet"))
     recorder = start_with_a_known_type(weft, puppet, *options)
     with main_thread_held(recorder.process.pid):
-        emit_laps(puppet, recorder, 4)
+        emit_ticks(weft, recorder, puppet, 12)
     trace = recorder.stop()
-    assert trace.ticks() == [*range(1 + 8 * TICKS_IN_HALF_A_RING)] and trace.lost == 0
+    assert trace.ticks() == [*range(1 + 12 * TICKS_IN_A_PACKET)] and trace.lost == 0
 
 
 @pytest.mark.root
@@ -89,12 +97,10 @@ def test_kernel_rings_are_drained_while_the_main_thread_is_held_up(weft, program
     call(1)
     wait_until(lambda: "syscall_exit_kill" in weft.peek(recorder.path))
     with main_thread_held(recorder.process.pid):
-        for _ in range(10):
-            before = stream_bytes(recorder.path)
-            call(280)
-            wait_until(lambda: stream_bytes(recorder.path) > before, "a worker")
+        emit_packets(weft, recorder, call, "syscall_exit_kill", CALLS_IN_A_PACKET, 12)
     trace = recorder.stop()
-    assert len(trace.events("syscall_exit_kill")) == 2801 and trace.lost == 0
+    assert len(trace.events("syscall_exit_kill")) == 1 + 12 * CALLS_IN_A_PACKET
+    assert trace.lost == 0
 
 
 @pytest.mark.root
@@ -105,7 +111,7 @@ def test_a_thread_that_only_a_worker_has_met_is_named(weft, program):
         newcomer = puppet("fork")
         puppet("tick 1")
         puppet("fork")
-        emit_laps(puppet, recorder, 1)
+        emit_ticks(weft, recorder, puppet, 4)
     recorder.stop()
     assert [line["thread"] for line in weft.json("view", recorder.path)
             if line["context"]["vtid"] == newcomer] == ["puppet"]
