@@ -15,6 +15,7 @@ from pathlib import Path
 
 import pytest
 
+from attaching import Target
 from guests import Guest, GuestWeft
 from harness import NO_RSEQ, Weft, await_readable, open_folder
 from peer import running_lttng
@@ -164,6 +165,21 @@ def probed(program):
         return Path(shutil.copy(program(name, *flags, link="none", **options), weft.folder))
 
     return copy
+
+
+@pytest.fixture
+def start_target(weft, probed):
+    def start(*flags, **options):
+        path = probed(weft, *flags, name="attached")
+        return Target(weft, path, weft.spawn(path, **options))
+
+    return start
+
+
+@pytest.fixture
+def target(start_target):
+    """A running process to patch."""
+    return start_target()
 
 
 @pytest.fixture

@@ -3,100 +3,17 @@
 import collections
 import os
 import re
-import resource
 import shutil
 import signal
 from pathlib import Path
 
 import pytest
 
-from harness import ALICE, BOB, TIMEOUT, Puppet, Recorder, wait_until
+from attaching import ATTACHES, Target
+from harness import ALICE, TIMEOUT, Puppet, wait_until
 from patching import BY_PATCH
-from soaking import SECONDS, some
 
 STATIC = ["-static", "-DSTATIC"]
-ATTACHES = 1000 if SECONDS else 25
-WAITS = "epoll_wait epoll_pwait sigtimedwait sigsuspend nanosleep poll pselect recv read".split()
-
-
-class Target(Puppet):
-    """The dialogue with programs/attached.c."""
-
-    def __init__(self, weft, path, process):
-        super().__init__(process)
-        self.weft, self.path = weft, path
-        self.original = self.code()
-
-    def answer(self):
-        line = self.process.stdout.readline()
-        assert line, (self.process.wait(), self.process.stderr.read())
-        return int(line)
-
-    def proc(self, name, pid=None):
-        return Path(f"/proc/{pid or self.pid}/{name}")
-
-    def code(self, pid=None):
-        """The bytes of every executable mapping of a file."""
-        found = re.findall(r"^(\w+)-(\w+) r-xp .* (/.*)", self.proc("maps", pid).read_text(), re.M)
-        with open(self.proc("mem", pid), "rb") as memory:
-            pieces = [(path, os.pread(memory.fileno(), int(end, 16) - int(start, 16),
-                                      int(start, 16))) for start, end, path in found]
-        return {path: b"".join(piece for name, piece in pieces if name == path)
-                for path, _ in pieces}
-
-    def changed_files(self, pid=None):
-        code = self.code(pid)
-        return [path for path in self.original if code[path] != self.original[path]]
-
-    def states(self):
-        return {stat.rsplit(") ", 1)[1][0] for stat in self.weft.thread_stats(self.pid)}
-
-    def kibibytes(self, name):
-        return int(re.search(rf"{name}:\s*(\d+)", self.proc("status").read_text())[1])
-
-    def options(self, functions="add", kind="uretprobe"):
-        return [*BY_PATCH, "-p", self.pid, "-e", f"{kind}:{self.path}:{functions}"]
-
-    def attach(self, *arguments, functions="add", **options):
-        """Returns a recorder that has begun, with what it has said so far as `greeting`."""
-        path = self.weft.new_trace()
-        recorder = Recorder(self.weft, self.weft.spawn(
-            self.weft.path, "record", "-o", path, *self.options(functions), *arguments, **options),
-            path)
-        recorder.greeting = ""
-        while not re.search("recording to.*\n", recorder.greeting):
-            byte = os.read(recorder.process.stderr.fileno(), 1)
-            assert byte, recorder.greeting
-            recorder.greeting += byte.decode()
-        return recorder
-
-    def visit(self, *arguments, functions="add"):
-        """Attaches and detaches, and returns the recorder's messages."""
-        result = self.weft.run("stat", "-d", "1ms", *self.options(functions), *arguments)
-        assert "patches stay" not in result.stderr
-        return result.stderr
-
-    def check_recording(self, **options):
-        recorder = self.attach(**options)
-        assert self("add 5") == 40
-        trace = recorder.stop()
-        assert [event["ret"] for event in trace.events("add_exit")] == [0, 4, 8, 12, 16]
-        assert self.changed_files() == []
-        return trace
-
-
-@pytest.fixture
-def start(weft, probed):
-    def start_target(*flags, prefix=(), **options):
-        path = probed(weft, *flags, name="attached")
-        return Target(weft, path, weft.spawn(*prefix, path, **options))
-
-    return start_target
-
-
-@pytest.fixture
-def target(start):
-    return start()
 
 
 def as_user(user):
@@ -105,8 +22,8 @@ def as_user(user):
 
 @pytest.mark.parametrize("user", [None, as_user(ALICE)])
 @pytest.mark.parametrize("flags", [[], STATIC], ids=["dynamic", "static"])
-def test_calls_are_exact_and_the_code_is_restored(weft, start, flags, user):
-    target = start(*flags, user=user)
+def test_calls_are_exact_and_the_code_is_restored(weft, start_target, flags, user):
+    target = start_target(*flags, user=user)
     assert target("add 7") == 84
     method = [] if user else BY_PATCH
     recorder = weft.start(*method, "-p", target.pid, "-e", f"uretprobe:{target.path}:add",
@@ -146,13 +63,13 @@ def test_a_process_is_patched_twice_on_any_kernel(anywhere, probed):
 
 
 @pytest.mark.root
-def test_root_patches_another_users_process(start):
-    start(user=ALICE).check_recording()
+def test_root_patches_another_users_process(start_target):
+    start_target(user=ALICE).check_recording()
 
 
 @pytest.mark.root
-def test_root_and_the_user_take_turns_on_one_process(start):
-    target = start(user=ALICE)
+def test_root_and_the_user_take_turns_on_one_process(start_target):
+    target = start_target(user=ALICE)
     for user in None, ALICE, None:
         target.check_recording(user=user)
 
@@ -229,234 +146,36 @@ def test_other_commands_patch_too(weft, target, command, shown):
     assert target.changed_files() == []
 
 
-# Threads in windows
-
-
-def test_signal_frames_are_moved_out_of_a_window(target):
-    assert target("park") == 2
-    recorder = target.attach(functions="load_from")
-    # Each thread checks the function's result, after its handler has returned into it.
-    target("join")
-    assert recorder.stop().lost == 0
-    target.end()
-
-
-def test_signal_frames_may_return_to_a_trampoline_long_after_the_end(target):
-    recorder = target.attach(functions="load_from")
-    assert target("park") == 2
-    assert recorder.stop().values("load_from_entry", "ip") != []
-    for _ in range(3):
-        target.visit()
-    target("join")
-    target.end()
-
-
-@pytest.mark.slow
-def test_busy_threads_survive_many_attaches(target):
-    target("churn")
-    for cycle in range(ATTACHES):
-        libc = ["-e", "uretprobe:libc:malloc,free,pthread_*,usleep,mmap"] * (cycle % 5 == 4)
-        assert "patched into the code" in target.visit(*libc, functions="dawdle,add")
-    assert target("join") > 0
-    assert target.changed_files() == []
-    target.end()
-
-
-# Interrupted waits
-
-
-@pytest.mark.parametrize("wait", WAITS)
-def test_no_wait_is_interrupted(target, wait):
-    assert target(f"wait {wait}") == len(WAITS)
-    wait_until(lambda: target.states() == {"S"})
-    target.visit()
-    wait_until(lambda: target.states() <= {"S", "Z"})
-    # Each thread checks that its wait ends with this signal, and with its own mask.
-    os.kill(target.pid, signal.SIGUSR1)
-    assert target.answer() == 0
-    target.end()
-
-
-def test_a_stopped_process_stays_stopped(target):
-    target("threads 3")
-    os.kill(target.pid, signal.SIGSTOP)
-    wait_until(lambda: target.states() == {"T"})
-    target.tell("add 3")
-    target.visit()
-    recorder = target.attach()
-    wait_until(lambda: target.states() == {"T"})
-    os.kill(target.pid, signal.SIGCONT)
-    assert target.answer() == 12
-    # If the process had run meanwhile, the recorder would have missed the calls.
+@pytest.mark.root
+def test_a_process_in_other_namespaces_is_patched(weft, probed):
+    path = probed(weft, name="attached")
+    (weft.folder / "inside").mkdir()
+    script = f"""mount -t tmpfs tmpfs /dev/shm; mount -t tmpfs tmpfs inside
+                 cp {path} inside/server; unset WEFT_RUNDIR; exec inside/server"""
+    container = Puppet(weft.spawn("unshare", "--mount", "--pid", "--fork", "--mount-proc",
+                                  "sh", "-ec", script))
+    outer = container.process.pid
+    pid = int(Path(f"/proc/{outer}/task/{outer}/children").read_text())
+    recorder = weft.start(*BY_PATCH, "-p", pid, "-e", "uretprobe:server:add")
+    container("add 3")
     assert recorder.stop().values("add_exit", "ret") == [0, 4, 8]
+    container.end()
 
 
-QUIET_SIGNALS = [signal.SIGURG, signal.SIGWINCH, signal.SIGCHLD]
+def test_memory_stays_flat(target):
+    def usage_after(attaches):
+        for _ in range(attaches):
+            recorder = target.attach("-e", "uretprobe:libc:str*")
+            target("add 100")
+            assert len(recorder.stop().events("add_exit")) == 100
+        return collections.Counter(
+            mappings=len(target.proc("maps").read_text().splitlines()),
+            **{name: target.kibibytes(name) for name in ("VmSize", "RssAnon")})
 
-
-@pytest.mark.parametrize("numbers", [[signal.SIGUSR1], QUIET_SIGNALS], ids=["fatal", "quiet"])
-def test_blocked_signals_stay_pending(target, numbers):
-    for number in numbers:
-        target(f"block {number:d}")
-        os.kill(target.pid, number)
-    target.check_recording()
-    for count, number in enumerate(numbers):
-        assert target(f"count {number:d}") == count
-        target(f"unblock {number:d}")
-    assert target(f"count {numbers[0]:d}") == len(numbers)
-
-
-@pytest.mark.parametrize("handled", [1, len(QUIET_SIGNALS)])
-def test_no_handler_gets_a_signal_from_weft(target, handled):
-    for number in QUIET_SIGNALS[:handled]:
-        target(f"count {number:d}")
-    target.check_recording()
-    assert target(f"count {QUIET_SIGNALS[0]:d}") == 0
-
-
-def test_no_signal_is_lost_during_attaches(weft, target):
-    target(f"count {signal.SIGRTMIN:d}")
-    target("threads 2")
-    sent = 0
-    for _ in range(5):
-        recorder = weft.spawn(weft.path, "stat", "-d", "1ms", *target.options())
-        while recorder.poll() is None:
-            # Real-time signals queue up, so each one counts.
-            for _ in range(3):
-                os.kill(target.pid, signal.SIGRTMIN)
-            sent += 3
-            target("pid")
-        assert recorder.returncode == 0
-    target("join")
-    assert target(f"count {signal.SIGRTMIN:d}") == sent
-
-
-# The recorder or the process dies
-
-
-def strike_recorder(weft, program, target, step, how=signal.SIGKILL, functions="dawdle,add"):
-    """Starts a short recording that gets a signal at its `step`th call that can change a process.
-
-    Returns the recorder, and how many such calls it has made.
-    """
-    report = weft.folder / "report"
-    report.unlink(missing_ok=True)
-    recorder = weft.spawn(program("at_call", "-DONLY_PATCHING", link="none"), int(how), step,
-                          report, weft.path, "stat", "-d", "1ms", *target.options(functions),
-                          env={"ASAN_OPTIONS": "detect_leaks=0"})
-    wait_until(lambda: report.exists() and report.read_text())
-    return recorder, int(report.read_text())
-
-
-def count_steps(weft, program, target):
-    recorder, steps = strike_recorder(weft, program, target, 0)
-    assert recorder.wait(TIMEOUT) == 0
-    target.end()
-    return steps
-
-
-def forget(weft, *processes):
-    """Closes the pipes of ended processes, of which a test may have thousands."""
-    for process in processes:
-        process.wait(TIMEOUT)
-        for stream in process.stdin, process.stdout, process.stderr:
-            stream.close()
-        weft.processes.remove(process)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("scene", ["park", "churn"])
-def test_the_recorder_may_be_killed_at_any_step(weft, program, probed, scene):
-    path = probed(weft, name="attached")
-
-    def start_scene():
-        target = Target(weft, path, weft.spawn(path))
-        target(scene)
-        return target
-
-    steps = count_steps(weft, program, start_scene())
-    killed = 0
-    for step in some(range(1, steps + 1), {"park": 20, "churn": 5}[scene]):
-        target = start_scene()
-        recorder, _ = strike_recorder(weft, program, target, step,
-                                      functions="dawdle,add,load_from")
-        killed += recorder.wait(TIMEOUT) == -signal.SIGKILL
-        assert target("add 5") == 40, step
-        assert re.search(r"SigBlk:\s*0+\n", target.proc("status").read_text()), step
-        target("join")
-        target.check_recording()
-        target.end()
-        forget(weft, *weft.processes)
-    assert killed
-
-
-@pytest.mark.slow
-def test_a_stopped_process_survives_a_killed_recorder_and_then_another(weft, program, probed):
-    path = probed(weft, name="attached")
-
-    def start_stopped():
-        target = Target(weft, path, weft.spawn(path))
-        target.pid = target("fork")
-        target.tell("stop-in-window")
-        wait_until(lambda: target.states() == {"T"})
-        return target
-
-    steps = strike_recorder(weft, program, start_stopped(), 0)[1]
-    for step in some(range(1, steps // 2), 8):
-        target = start_stopped()
-        strike_recorder(weft, program, target, step)[0].wait(TIMEOUT)
-        wait_until(lambda: target.states() == {"T"})
-        # This is refused if the first recorder has left the agent in the middle of its work.
-        second = weft.spawn(weft.path, "stat", *target.options("load_from"))
-        assert re.search("Ctrl-C|is busy", second.stderr.readline()), step
-        os.kill(target.pid, signal.SIGCONT)
-        assert (target.answer(), target("exit")) == (42, 0), step
-        target.end()
-        second.wait(TIMEOUT)
-
-
-@pytest.mark.slow
-def test_the_process_may_be_killed_at_any_step(weft, program, probed):
-    path = probed(weft, name="attached")
-
-    def start_threads():
-        target = Target(weft, path, weft.spawn(path))
-        target("threads 3")
-        return target
-
-    for step in some(range(1, count_steps(weft, program, start_threads())), 12):
-        target = start_threads()
-        recorder, _ = strike_recorder(weft, program, target, step, signal.SIGSTOP)
-        target.process.kill()
-        recorder.send_signal(signal.SIGCONT)
-        assert recorder.wait(30) == 0, (step, recorder.stderr.read())
-        assert target.process.wait(30) == -signal.SIGKILL
-        forget(weft, *weft.processes)
-
-
-def test_ctrl_z_leaves_no_process_stopped(weft, program, target):
-    # The kernel discards SIGTSTP unless the recorder is a job of a shell.
-    report = weft.folder / "report"
-    weft.spawn("bash", "-c", 'set -m; "$@" & echo $! >recorder; read -r', "bash",
-               program("at_call", "-DONLY_PATCHING", link="none"), int(signal.SIGTSTP), 20, report,
-               weft.path, "stat", *target.options())
-    wait_until(lambda: report.exists() and report.read_text())
-    recorder = int((weft.folder / "recorder").read_text())
-    try:
-        wait_until(lambda: ") T " in target.proc("stat", recorder).read_text())
-        assert "t" not in target.states()
-        assert target("add 5") == 40
-    finally:
-        os.kill(recorder, signal.SIGKILL)
-
-
-def test_patches_do_nothing_once_their_recorder_is_killed(target):
-    recorder = target.attach("-e", f"usdt:{target.path}:attached:added")
-    recorder.process.kill()
-    recorder.process.wait()
-    assert target.changed_files() != []
-    assert (target("add 5"), target("semaphore")) == (40, 0)
-    target.check_recording()
+    before = usage_after(2)
+    growth = usage_after(12) - before
+    # Each recorder leaves a few hundred bytes for good.
+    assert growth["mappings"] <= 4 and growth["VmSize"] <= 64 and growth["RssAnon"] <= 32, growth
 
 
 # Other patchers
@@ -597,132 +316,3 @@ def test_a_process_may_fork_or_execute_during_an_attach(target, command):
     assert target.answer() == target.pid
     assert target.changed_files() == []
     target.check_recording()
-
-
-# Refusals
-
-
-@pytest.mark.parametrize("confine", ["confine", "confine-thread"])
-def test_a_seccomp_filter_is_refused(weft, target, confine):
-    target(confine)
-    assert "has a seccomp filter" in weft.run("stat", "-d", "1ms", *target.options(),
-                                              status=1).stderr
-    assert (target("add 5"), target.changed_files()) == (40, [])
-
-
-def test_a_process_that_may_not_read_the_cycle_counter_is_refused(weft, target):
-    assert target("forbid-counter") == 0
-    assert "cycle counter" in weft.run("stat", "-d", "1ms", *target.options(), status=1).stderr
-    assert (target("add 5"), target.changed_files()) == (40, [])
-
-
-def test_a_process_that_intercepts_its_system_calls_is_refused(weft, target):
-    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (6, 4):
-        pytest.skip("only Linux 6.4 and later reveal that")
-    assert target("dispatch") == 0
-    assert "intercepts" in weft.run("stat", "-d", "1ms", *target.options(), status=1).stderr
-    assert (target("add 5"), target.changed_files()) == (40, [])
-
-
-def test_a_confined_child_is_left_out(weft, target):
-    child = target("fork")
-    target("confine")
-    assert re.search(f"process {child}.* has a seccomp filter", target.visit())
-    assert (target("add 5"), target("exit")) == (40, 0)
-
-
-def test_a_process_that_confines_itself_later_survives(target):
-    recorder = target.attach()
-    target("add 2")
-    target("confine")
-    assert target("add 5") == 40
-    trace = recorder.stop()
-    assert trace.values("add_exit", "ret") == [0, 4]
-    assert "installed a seccomp filter" in trace.stderr
-    assert "its patches stay, and do nothing" in trace.stderr
-    assert target("add 5") == 40
-
-
-def test_root_falls_back_to_the_kernel_for_a_confined_process(host, target):
-    target("confine")
-    recorder = host.start("-p", target.pid, "-e", f"uretprobe:{target.path}:add")
-    target("add 3")
-    trace = recorder.stop()
-    assert trace.values("add_exit", "ret") == [0, 4, 8]
-    assert "placed by the kernel, since the process has a seccomp filter" in trace.stderr
-
-
-def test_go_is_refused_as_a_process_and_left_out_as_a_child(weft, probed):
-    path = probed(weft, name="echoes", compiler="go")
-    shell = weft.spawn("bash", "-c", f"{path}; true")
-    child = Puppet(shell)
-    probe = ["-d", "1ms", *BY_PATCH, "-e", "uprobe:libc:malloc"]
-    assert "is a Go program" in weft.run("stat", *probe, "-p", child.pid, status=1).stderr
-    assert re.search(f"process {child.pid}.* is a Go program",
-                     weft.run("stat", *probe, "-p", shell.pid).stderr)
-    child.end()
-
-
-@pytest.mark.root
-def test_another_users_process_is_refused(weft, start):
-    target = start(user=ALICE)
-    refusal = weft.run("stat", *target.options(), user=BOB, status=1).stderr
-    assert f"belongs to user {ALICE}" in refusal
-    assert target.changed_files() == []
-
-
-@pytest.mark.root
-def test_a_process_in_other_namespaces_is_patched(weft, probed):
-    path = probed(weft, name="attached")
-    (weft.folder / "inside").mkdir()
-    script = f"""mount -t tmpfs tmpfs /dev/shm; mount -t tmpfs tmpfs inside
-                 cp {path} inside/server; unset WEFT_RUNDIR; exec inside/server"""
-    container = Puppet(weft.spawn("unshare", "--mount", "--pid", "--fork", "--mount-proc",
-                                  "sh", "-ec", script))
-    outer = container.process.pid
-    pid = int(Path(f"/proc/{outer}/task/{outer}/children").read_text())
-    recorder = weft.start(*BY_PATCH, "-p", pid, "-e", "uretprobe:server:add")
-    container("add 3")
-    assert recorder.stop().values("add_exit", "ret") == [0, 4, 8]
-    container.end()
-
-
-@pytest.mark.slow
-def test_an_attach_that_found_no_descriptor_can_be_repeated(weft, target):
-    limits = resource.prlimit(target.pid, resource.RLIMIT_NOFILE)
-    resource.prlimit(target.pid, resource.RLIMIT_NOFILE, (0, limits[1]))
-    weft.run("stat", "-d", "1ms", *target.options(), status=1)
-    resource.prlimit(target.pid, resource.RLIMIT_NOFILE, limits)
-    target.visit()
-    assert target.changed_files() == []
-
-
-@pytest.mark.slow
-def test_a_process_whose_agent_never_answers_does_not_hold_the_recorder(weft, prefix, target):
-    target.visit()
-    image = next(prefix.rglob("libweft-agent.so")).read_bytes()
-    entry = int.from_bytes(image[24:32], "little")
-    starts = re.findall(r"^(\w+)-\w+ r..p 0+ 00:00 0 *$", target.proc("maps").read_text(), re.M)
-    with open(target.proc("mem"), "r+b") as memory:
-        [agent] = [start for start in (int(start, 16) for start in starts)
-                   if os.pread(memory.fileno(), 64, start) == image[:64]]
-        os.pwrite(memory.fileno(), b"\xeb\xfe", agent + entry)  # a jump to itself
-    recorder = weft.spawn(weft.path, "stat", *target.options())
-    assert "it does not answer" in recorder.communicate(timeout=TIMEOUT)[1]
-    assert recorder.returncode == 1 and "t" not in target.states()
-
-
-def test_memory_stays_flat(target):
-    def usage_after(attaches):
-        for _ in range(attaches):
-            recorder = target.attach("-e", "uretprobe:libc:str*")
-            target("add 100")
-            assert len(recorder.stop().events("add_exit")) == 100
-        return collections.Counter(
-            mappings=len(target.proc("maps").read_text().splitlines()),
-            **{name: target.kibibytes(name) for name in ("VmSize", "RssAnon")})
-
-    before = usage_after(2)
-    growth = usage_after(12) - before
-    # Each recorder leaves a few hundred bytes for good.
-    assert growth["mappings"] <= 4 and growth["VmSize"] <= 64 and growth["RssAnon"] <= 32, growth

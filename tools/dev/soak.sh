@@ -14,5 +14,5 @@ dev_soak() {
 	export WEFT_SOAK_SECONDS=$seconds WEFT_SEED=${WEFT_SEED:-$RANDOM}
 	echo "dev: WEFT_SEED=$WEFT_SEED" >&2
 	"${PYTEST[@]}" --build=build -rP --show-capture=stdout \
-		tests/faults tests/record/test_full_load.py tests/probe/test_patch_{attach,servers}.py "$@"
+		tests/faults tests/record/test_full_load.py tests/probe/test_patch_{attach*,servers}.py "$@"
 }
