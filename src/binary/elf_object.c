@@ -11,6 +11,7 @@
 #include "base/cursor.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/path.h"
 #include "binary/debug_info.h"
 #include "binary/program_kind.h"
 
@@ -255,4 +256,12 @@ struct debug_info *object_debug_info(struct elf_object *object)
 bool object_function_entry(struct elf_object *object, uint64_t address, Dwarf_Die *ret)
 {
 	return debug_info_function_at(object_debug_info(object), address, ret);
+}
+
+bool object_is_program(const struct elf_object *object, const char *name)
+{
+	scoped_free char *path = program_find(name);
+	struct stat info;
+	return path && stat(path, &info) == 0 && info.st_dev == object->device &&
+	       info.st_ino == object->inode;
 }

@@ -139,3 +139,6 @@ static inline bool object_has_go_at(const struct elf_object *object, uint64_t ad
  */
 bool object_function_at(const struct elf_object *object, uint64_t address,
 			struct address_range *ret);
+
+/* Returns whether running `name`, which is looked up in PATH, would execute the object's file. */
+bool object_is_program(const struct elf_object *object, const char *name);

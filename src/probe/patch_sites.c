@@ -1,10 +1,8 @@
 #include "probe/patch_sites.h"
 
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #include "base/memory.h"
-#include "base/path.h"
 #include "binary/program_kind.h"
 #include "patch/plan_cache.h"
 
@@ -19,14 +17,11 @@ static const char *check_file(const struct kernel_catalog *catalog, const struct
 	if (file_raises_privileges(object->fd))
 		return "its program is set-uid or has capabilities, so nothing can be preloaded "
 		       "into it";
-	scoped_free char *command = program_find(catalog->request.command);
-	struct stat info;
-	bool is_command = command && stat(command, &info) == 0 && info.st_dev == object->device &&
-			  info.st_ino == object->inode;
-	return elf_is_static_program(object->elf) && !is_command ?
-		       "its program is static, and weft can get into such a program only if it is "
-		       "the COMMAND itself" :
-		       NULL;
+	if (elf_is_static_program(object->elf) &&
+	    !object_is_program(object, catalog->request.command))
+		return "its program is static, and weft can get into such a program only if it is "
+		       "the COMMAND itself";
+	return NULL;
 }
 
 /* V8 maps or copies this code to a second address, where a patch would be missing or go astray. */

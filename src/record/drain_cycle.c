@@ -14,8 +14,7 @@ enum { LISTING_TRIES = 3 };
 struct ring_list drain_cycle_collect_rings(const struct drain_cycle *cycle)
 {
 	struct ring_list rings = { 0 };
-	for_each_source (source, cycle->recording)
-		source->ops->collect_rings(source, &rings);
+	call_sources(cycle->recording, collect_rings, &rings);
 	return rings;
 }
 
@@ -39,9 +38,7 @@ void drain_cycle_warn_of_failures(struct drain_cycle *cycle)
 
 void drain_cycle_find_rings(struct drain_cycle *cycle)
 {
-	for_each_source (source, cycle->recording)
-		if (source->ops->find_rings)
-			source->ops->find_rings(source);
+	call_sources(cycle->recording, find_rings);
 }
 
 /*
@@ -54,8 +51,7 @@ static void list_rings(struct drain_cycle *cycle, struct drain *drain)
 	for (int tries = 0; tries < LISTING_TRIES; tries++) {
 		uint64_t start = clock_ns(CLOCK_MONOTONIC);
 		drain->ring_count = drain->bytes = 0;
-		for_each_source_in_reverse (source, cycle->recording)
-			source->ops->list_rings(source, drain);
+		call_sources_in_reverse(cycle->recording, list_rings, drain);
 		if (!output_deletes_chunks(cycle->recording->output) ||
 		    clock_ns(CLOCK_MONOTONIC) - start < LISTING_TIME_MAX)
 			return;
@@ -80,9 +76,7 @@ static void finish_sweep(struct drain_cycle *cycle)
 static void read_wakes(struct drain_cycle *cycle)
 {
 	address_spaces_read_sideband(&cycle->recording->state.symbolizer.spaces);
-	for_each_source (source, cycle->recording)
-		if (source->ops->read_wakes)
-			source->ops->read_wakes(source);
+	call_sources(cycle->recording, read_wakes);
 }
 
 static bool can_lend(const struct drain_cycle *cycle, const struct ring_list *rings)
@@ -132,8 +126,7 @@ static void drain_rings(struct drain_cycle *cycle, const struct drain_plan *plan
 						     .watermark = plan->start };
 	list_rings(cycle, &drain);
 	drain_merge(&drain);
-	for_each_source (source, cycle->recording)
-		source->ops->drain(source, &drain);
+	call_sources(cycle->recording, drain, &drain);
 	if (lends)
 		drain_workers_lend(recording->workers, &rings);
 
@@ -148,8 +141,7 @@ static void conclude_drain(struct drain_cycle *cycle, const struct drain_plan *p
 {
 	struct recording *recording = cycle->recording;
 	if (plan->is_thorough) {
-		for_each_source (source, cycle->recording)
-			source->ops->count_losses(source);
+		call_sources(cycle->recording, count_losses);
 		recording->counted_at = plan->start;
 	}
 	// A reader in memory shows each event at once, and so needs its names at once.

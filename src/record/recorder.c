@@ -76,9 +76,7 @@ static struct error *poll_processes(struct recorder *recorder)
 	uint64_t start = clock_ns(CLOCK_MONOTONIC);
 	struct process_poll poll = { .recorder = recorder };
 	bool has_changed = process_tracker_poll(recorder->recording.tracker, add_process, &poll);
-	for_each_source (source, &recorder->recording)
-		if (source->ops->update_scope)
-			source->ops->update_scope(source, has_changed);
+	call_sources(&recorder->recording, update_scope, has_changed);
 	// However many processes there are, polling takes only a small share of the time.
 	uint64_t end = clock_ns(CLOCK_MONOTONIC);
 	recorder->next_process_poll = end + MAX(PROCESS_POLL_PERIOD, 20 * (end - start));
@@ -135,7 +133,7 @@ static struct error *open_recording(struct recording *recording,
 	size_t source_count = 0;
 	bool is_per_user = false;
 	for (size_t i = 0; i < COUNT_OF(source_table); i++) {
-		if (!source_table[i]->is_wanted(options) || source_table[i]->has_no_rings)
+		if (!source_table[i]->is_wanted(options) || !source_table[i]->collect_rings)
 			continue;
 		source_count++;
 		is_per_user |= source_table[i]->is_per_user;
@@ -333,8 +331,7 @@ uint64_t recorder_work(struct recorder *recorder)
 void recorder_read_counts(struct recorder *recorder, struct count_visitor *visitor)
 {
 	drain_cycle_find_rings(&recorder->cycle);
-	for_each_source (source, &recorder->recording)
-		source->ops->read_counts(source, visitor);
+	call_sources(&recorder->recording, read_counts, visitor);
 }
 
 struct ring_usage recorder_ring_usage(struct recorder *recorder)
@@ -362,8 +359,7 @@ void recorder_pause(struct recorder *recorder, bool pauses)
 	if (recorder->recording.is_stopped || recorder->is_retired)
 		return;
 	recorder->recording.is_paused = pauses;
-	for_each_source_in_reverse (source, &recorder->recording)
-		source->ops->pause(source, pauses);
+	call_sources_in_reverse(&recorder->recording, pause, pauses);
 }
 
 void recorder_pause_recording(struct recorder *recorder, bool pauses)
@@ -389,7 +385,7 @@ void recorder_take_over(struct recorder *recorder, struct recorder *old)
 		struct source *replaced = recorder_find_source(old, source->ops);
 		if (replaced && source->ops->take_over)
 			source->ops->take_over(source, replaced);
-		else
+		else if (source->ops->pause)
 			source->ops->pause(source, false);
 	}
 	recorder_pause(old, true);
@@ -400,9 +396,7 @@ void recorder_retire(struct recorder *recorder)
 	if (!recorder->recording.is_paused)
 		recorder_pause(recorder, true);
 	recorder->is_retired = true;
-	for_each_source (source, &recorder->recording)
-		if (source->ops->retire)
-			source->ops->retire(source);
+	call_sources(&recorder->recording, retire);
 }
 
 struct error *recorder_check_rules(const struct rules *rules)
@@ -434,8 +428,7 @@ void recorder_change_rules(struct recorder *recorder, const struct recorder_opti
 {
 	recorder->recording.rules = &options->rules;
 	recorder->recording.channel = options->channel;
-	for_each_source (source, &recorder->recording)
-		source->ops->change_rules(source);
+	call_sources(&recorder->recording, change_rules);
 	recorder_pause(recorder, recorder->recording.is_paused);
 }
 
@@ -449,8 +442,7 @@ static void record_ended_threads(struct recording *recording)
 void recorder_flush(struct recorder *recorder)
 {
 	drain_cycle_drain_all(&recorder->cycle);
-	for_each_source (source, &recorder->recording)
-		source->ops->flush(source);
+	call_sources(&recorder->recording, flush);
 	record_ended_threads(&recorder->recording);
 	state_store_complete_part(&recorder->recording.state);
 }
@@ -481,8 +473,7 @@ void recorder_write_copies(struct recorder *recorder)
 {
 	record_ended_threads(&recorder->recording);
 	state_store_begin_part(&recorder->recording.state);
-	for_each_source (source, &recorder->recording)
-		source->ops->write_copies(source);
+	call_sources(&recorder->recording, write_copies);
 	state_store_complete_part(&recorder->recording.state);
 }
 
@@ -536,15 +527,12 @@ void recorder_stop(struct recorder *recorder)
 	record_ended_threads(recording);
 	recording->is_stopped = true;
 	drain_workers_dismiss(recording->workers);
-	for_each_source_in_reverse (source, &recorder->recording)
-		source->ops->stop(source);
+	call_sources_in_reverse(&recorder->recording, stop);
 }
 
 static void await_writers(struct recorder *recorder)
 {
-	for_each_source (source, &recorder->recording)
-		if (source->ops->await_writers)
-			source->ops->await_writers(source);
+	call_sources(&recorder->recording, await_writers);
 }
 
 struct error *recorder_finish(struct recorder *recorder, bool processes_remain)
@@ -557,11 +545,8 @@ struct error *recorder_finish(struct recorder *recorder, bool processes_remain)
 	// The sources finish one after another, so they cannot keep the order of time themselves.
 	if (output_deletes_chunks(recording->output))
 		drain_cycle_merge_last(&recorder->cycle);
-	for_each_source (source, &recorder->recording)
-		source->ops->finish(source);
-	for_each_source (source, &recorder->recording)
-		if (source->ops->report_gaps)
-			source->ops->report_gaps(source);
+	call_sources(&recorder->recording, finish);
+	call_sources(&recorder->recording, report_gaps);
 	// What follows can take long. In a session, other recorders may still be busy.
 	if (!recording->is_shared)
 		priority_lower_if_due(UINT64_MAX);
@@ -580,9 +565,7 @@ void recorder_abandon(struct recorder *recorder, bool processes_remain)
 	recorder_stop(recorder);
 	if (processes_remain)
 		await_writers(recorder);
-	for_each_source (source, &recorder->recording)
-		if (source->ops->abandon)
-			source->ops->abandon(source);
+	call_sources(&recorder->recording, abandon);
 	output_discard(recorder->recording.output);
 }
 

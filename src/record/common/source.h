@@ -29,11 +29,27 @@ struct source {
 #define for_each_source_in_reverse(name, recording) \
 	for (struct source * (name) = (recording)->last_source; (name); (name) = (name)->previous)
 
-/* An operation that is marked as optional may be NULL. */
+/* These call an operation of each source that has it, with any further arguments. */
+#define call_sources(recording, ...) call_sources_by(for_each_source, recording, __VA_ARGS__)
+#define call_sources_in_reverse(recording, ...) \
+	call_sources_by(for_each_source_in_reverse, recording, __VA_ARGS__)
+#define call_sources_by(loop, recording, operation, ...)                     \
+	do {                                                                 \
+		loop(each_, recording)                                       \
+		{                                                            \
+			if (each_->ops->operation)                           \
+				each_->ops->operation(each_, ##__VA_ARGS__); \
+		}                                                            \
+	} while (0)
+
+/*
+ * An operation that is marked as optional may be NULL. A source whose writers use another source's
+ * rings also leaves out `pause`, `count_losses`, `finish`, and the operations for reading rings,
+ * rotation and snapshots.
+ */
 struct source_ops {
 	/* True if the source writes a trace for each user, and false if it writes the kernel's. */
 	bool is_per_user;
-	bool has_no_rings; /* its writers use another source's */
 	/* Returns whether a recorder with these options needs the source. */
 	bool (*is_wanted)(const struct recorder_options *options);
 	/* Optional. Fails if the source could not work with these rules. */
@@ -164,8 +180,7 @@ struct source_ops {
 	void (*await_writers)(struct source *source);
 	/* Writes the remaining records and losses. */
 	void (*finish)(struct source *source);
-	/* Optional. Warns of events that may be missing. It is called after every source's
-	 * `finish`. */
+	/* Optional. Warns of events that may be missing, once every source has finished. */
 	void (*report_gaps)(struct source *source);
 	/* Optional. Is called instead of `finish` if the trace is to be discarded. */
 	void (*abandon)(struct source *source);

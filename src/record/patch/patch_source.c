@@ -3,9 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <sys/stat.h>
 
-#include "base/path.h"
 #include "binary/program_kind.h"
 #include "kernel/count_reader.h"
 #include "record/common/agent_reports.h"
@@ -25,8 +23,7 @@ struct patch_source {
 	struct agent_reports reports;
 	struct live_patcher *patcher;		 /* NULL if the agent is only preloaded */
 	const struct elf_object *static_command; /* the COMMAND's file if that is static, or NULL */
-	/* The processes of a -p scope that may have patches, in the order in which they were found.
-	 */
+	/* The processes of a -p scope that may have patches, with the first found first. */
 	struct number_list members;
 	struct map is_member;
 	size_t restored_count; /* how many of `members` have been dealt with at the end */
@@ -48,13 +45,10 @@ static bool is_wanted(const struct recorder_options *options)
 static const struct elf_object *find_static_command(const struct patch_source *patch,
 						    const struct elf_objects *runtime_files)
 {
-	scoped_free char *path =
-		patch->scope->kind == SCOPE_COMMAND ? program_find(*patch->scope->command) : NULL;
-	struct stat info;
-	for (size_t i = 0; path && i < runtime_files->count && stat(path, &info) == 0; i++) {
+	for (size_t i = 0; patch->scope->kind == SCOPE_COMMAND && i < runtime_files->count; i++) {
 		const struct elf_object *object = runtime_files->items[i];
-		if (object->device == info.st_dev && object->inode == info.st_ino &&
-		    elf_is_static_program(object->elf))
+		if (elf_is_static_program(object->elf) &&
+		    object_is_program(object, *patch->scope->command))
 			return object;
 	}
 	return NULL;
@@ -272,40 +266,15 @@ static void report_gaps(struct source *source)
 					       warnings.items[i]));
 }
 
-static void do_nothing(UNUSED struct source *source)
-{
-}
-
-static void pause_writers(UNUSED struct source *source, UNUSED bool pauses)
-{
-}
-
-static void collect_rings(UNUSED const struct source *source, UNUSED struct ring_list *rings)
-{
-}
-
-static void drain_nothing(UNUSED struct source *source, UNUSED struct drain *drain)
-{
-}
-
 const struct source_ops patch_source_ops = {
-	.has_no_rings = true,
 	.is_wanted = is_wanted,
 	.create = create,
 	.destroy = destroy,
 	.start = start,
 	.admit_command = admit_command,
-	.pause = pause_writers,
-	.collect_rings = collect_rings,
-	.list_rings = drain_nothing,
-	.drain = drain_nothing,
-	.count_losses = do_nothing,
 	.add_process = add_process,
 	.update_scope = update_scope,
-	.flush = do_nothing,
-	.write_copies = do_nothing,
 	.read_counts = read_counts,
 	.stop = stop,
-	.finish = do_nothing,
 	.report_gaps = report_gaps,
 };
