@@ -14,9 +14,13 @@ from harness import Weft, await_readable, wait_until
 TIMEOUT = 600
 # QEMU's command, the console and the port for jobs. Each has its own way to a second serial port.
 # QEMU 7.2 now and then corrupts the flags after cmpxchg16b, which panics the kernel.
-X86_64 = "qemu-system-x86_64 -cpu max,-cx16 -serial chardev:jobs", "ttyS0", "ttyS1"
+# It is slow at the bytewise copies that erms and fsrm invite, and at five levels of page tables.
+X86_64 = ("qemu-system-x86_64 -cpu max,-cx16,-erms,-fsrm,-la57 -serial chardev:jobs",
+          "ttyS0", "ttyS1")
 ARM64 = ("qemu-system-aarch64 -machine virt -cpu neoverse-n1 -device pci-serial,chardev=jobs",
          "ttyAMA0", "ttyS0")
+# At random addresses, QEMU would translate the C library again for each new process.
+KERNEL_OPTIONS = "quiet panic=-1 mitigations=off no_timer_check init_on_alloc=0 norandmaps"
 
 
 class Guest:
@@ -36,7 +40,7 @@ class Guest:
             qemu, "-accel", f"tcg,thread={threads}", "-smp", str(parallel_cpus or 2),
             "-m", "2G", "-nodefaults", "-nic", "none", "-display", "none", "-no-reboot",
             "-kernel", kernel / "vmlinuz", "-initrd", kernel / "initramfs",
-            "-append", f"console={console} quiet panic=-1 mitigations=off no_timer_check "
+            "-append", f"console={console} {KERNEL_OPTIONS} "
             f'{boot_cpus}shared={folder} port={port} usr="{usr}"',
             "-serial", f"file:{folder}/console", "-chardev", "stdio,id=jobs", *options,
             "-virtfs", f"{share},mount_tag=root,path=/,readonly=on",

@@ -16,8 +16,7 @@ import tempfile
 import time
 from pathlib import Path
 
-import bt2
-
+from babeltrace import read_trace
 from packets import losses_in_trace_compass
 
 TIMEOUT = 400
@@ -46,50 +45,12 @@ def wait_until(condition, what="the condition", seconds=30):
         time.sleep(0.01)
 
 
-def plain(field):
-    for kinds, convert in [
-        (bt2._IntegerFieldConst, int),
-        (bt2._RealFieldConst, float),
-        # Babeltrace 2.0.4 leaves an earlier event's text in a string that is empty.
-        (bt2._StringFieldConst, lambda text: str(text) if len(text) else ""),
-        (bt2._ArrayFieldConst, lambda array: [plain(item) for item in array]),
-    ]:
-        if isinstance(field, kinds):
-            return convert(field)
-    raise TypeError(field)
-
-
-class Event(dict):
-    """An event's fields, with the rest as attributes."""
-
-    def __init__(self, message):
-        event = message.event
-        super().__init__((name, plain(field)) for name, field in event.payload_field.items())
-        self.name = event.name
-        self.time = message.default_clock_snapshot.value
-        context = event.common_context_field or {}
-        self.context = {name: plain(field) for name, field in context.items()}
-        self.pid = self.context.get("vpid")
-        self.tid = self.context.get("vtid")
-        self.cpu = int(event.packet.context_field["cpu_id"])
-
-
 class Trace:
     """A trace as Babeltrace reads it, with what `weft record` said of it."""
 
     def __init__(self, path, process=None):
         self.path = Path(path)
-        self.all = []
-        self.lost = 0
-        self.classes = {}
-        for message in bt2.TraceCollectionMessageIterator(str(path)):
-            if isinstance(message, bt2._EventMessageConst):
-                self.all.append(Event(message))
-                self.classes[message.event.name] = message.event.cls
-            elif isinstance(message, bt2._DiscardedEventsMessageConst):
-                self.lost += message.count
-            else:
-                assert not isinstance(message, bt2._DiscardedPacketsMessageConst)
+        self.all, self.lost, self.classes = read_trace(path)
         if process:
             losses_in_trace_compass(self.path)
             self.stdout, self.stderr = process.stdout, process.stderr
