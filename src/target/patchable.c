@@ -34,6 +34,7 @@ static bool own_filters_allow_agent(void)
 		syscall(SYS_rseq, NULL, 0L, 0L, 0L);
 		syscall(SYS_sigaltstack, NULL, NULL);
 		syscall(SYS_getcpu, NULL, NULL, NULL);
+		syscall(SYS_faccessat, AT_FDCWD, "/", F_OK);
 		_exit(process_vm_readv(getpid(), &part, 1, &part, 1, 0) != 1 ||
 		      process_vm_writev(getpid(), &part, 1, &part, 1, 0) != 1);
 	}

@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #include "base/options.h"
+#include "runtime/shm/probe_table.h"
 
 enum preload { PRELOAD_MALLOC, PRELOAD_PTHREAD, PRELOAD_FUNCTIONS, PRELOADS };
 
@@ -23,7 +24,6 @@ struct error *option_preloads(void *target, const char *value);
 /* Finds the directory of the compatibility and preload libraries. The caller frees `*ret`. */
 struct error *preload_find_directory(char **ret);
 
-#define AGENT_LIBRARY "libweft-agent.so"
 /* Finds the agent, which patches probes into a process. The caller frees `*ret`. */
 struct error *preload_find_agent(char **ret);
 

@@ -61,6 +61,36 @@ def test_a_descendant_that_escapes_is_reported_and_fails_strict(host, program, s
     assert ESCAPED in host.record("--strict", *arguments, user=ALICE, status=125).stderr
 
 
+DROPS_PRIVILEGES = f"""
+import ctypes, os
+getenv = ctypes.CDLL(None).getenv
+getenv.restype = ctypes.c_char_p
+preload = getenv(b"LD_PRELOAD")
+os.setuid({ALICE})
+os.system("echo spawned")
+assert getenv(b"LD_PRELOAD") == preload
+assert ctypes.CDLL(None).execl(b"/none", b"none", None) == -1
+assert getenv(b"LD_PRELOAD") == preload
+os.execl("/bin/grep", "grep", "-qF", "libm.so", "/proc/self/maps")
+"""
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("command", [
+    ["/usr/bin/python3", "-Ic", DROPS_PRIVILEGES],
+    ["setpriv", f"--reuid={ALICE}", "echo", "spawned"]], ids=["setuid", "kept capabilities"])
+def test_a_descendant_that_cannot_read_the_agent_prints_no_error(weft, prefix, command):
+    private = weft.folder / "private"
+    for part in "bin", "lib":
+        shutil.copytree(prefix / part, private / part, symlinks=True)
+    private.chmod(0o700)
+    result = weft.execute(private / "bin/weft", "record", *BY_PATCH, "-e", "uprobe:libc:abort",
+                          "--", "sh", "-c", 'LD_PRELOAD=$LD_PRELOAD:libm.so.6 exec "$@"', "sh",
+                          *command)
+    assert result.stdout == "spawned\n" and ESCAPED in result.stderr
+    assert "ld.so" not in result.stderr
+
+
 def test_a_set_uid_command_is_left_to_the_kernel(host, probed):
     target = probed(host, name="spawns")
     shutil.chown(target, ALICE)

@@ -1,7 +1,8 @@
 agent_sources = shared_sources + files(
-  'calls.c', 'changes.c', 'code_memory.c', 'events.c', 'fields.c', 'hit.c', 'libc.c', 'module.c',
-  'modules.c', 'own_status.c', 'placement.c', 'seccomp_filter.c', 'sessions.c', 'signal_stack.c',
-  'start.c', 'stub.c', 'syscall_watch.c', 'threads.c', 'trampoline.c',
+  'calls.c', 'changes.c', 'code_memory.c', 'events.c', 'exec_environment.c', 'fields.c', 'hit.c',
+  'libc.c', 'module.c', 'modules.c', 'own_status.c', 'placement.c', 'seccomp_filter.c',
+  'sessions.c', 'signal_stack.c', 'start.c', 'stub.c', 'syscall_watch.c', 'threads.c',
+  'trampoline.c',
 )
 foreach name : [
   'arena', 'attachment', 'contexts', 'count', 'current_cpu', 'mappings', 'perf_counters',

@@ -4,6 +4,7 @@
  */
 #include <string.h>
 
+#include "runtime/agent/exec_environment.h"
 #include "runtime/agent/libc.h"
 #include "runtime/agent/modules.h"
 #include "runtime/agent/own_status.h"
@@ -106,6 +107,7 @@ __attribute__((constructor)) static void agent_start(void)
 	    status.seccomp_filters > known_filters)
 		return;
 	has_started = true;
+	exec_environment_init(find_variable(environment, "LD_PRELOAD"));
 	if (&__rseq_offset)
 		threads_set_rseq_offset_at(&__rseq_offset);
 	if (thread_row_enter(this_thread_row()) && start_sessions(tables + FILTER_DIGITS))

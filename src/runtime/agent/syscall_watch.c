@@ -2,18 +2,15 @@
 
 #include <linux/seccomp.h>
 #include <sched.h>
-#include <string.h>
 #include <sys/prctl.h>
 
+#include "runtime/agent/exec_environment.h"
 #include "runtime/agent/libc.h"
-#include "runtime/agent/own_status.h"
 #include "runtime/agent/seccomp_filter.h"
 #include "runtime/agent/signal_stack.h"
 #include "runtime/agent/threads.h"
 #include "runtime/libweft/scratch.h"
 #include "runtime/shm/raw_syscalls.h"
-
-enum { VARIABLES_MAX = 65536, FILTER_COUNT_MAX = 99 };
 
 static _Atomic bool has_added_filter;
 
@@ -31,27 +28,6 @@ static void note_clone(uint64_t flags)
 								    SHARING_CONCURRENT;
 }
 
-/* Tells the agent in the next program that the filters which it will inherit have been read. */
-static void pass_on_filter_count(uint64_t environment)
-{
-	struct own_status status;
-	if (!own_status_read(&status) || status.seccomp_filters > FILTER_COUNT_MAX)
-		return;
-	const char digits[FILTER_DIGITS] = { (char)('0' + status.seccomp_filters / 10),
-					     (char)('0' + status.seccomp_filters % 10) };
-	static const char prefix[] = PROBE_TABLES_VARIABLE "=";
-	uint64_t variable;
-	for (size_t i = 0;
-	     i < VARIABLES_MAX && memory_read(&variable, environment + 8 * i, 8) == 8 && variable;
-	     i++) {
-		char start[sizeof(prefix) + FILTER_DIGITS] = { 0 };
-		memory_read(start, variable, sizeof(start));
-		if (strncmp(start, prefix, sizeof(prefix) - 1) == 0 &&
-		    strnlen(start, sizeof(start)) == sizeof(start))
-			memory_write(variable + sizeof(prefix) - 1, digits, sizeof(digits));
-	}
-}
-
 static __attribute__((noinline)) void note_exec(struct session *session, uint64_t path_at,
 						uint64_t environment)
 {
@@ -61,7 +37,23 @@ static __attribute__((noinline)) void note_exec(struct session *session, uint64_
 	memory_read(path, path_at, sizeof(path) - 1);
 	session_report(session, REPORT_EXEC, 0, path);
 	if (atomic_load(&has_added_filter))
-		pass_on_filter_count(environment);
+		exec_environment_count_filters(environment);
+	exec_environment_hide_agent(this_thread_row(), environment);
+}
+
+static void note_failed_exec(struct session *session)
+{
+	if (!enter_thread())
+		return;
+	session_report(session, REPORT_EXEC_FAILED, 0, NULL);
+	exec_environment_restore(this_thread_row());
+}
+
+/* The child has called exec or ended by now, if it was that of a vfork. */
+static void note_return_from_spawn(void)
+{
+	this_thread_row()->sharing &= ~SHARING_VFORK;
+	exec_environment_restore(this_thread_row());
 }
 
 /* Ends all tracing in this process, before that could get it killed. */
@@ -158,8 +150,8 @@ void syscall_watch(const struct action *action, const struct hit *hit)
 {
 	if (action->use.role == USE_BEFORE_SYSCALL)
 		before_syscall(action->session, hit);
-	else if (action->use.role == USE_AFTER_EXEC && enter_thread())
-		session_report(action->session, REPORT_EXEC_FAILED, 0, NULL);
+	else if (action->use.role == USE_AFTER_EXEC)
+		note_failed_exec(action->session);
 	else if (action->use.role == USE_AFTER_SPAWN && hit->ax)
-		this_thread_row()->sharing &= ~SHARING_VFORK;
+		note_return_from_spawn();
 }

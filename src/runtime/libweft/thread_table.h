@@ -23,6 +23,8 @@ struct thread_row {
 	/* The end of the alternate signal stack that is too small for the agent. */
 	uint64_t signal_stack_low, signal_stack_tight;
 	const struct session *signal_stack_checked_at; /* the newest session when that was read */
+
+	struct hidden_preload *_Atomic hidden_preload; /* see runtime/agent/exec_environment.h */
 };
 
 /* Returns the calling thread's row, and adds one if there is none. */

@@ -14,6 +14,8 @@
 #include "runtime/shm/buffer.h"
 #include "runtime/shm/code_window.h"
 
+#define AGENT_LIBRARY "libweft-agent.so"
+
 /*
  * The environment variable that leads the agent in a COMMAND to its tables. It begins with
  * FILTER_DIGITS digits, which say how many of the process's seccomp filters are known to allow the
