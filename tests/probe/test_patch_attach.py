@@ -162,6 +162,7 @@ def test_a_process_in_other_namespaces_is_patched(weft, probed):
     container.end()
 
 
+@pytest.mark.slow
 def test_memory_stays_flat(target):
     def usage_after(attaches):
         for _ in range(attaches):
@@ -306,13 +307,30 @@ def test_an_exec_is_reported_and_fails_strict(target):
     target.check_recording()
 
 
-@pytest.mark.parametrize("command", ["keep-forking", "keep-executing"])
-def test_a_process_may_fork_or_execute_during_an_attach(target, command):
-    target.tell(command)
+def test_a_process_may_fork_during_an_attach(target):
+    target.tell("keep-forking")
     for _ in range(ATTACHES // 3):
         assert "patched into the code" in target.visit()
     target.tell("pid")
-    assert command == "keep-executing" or target.answer() > 0
+    assert target.answer() > 0
+    assert target.answer() == target.pid
+    assert target.changed_files() == []
+    target.check_recording()
+
+
+def test_an_attach_that_meets_an_exec_still_patches(target):
+    def has_executed():
+        """Each run of the program starts nine threads."""
+        threads.update(os.listdir(target.proc("task")))
+        return len(threads) > 30
+
+    target.tell("keep-executing")
+    for _ in range(ATTACHES // 2):
+        recorder, threads = target.attach("--strict"), set()
+        wait_until(has_executed)
+        recorder.process.send_signal(signal.SIGINT)
+        assert "escaped the patches" in recorder.finish(status=1).stderr
+    target.tell("pid")
     assert target.answer() == target.pid
     assert target.changed_files() == []
     target.check_recording()

@@ -421,7 +421,12 @@ static bool has_input(int milliseconds)
 
 static void *execute_until_input(void *unused)
 {
-	check(execl("/proc/self/exe", "attached", has_input(1) ? NULL : "again", NULL) == 0);
+	// Copying these keeps the thread in the kernel for long enough to meet an attach there.
+	static char *arguments[20000] = { "attached" };
+	size_t count = has_input(1) ? 1 : sizeof(arguments) / sizeof(*arguments) - 1;
+	for (size_t i = 1; i < count; i++)
+		arguments[i] = "again";
+	check(execv("/proc/self/exe", arguments) == 0);
 	return unused;
 }
 
@@ -487,6 +492,25 @@ static long forbid_cycle_counter(UNUSED const char *argument)
 	return prctl(PR_SET_TSC, PR_TSC_SIGSEGV, 0, 0, 0);
 }
 
+static void *add_without_counter(void *unused)
+{
+	check(forbid_cycle_counter(NULL) == 0);
+	parked_count++;
+	while (!should_end)
+		usleep(1000);
+	rounds += add(1, 2);
+	return unused;
+}
+
+/* The thread calls add() when it is joined. */
+static long add_thread_without_counter(UNUSED const char *argument)
+{
+	start_thread(add_without_counter, NULL);
+	while (!parked_count)
+		usleep(1000);
+	return atomic_exchange(&parked_count, 0);
+}
+
 #ifndef STATIC
 /* As Wine does, this has the kernel raise SIGSYS for system calls that are not the C library's. */
 static long dispatch_syscalls(UNUSED const char *argument)
@@ -524,6 +548,7 @@ static const struct {
 	{ "end-first-thread", end_first_thread },
 	{ "become", become },
 	{ "forbid-counter", forbid_cycle_counter },
+	{ "thread-without-counter", add_thread_without_counter },
 	{ "map-again", map_code_again },
 	{ "mdwe", forbid_writable_code },
 #ifndef STATIC

@@ -20,12 +20,7 @@
 /* The process decides what code a borrowed thread runs, and that need never return. */
 #define VISIT_TIMEOUT (30 * NS_PER_S)
 
-enum {
-	AGENT_STACK_SIZE = 64 << 10,
-	CHANGES_MAX = 1 << 24,
-	BUSY_TRIES_MAX = 200,
-	VFORK_WAIT_MS = 100
-};
+enum { AGENT_STACK_SIZE = 64 << 10, CHANGES_MAX = 1 << 24, TRIES_MAX = 200, VFORK_WAIT_MS = 100 };
 
 struct live_patcher {
 	const struct probe_table *table;
@@ -150,7 +145,7 @@ static struct error *explain_status(uint64_t status)
 			"unless its environment has WEFT_RUNDIR, must be a tmpfs with room "
 			"that it can write to");
 	case AGENT_CONFINED:
-		return error_new("it has a seccomp filter");
+		return error_new("it has a seccomp filter or another restriction");
 	default:
 		return error_new("it cannot read its own /proc/self/maps, or has no memory left");
 	}
@@ -205,7 +200,7 @@ static struct error *patch_stopped(struct visit *visit, struct stopped_process *
 		return err;
 	// It may have executed a program since it was checked.
 	if (auxv_find(thread.auxv, AT_SECURE))
-		return error_new("its program is set-uid or has capabilities");
+		return error_new("its program runs with raised privileges, as a set-uid one does");
 	// A static COMMAND's seccomp filters have not been tried with the signal.
 	if (!visit->static_program)
 		borrowed_choose_signal(&thread);
@@ -236,17 +231,11 @@ static void *visit_process(void *argument)
 	struct visit *visit = argument;
 	pthread_setname_np(pthread_self(), PATCHER_THREAD_NAME);
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
-	for (int tries = 0; tries < BUSY_TRIES_MAX; tries++) {
-		error_destroy(take_ptr(&visit->err));
-		if (!(visit->err = process_stop(visit->pid, &visit->process)))
-			visit->err = visit_stopped(visit, &visit->process);
-		uint64_t began = visit->process.stopped_at;
-		process_release(&visit->process);
-		visit->outcome.stopped_ns += began ? clock_ns(CLOCK_MONOTONIC) - began : 0;
-		if (!visit->err || visit->err->code != EBUSY)
-			break;
-		usleep(1000);
-	}
+	if (!(visit->err = process_stop(visit->pid, &visit->process)))
+		visit->err = visit_stopped(visit, &visit->process);
+	uint64_t began = visit->process.stopped_at;
+	process_release(&visit->process);
+	visit->outcome.stopped_ns += began ? clock_ns(CLOCK_MONOTONIC) - began : 0;
 	return NULL;
 }
 
@@ -286,10 +275,8 @@ static void await_visit(pthread_t thread, struct visit *visit)
 }
 
 /* The visit has a thread of its own, whose end lets go of any thread that would not stop. */
-static struct error *run_visit(struct visit *visit)
+static struct error *try_visit(struct visit *visit)
 {
-	if (shares_parents_memory(visit->pid))
-		return NULL;
 	// Ctrl-Z must wait, or the process would stay stopped for as long as the recorder does.
 	// Blocking the signal here would only send it to another thread.
 	struct sigaction original;
@@ -303,7 +290,36 @@ static struct error *run_visit(struct visit *visit)
 	sigaction(SIGTSTP, &original, NULL);
 	if (atomic_exchange(&wants_suspension, false))
 		kill(getpid(), SIGTSTP);
-	return code ? error_os(code, "cannot start a thread") : visit->err;
+	return code ? error_os(code, "cannot start a thread") : take_ptr(&visit->err);
+}
+
+static bool still_runs(const struct process *process)
+{
+	struct process present;
+	return process_read(process->pid, &present) && present.start == process->start;
+}
+
+/* Tries again while the agent is busy, or while an exec takes the stopped threads away. */
+static struct error *run_visit(struct visit *visit)
+{
+	struct process process;
+	if (!process_read(visit->pid, &process))
+		return error_os(ESRCH, "cannot attach to process %d", visit->pid);
+	if (shares_parents_memory(visit->pid))
+		return NULL;
+	for (int tries = 1;; tries++) {
+		struct error *err = try_visit(visit);
+		bool is_worth_repeating =
+			err && (err->code == EBUSY || (err->code == ESRCH && still_runs(&process)));
+		if (!is_worth_repeating)
+			return err;
+		if (tries == TRIES_MAX) {
+			err->code = EBUSY;
+			return err;
+		}
+		error_destroy(err);
+		usleep(1000);
+	}
 }
 
 struct error *live_patcher_attach(struct live_patcher *patcher, pid_t pid,

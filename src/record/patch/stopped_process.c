@@ -247,6 +247,18 @@ static bool collect_stops(struct stopped_process *process)
 	return are_all_stopped;
 }
 
+/*
+ * An exec by another thread than the first kills the first, and takes over its id. So what was
+ * learnt of that id, be it the registers or the thread's end, may no longer hold.
+ */
+static bool confirm_first_thread(struct stopped_process *process)
+{
+	for (size_t i = 0; i < process->count; i++)
+		if (process->threads[i].tid == process->pid)
+			return take_registers(&process->threads[i]);
+	return has_ended(process->pid, process->pid);
+}
+
 static struct error *open_memory(struct stopped_process *process)
 {
 	if (!process->count)
@@ -285,6 +297,8 @@ struct error *process_stop(pid_t pid, struct stopped_process *ret)
 		}
 	}
 	map_destroy(&seen, NULL);
+	if (!err && !confirm_first_thread(ret))
+		err = refusal_error(pid, ESRCH);
 	return err ? err : open_memory(ret);
 }
 

@@ -32,7 +32,7 @@ struct stopped_process {
 /*
  * Stops a running process. The caller releases it after a failure too, and must then end its own
  * thread, which is the only way to let go of a thread that would not stop. The error's code is
- * ESRCH if the process has ended.
+ * ESRCH if the process has ended, or may have executed a program.
  */
 struct error *process_stop(pid_t pid, struct stopped_process *ret);
 
