@@ -22,7 +22,7 @@ def strike_recorder(weft, program, target, step, how=signal.SIGKILL, functions="
     recorder = weft.spawn(program("at_call", "-DONLY_PATCHING", link="none"), int(how), step,
                           report, weft.path, "stat", "-d", "1ms", *target.options(functions),
                           env={"ASAN_OPTIONS": "detect_leaks=0"})
-    wait_until(lambda: report.exists() and report.read_text())
+    wait_until(lambda: report.exists() and report.read_text(), seconds=TIMEOUT)
     return recorder, int(report.read_text())
 
 
@@ -107,19 +107,20 @@ def test_the_process_may_be_killed_at_any_step(weft, program, probed):
         recorder, _ = strike_recorder(weft, program, target, step, signal.SIGSTOP)
         target.process.kill()
         recorder.send_signal(signal.SIGCONT)
-        assert recorder.wait(30) == 0, (step, recorder.stderr.read())
-        assert target.process.wait(30) == -signal.SIGKILL
+        assert recorder.wait(TIMEOUT) == 0, (step, recorder.stderr.read())
+        assert target.process.wait(TIMEOUT) == -signal.SIGKILL
         forget(weft, *weft.processes)
 
 
 def test_ctrl_z_leaves_no_process_stopped(weft, program, target):
     # The kernel discards SIGTSTP unless the recorder is a job of a shell.
-    report = weft.folder / "report"
+    report, pid_file = weft.folder / "report", weft.folder / "recorder"
     weft.spawn("bash", "-c", 'set -m; "$@" & echo $! >recorder; read -r', "bash",
                program("at_call", "-DONLY_PATCHING", link="none"), int(signal.SIGTSTP), 20, report,
                weft.path, "stat", *target.options())
-    wait_until(lambda: report.exists() and report.read_text())
-    recorder = int((weft.folder / "recorder").read_text())
+    wait_until(lambda: all(file.exists() and file.read_text() for file in (report, pid_file)),
+               seconds=TIMEOUT)
+    recorder = int(pid_file.read_text())
     try:
         wait_until(lambda: ") T " in target.proc("stat", recorder).read_text())
         assert "t" not in target.states()
@@ -156,7 +157,8 @@ def test_a_process_whose_agent_never_answers_does_not_hold_the_recorder(weft, pr
     with open(target.proc("mem"), "r+b") as memory:
         [agent] = [start for start in (int(start, 16) for start in starts)
                    if os.pread(memory.fileno(), 64, start) == image[:64]]
-        os.pwrite(memory.fileno(), b"\xeb\xfe", agent + entry)  # a jump to itself
+        # This is `mov $SYS_pause, %eax; syscall`, and a jump back to that.
+        os.pwrite(memory.fileno(), bytes.fromhex("b822000000 0f05 ebf7"), agent + entry)
     recorder = weft.spawn(weft.path, "stat", *target.options())
     assert "it does not answer" in recorder.communicate(timeout=TIMEOUT)[1]
     assert recorder.returncode == 1 and "t" not in target.states()

@@ -1,6 +1,7 @@
 /* Functions to patch that signals, faults and cancellation interrupt. Build it with -fexceptions.
  */
 #include <execinfo.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
@@ -8,6 +9,7 @@
 #include <stdbool.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <ucontext.h>
 
@@ -56,6 +58,8 @@ PROBED void on_alarm(int number, siginfo_t *info, void *context)
 	__asm__ volatile("" : : "r"(number), "r"(info), "r"(context));
 	if (handled < SIGNALS)
 		handled_sum += work(-++handled, "handler");
+	else // On a slow machine, the handlers could leave the main thread no time to do this.
+		set_timer(0);
 }
 
 /* The argument is how many bytes the handler's stack has below the kernel's signal frame. */
@@ -102,7 +106,7 @@ static void play_unwind(char **arguments)
 }
 
 static sem_t is_ready;
-static atomic_int cleaned;
+static atomic_int cleaned, waiter;
 
 static void clean_up(void *unused)
 {
@@ -122,6 +126,7 @@ PROBED void wait_for_ever(long depth)
 
 static void *wait_in_thread(void *unused)
 {
+	waiter = gettid();
 	wait_for_ever(work(1, unused));
 	return NULL;
 }
@@ -136,14 +141,31 @@ static void *spin_in_thread(void *unused)
 	return NULL;
 }
 
-static void cancel_threads(void *(*run)(void *), long count)
+/* The C library allows asynchronous cancellation just before the thread sleeps. */
+static void await_sleep(void)
+{
+	char path[64], call[16] = { 0 };
+	snprintf(path, sizeof(path), "/proc/self/task/%d/syscall", waiter);
+	while (number(call) != SYS_pause) {
+		usleep(100);
+		int fd = open(path, O_RDONLY);
+		check(read(fd, call, sizeof(call) - 1) > 0 && close(fd) == 0);
+	}
+}
+
+static void await_moment(void)
+{
+	usleep(100);
+}
+
+static void cancel_threads(void *(*run)(void *), void (*await)(void), long count)
 {
 	sem_init(&is_ready, 0, 0);
 	for (long i = 0; i < count; i++) {
 		pthread_t thread;
 		void *result;
 		check(pthread_create(&thread, NULL, run, NULL) == 0 && sem_wait(&is_ready) == 0);
-		usleep(100);
+		await();
 		check(pthread_cancel(thread) == 0 && pthread_join(thread, &result) == 0);
 		check(result == PTHREAD_CANCELED);
 	}
@@ -152,12 +174,12 @@ static void cancel_threads(void *(*run)(void *), long count)
 
 static void play_cancel(char **arguments)
 {
-	cancel_threads(wait_in_thread, number(arguments[0]));
+	cancel_threads(wait_in_thread, await_sleep, number(arguments[0]));
 }
 
 static void play_cancel_anywhere(char **arguments)
 {
-	cancel_threads(spin_in_thread, number(arguments[0]));
+	cancel_threads(spin_in_thread, await_moment, number(arguments[0]));
 }
 
 long load(const long *from);
