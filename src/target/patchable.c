@@ -14,6 +14,7 @@
 #include "base/text.h"
 #include "binary/elf_file.h"
 #include "binary/program_kind.h"
+#include "runtime/shm/agent_syscalls.h"
 #include "target/preload_env.h"
 #include "target/process.h"
 
@@ -24,17 +25,25 @@ unsigned own_seccomp_filters(void)
 	return count ? count : status_number(status, "\nSeccomp:", 0) != 0;
 }
 
-/* Tries in a child those of the agent's system calls that weft itself may never make. */
+/* Makes each of the agent's system calls, with arguments for which it does nothing. */
+static void try_agent_calls(void)
+{
+#ifdef __x86_64__
+	for (size_t i = 0; i < COUNT_OF(agent_vital_calls); i++)
+		syscall(agent_vital_calls[i], -1L, 0L, 0L, 0L, 0L, 0L);
+	for (size_t i = 0; i < COUNT_OF(agent_other_calls); i++)
+		syscall(agent_other_calls[i], -1L, 0L, 0L, 0L, 0L, 0L);
+#endif
+}
+
+/* A process cannot read its own filters, so this tries them in a child. */
 static bool own_filters_allow_agent(void)
 {
 	pid_t child = fork();
 	if (!child) {
 		char byte = 0;
 		struct iovec part = { &byte, 1 };
-		syscall(SYS_rseq, NULL, 0L, 0L, 0L);
-		syscall(SYS_sigaltstack, NULL, NULL);
-		syscall(SYS_getcpu, NULL, NULL, NULL);
-		syscall(SYS_faccessat, AT_FDCWD, "/", F_OK);
+		try_agent_calls();
 		_exit(process_vm_readv(getpid(), &part, 1, &part, 1, 0) != 1 ||
 		      process_vm_writev(getpid(), &part, 1, &part, 1, 0) != 1);
 	}

@@ -34,6 +34,25 @@ def test_a_process_that_intercepts_its_system_calls_is_refused(guest, probed):
     assert target("add 5") == 40
 
 
+def test_a_thread_that_may_not_read_the_cycle_counter_survives(target):
+    target("thread-without-counter")
+    recorder = target.attach("--strict")
+    assert target("join") == 3
+    assert "forbids what a patch needs" in recorder.stop(status=1).stderr
+    assert target("add 5") == 40
+
+
+def test_a_process_that_intercepts_its_system_calls_later_survives(weft, probed):
+    path = probed(weft, name="attached")
+    recorder = weft.start(*BY_PATCH, "-e", f"uretprobe:{path}:add", "-e", "uprobe:libc:dprintf",
+                          "--", path)
+    target = Puppet(recorder.process)
+    assert (target("add 2"), target("dispatch"), target("add 5")) == (4, 0, 40)
+    trace = recorder.wait()
+    assert trace.values("add_exit", "ret") == [0, 4]
+    assert "forbids what a patch needs" in trace.stderr
+
+
 def test_a_confined_child_is_left_out(weft, target):
     child = target("fork")
     target("confine")

@@ -62,18 +62,38 @@ def test_the_semaphore_of_a_library_that_went_unseen_is_left_alone(weft, probed,
     assert recorder.communicate("\n")[0] == "data 1000\n"
 
 
-def test_a_tiny_stack_that_the_kernel_disarms_in_a_handler_is_known(weft, probed):
+@pytest.mark.parametrize("variant", ["disarmed", "after-failure"])
+def test_a_tiny_stack_is_known_although_it_is_disarmed_or_a_change_has_failed(weft, probed,
+                                                                              variant):
     trace = weft.record_unharmed(*PROBE, "--stack", "--", probed(weft, name="cornered"),
-                                 "signal-stack", "disarmed")
+                                 "signal-stack", variant)
     assert len(trace.events("work_exit")) == 5
 
 
-def test_an_inherited_filter_that_forbids_asking_for_the_signal_stack_is_refused(weft, probed):
+def test_any_signal_may_interrupt_a_probe_on_a_tiny_stack(weft, probed):
+    [row, _] = weft.rows("stat", *PROBE, "--", probed(weft, name="cornered"), "nested-signals",
+                         status=7)
+    assert row["count"] > 100
+
+
+def test_a_program_whose_elf_header_is_not_mapped_is_patched(weft):
+    (weft.folder / "script").write_text(
+        "ENTRY(_start) SECTIONS { . = 0x400000; .text : { *(.text*) } }")
+    weft.execute("gcc", "-O2", "-g", "-static", "-nostdlib", "-Tscript", "-xc", "-", "-o", "bare",
+                 input="""
+        __attribute__((noipa)) long work(long n) { return 3 * n; }
+        void _start(void) { __asm__ volatile("syscall" : : "a"(60), "D"(work(2) + 1)); }""")
+    trace = weft.record_unharmed(*BY_PATCH, "-e", "uprobe:./bare:work", "--", "./bare")
+    assert trace.values("work", "n") == [2]
+
+
+@pytest.mark.parametrize("call", [131, 150, 228], ids=["sigaltstack", "munlock", "clock_gettime"])
+def test_an_inherited_filter_that_forbids_a_call_of_the_agent_is_refused(weft, probed, call):
     target = probed(weft, name="cornered")
     # A sanitizer would set up a signal stack in weft itself.
     env = {name: weft.environment[name] + ":use_sigaltstack=0:detect_leaks=0"
            for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS")}
-    result = weft.execute(target, "forbid-signal-stacks", weft.path, "record", *PROBE, "--",
+    result = weft.execute(target, "forbid", call, weft.path, "record", *PROBE, "--",
                           target, "nothing", status=125, env=env)
     assert "would inherit a seccomp filter" in result.stderr
 

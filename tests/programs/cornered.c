@@ -17,6 +17,7 @@
 #include <sys/resource.h>
 #include <sys/sdt.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 long work(long n);
@@ -45,24 +46,69 @@ static void handle(int number)
 	work(number);
 }
 
-/* The stack has room for the kernel's frame and little more, and a guard page below. */
-static void use_small_signal_stack(int flags)
+/* The stack has `room` below the kernel's frame, and then a guard page. */
+static void set_signal_stack(size_t room, int flags)
 {
 	char *memory =
 		mmap(NULL, 32L * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	mprotect(memory, 4L * PAGE, PROT_NONE);
 	stack_t stack = { .ss_sp = memory + 4L * PAGE,
 			  .ss_flags = flags,
-			  .ss_size = getauxval(AT_MINSIGSTKSZ) + 1280 };
+			  .ss_size = getauxval(AT_MINSIGSTKSZ) + room };
 	if (sigaltstack(&stack, NULL) != 0)
 		exit(1);
-	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = handle, .sa_flags = SA_ONSTACK },
+}
+
+static void handle_on_signal_stack(int number, void (*handler)(int))
+{
+	sigaction(number, &(struct sigaction){ .sa_handler = handler, .sa_flags = SA_ONSTACK },
 		  NULL);
+}
+
+static void use_small_signal_stack(const char *variant)
+{
+	set_signal_stack(1280, strcmp(variant, "disarmed") == 0 ? AUTODISARM : 0);
+	static char too_small[1024];
+	if (strcmp(variant, "after-failure") == 0 &&
+	    sigaltstack(&(stack_t){ too_small, 0, sizeof(too_small) }, NULL) == 0)
+		exit(1);
+	handle_on_signal_stack(SIGUSR1, handle);
 	for (int i = 0; i < 3; i++)
 		raise(SIGUSR1);
 	sigset_t blocked;
 	sigprocmask(SIG_SETMASK, NULL, &blocked);
 	printf("blocked %d\n", sigismember(&blocked, SIGTERM));
+}
+
+static volatile sig_atomic_t nested_count;
+
+static void count_nested(int number)
+{
+	nested_count += number > 0;
+}
+
+static void work_until_interrupted(int number)
+{
+	for (int before = nested_count; nested_count == before;)
+		work(number);
+}
+
+/* Has each signal that can be handled interrupt a handler, on a stack with room for little else. */
+static void nest_signals(void)
+{
+	set_signal_stack(getauxval(AT_MINSIGSTKSZ) + 2048, 0);
+	handle_on_signal_stack(SIGUSR1, work_until_interrupted);
+	for (int number = 1; number <= SIGRTMIN; number++) {
+		timer_t timer;
+		if (number == SIGUSR1 || signal(number, SIG_IGN) == SIG_ERR)
+			continue;
+		handle_on_signal_stack(number, count_nested);
+		timer_create(CLOCK_MONOTONIC, &(struct sigevent){ .sigev_signo = number }, &timer);
+		timer_settime(timer, 0, &(struct itimerspec){ { 0, 500000 }, { 0, 500000 } }, NULL);
+		for (int i = 0; i < 8; i++)
+			raise(SIGUSR1);
+		timer_delete(timer);
+	}
 }
 
 static inline __attribute__((always_inline)) void own_syscall(long number, long a, long b, long c)
@@ -87,11 +133,11 @@ static void confine(void)
 	own_syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, (long)&program);
 }
 
-static void run_without_signal_stacks(char **command)
+static void run_without_call(unsigned number, char **command)
 {
 	struct sock_filter code[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_sigaltstack, 0, 1),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
 	};
@@ -131,11 +177,13 @@ int main(int argc, char **argv)
 		return 2;
 	if (strcmp(argv[1], "confine") == 0)
 		confine();
-	if (strcmp(argv[1], "forbid-signal-stacks") == 0)
-		run_without_signal_stacks(argv + 2);
+	if (strcmp(argv[1], "forbid") == 0)
+		run_without_call(strtoul(argv[2], NULL, 10), argv + 3);
 	work(1);
 	if (strcmp(argv[1], "signal-stack") == 0)
-		use_small_signal_stack(argc > 2 ? AUTODISARM : 0);
+		use_small_signal_stack(argc > 2 ? argv[2] : "");
+	if (strcmp(argv[1], "nested-signals") == 0)
+		nest_signals();
 	if (strcmp(argv[1], "exec") == 0)
 		own_syscall(SYS_execve, (long)argv[2], (long)(argv + 2), (long)(argv + argc));
 #ifndef STATIC

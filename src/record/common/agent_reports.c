@@ -148,11 +148,12 @@ void agent_reports_list_gaps(const struct agent_reports *reports, const struct p
 					"in %s, %s; other probes or processes may be affected too",
 					who, refusal));
 		else if (report == REPORT_CONFINED)
-			add_warning(warnings,
-				    xasprintf("%s installed a seccomp filter that forbids what a "
-					      "patch needs, so later calls there are neither "
-					      "recorded nor counted",
-					      who));
+			add_warning(
+				warnings,
+				xasprintf("%s installed a seccomp filter or another restriction "
+					  "that forbids what a patch needs, so later calls "
+					  "there are neither recorded nor counted",
+					  who));
 		else
 			add_warning(warnings,
 				    xasprintf("weft could not follow what %s loaded or "

@@ -167,7 +167,7 @@ static uint64_t signal_bit(int signal)
 
 bool borrowed_was_abandoned(const struct borrowed_thread *borrowed, struct code_range agent)
 {
-	// The C library keeps this signal for itself, and blocks it only for an instant.
+	// The C library reserves this signal too, and blocks the two together only for an instant.
 	enum { RESERVED_SIGNAL = 33 };
 	uint64_t ip = borrowed->thread->registers.rip;
 	return borrowed->signal_mask & signal_bit(RESERVED_SIGNAL) &&

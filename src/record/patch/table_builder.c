@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "binary/program_kind.h"
 #include "probe/patch_sites.h"
@@ -132,6 +133,7 @@ static struct table_file describe_file(const struct elf_object *object)
 	for (int i = 0, count = 0; gelf_getphdr(object->elf, i, &segment); i++) {
 		if (segment.p_type != PT_LOAD)
 			continue;
+		file.maps_header |= segment.p_offset < (uint64_t)getpagesize();
 		file.low = MIN(file.low, segment.p_vaddr);
 		file.high = MAX(file.high, segment.p_vaddr + segment.p_memsz);
 		if (segment.p_flags & PF_X && count < TABLE_SEGMENTS_MAX)

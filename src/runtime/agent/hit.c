@@ -167,11 +167,20 @@ static __attribute__((noinline)) void run_actions(struct hit *hit, struct point 
 		atomic_compare_exchange_strong(&point->actions, &first, NULL);
 }
 
+static void check_thread_and_run_actions(struct hit *hit, struct point *point,
+					 struct thread_row *row)
+{
+	syscall_watch_check_thread();
+	run_actions(hit, point, row);
+}
+
 void agent_hit(struct hit *hit, struct point *point)
 {
 	struct thread_row *row = this_thread_row();
 	if (likely(signal_stack_has_room(row, hit->sp)))
 		run_actions(hit, point, row);
-	else
+	else if (row->checked_at == sessions_first())
 		signal_stack_call(hit, point, row, run_actions);
+	else
+		signal_stack_call(hit, point, row, check_thread_and_run_actions);
 }

@@ -119,7 +119,7 @@ static bool add_module(const struct survey *survey, const struct table_file *fil
 	if (segment == end)
 		return true;
 	uint64_t bias = mapped->start - mapped->offset + segment->offset - segment->address;
-	if (!is_loaded_whole(survey, mapping, bias + file->low / PAGE * PAGE))
+	if (file->maps_header && !is_loaded_whole(survey, mapping, bias + file->low / PAGE * PAGE))
 		return true;
 	struct module *module = sys_map(-1, sizeof(*module), PROT_READ | PROT_WRITE);
 	if (!module)

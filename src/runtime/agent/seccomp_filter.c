@@ -2,24 +2,10 @@
 
 #include <linux/audit.h>
 #include <linux/seccomp.h>
-#include <stdint.h>
-#include <sys/syscall.h>
+
+#include "runtime/shm/agent_syscalls.h"
 
 enum { STEPS_MAX = 20000, BRANCHES_MAX = 32 };
-
-/* If one of these failed, events would get wrong ids or times, or go missing uncounted. */
-static const uint16_t vital_calls[] = {
-	SYS_arch_prctl, SYS_clock_gettime, SYS_close,	SYS_getpid,	      SYS_gettid,
-	SYS_getresuid,	SYS_getresgid,	   SYS_geteuid, SYS_process_vm_readv, SYS_rseq,
-};
-static const uint16_t other_calls[] = {
-	SYS_faccessat, SYS_fallocate, SYS_fchmod,	  SYS_ftruncate,   SYS_futex,
-	SYS_getcpu,    SYS_getcwd,    SYS_madvise,	  SYS_mkdirat,	   SYS_mmap,
-	SYS_mprotect,  SYS_munlock,   SYS_munmap,	  SYS_newfstatat,  SYS_openat,
-	SYS_prctl,     SYS_pread64,   SYS_prlimit64,	  SYS_pwrite64,	   SYS_process_vm_writev,
-	SYS_read,      SYS_unlinkat,  SYS_rt_sigprocmask, SYS_sched_yield, SYS_sigaltstack,
-};
-static const uint16_t counter_calls[] = { SYS_getrusage, SYS_perf_event_open, SYS_tgkill };
 
 /* A place in the filter that a call can reach, with the accumulator's value there. */
 struct filter_path {
@@ -93,8 +79,8 @@ static bool allows_all(const struct sock_filter *code, size_t length, const uint
 
 bool seccomp_filter_allows_agent(const struct sock_filter *code, size_t length, bool reads_counters)
 {
-	return allows_all(code, length, vital_calls, sizeof(vital_calls), false) &&
-	       allows_all(code, length, other_calls, sizeof(other_calls), true) &&
+	return allows_all(code, length, agent_vital_calls, sizeof(agent_vital_calls), false) &&
+	       allows_all(code, length, agent_other_calls, sizeof(agent_other_calls), true) &&
 	       (!reads_counters ||
-		allows_all(code, length, counter_calls, sizeof(counter_calls), true));
+		allows_all(code, length, agent_counter_calls, sizeof(agent_counter_calls), true));
 }

@@ -20,20 +20,23 @@ static void note_stack(struct thread_row *row, const stack_t *stack)
 		row->signal_stack_tight = MIN(stack->ss_size, AGENT_STACK_MAX);
 	}
 	atomic_signal_fence(memory_order_release);
-	row->signal_stack_checked_at = sessions_first();
+	row->checked_at = sessions_first();
 }
 
 void signal_stack_note_change(struct thread_row *row, uint64_t stack_at)
 {
 	stack_t stack;
-	if (stack_at && memory_read(&stack, stack_at, sizeof(stack)) == sizeof(stack))
-		note_stack(row, &stack);
+	if (!stack_at || memory_read(&stack, stack_at, sizeof(stack)) != sizeof(stack))
+		return;
+	note_stack(row, &stack);
+	// The call may fail, and leave the old stack in force.
+	row->checked_at = NULL;
 }
 
 void signal_stack_call(struct hit *hit, struct point *point, struct thread_row *row,
 		       point_handler *handle)
 {
-	if (row->signal_stack_checked_at != sessions_first()) {
+	if (row->checked_at != sessions_first()) {
 		stack_t present = { .ss_flags = SS_DISABLE };
 		syscall(SYS_sigaltstack, NULL, &present);
 		note_stack(row, &present);

@@ -20,7 +20,7 @@ void signal_stack_note_change(struct thread_row *row, uint64_t stack_at);
  */
 static always_inline bool signal_stack_has_room(const struct thread_row *row, uint64_t sp)
 {
-	return row->signal_stack_checked_at == sessions_first() &&
+	return row->checked_at == sessions_first() &&
 	       sp - row->signal_stack_low >= row->signal_stack_tight;
 }
 

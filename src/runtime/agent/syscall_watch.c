@@ -103,9 +103,18 @@ static void note_prctl(const struct hit *hit)
 	int option = (int)hit->di;
 	if (option == PR_SET_SECCOMP && hit->si == SECCOMP_MODE_FILTER)
 		note_filter(hit->dx);
-	// Without the processor's counter, reading the clock raises SIGSEGV.
 	else if ((option == PR_SET_SECCOMP && hit->si == SECCOMP_MODE_STRICT) ||
+		 (option == PR_SET_SYSCALL_USER_DISPATCH && hit->si != PR_SYS_DISPATCH_OFF) ||
 		 (option == PR_SET_TSC && (int)hit->si == PR_TSC_SIGSEGV))
+		stop_for_good();
+}
+
+void syscall_watch_check_thread(void)
+{
+	// Without the processor's counter, reading the clock raises SIGSEGV.
+	int mode = PR_TSC_ENABLE;
+	syscall(SYS_prctl, (long)PR_GET_TSC, &mode, 0L, 0L, 0L);
+	if (mode != PR_TSC_ENABLE)
 		stop_for_good();
 }
 

@@ -9,3 +9,5 @@
 
 /* Handles an action whose role is USE_BEFORE_SYSCALL, USE_AFTER_SPAWN or USE_AFTER_EXEC. */
 void syscall_watch(const struct action *action, const struct hit *hit);
+/* Looks for a restriction that the calling thread has put on itself while nothing was watching. */
+void syscall_watch_check_thread(void);

@@ -22,7 +22,8 @@ struct thread_row {
 
 	/* The end of the alternate signal stack that is too small for the agent. */
 	uint64_t signal_stack_low, signal_stack_tight;
-	const struct session *signal_stack_checked_at; /* the newest session when that was read */
+	/* The newest session when the kernel was last asked for that and the thread's limits. */
+	const struct session *checked_at;
 
 	struct hidden_preload *_Atomic hidden_preload; /* see runtime/agent/exec_environment.h */
 };

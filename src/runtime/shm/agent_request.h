@@ -12,10 +12,11 @@
 enum { AUXV_WORDS_MAX = 128 };
 
 /*
- * SIGSTKFLT, which nothing on x86-64 raises. A thread that a recorder has borrowed has it blocked.
- * The agent never blocks it for itself, so that a later recorder can tell the two cases apart.
+ * A thread that a recorder has borrowed has this signal blocked. The agent never blocks it for
+ * itself, so that a later recorder can tell the two cases apart. C libraries reserve the signal, so
+ * no program's sigfillset() has it, and it has no handler that runs on an alternate stack.
  */
-enum { BORROWER_SIGNAL = 16 };
+enum { BORROWER_SIGNAL = 32 };
 
 enum agent_status {
 	AGENT_SILENT, /* the agent has not answered */

@@ -25,7 +25,7 @@
 enum { FILTER_DIGITS = 2 };
 
 /* Raise this when the layout changes: a process can outlive the weft that it was started by. */
-#define PROBE_TABLE_MAGIC UINT64_C(0x0001746261746677)
+#define PROBE_TABLE_MAGIC UINT64_C(0x0002746261746677)
 
 /* An array within the table. */
 struct table_array {
@@ -203,6 +203,7 @@ struct table_file {
 	struct table_segment {
 		uint64_t offset, address, size;
 	} segments[TABLE_SEGMENTS_MAX]; /* the executable ones */
+	uint32_t maps_header;		/* a segment begins in the file's first page, as is usual */
 	uint32_t build_id_size;
 	uint8_t build_id[BUILD_ID_MAX];
 	struct table_array windows; /* sorted by address */
