@@ -2,11 +2,15 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#ifdef __x86_64__
+#include <asm/prctl.h>
+#endif
 
 #include "base/dir_listing.h"
 #include "base/file.h"
@@ -25,25 +29,37 @@ unsigned own_seccomp_filters(void)
 	return count ? count : status_number(status, "\nSeccomp:", 0) != 0;
 }
 
-/* Makes each of the agent's system calls, with arguments for which it does nothing. */
-static void try_agent_calls(void)
-{
 #ifdef __x86_64__
-	for (size_t i = 0; i < COUNT_OF(agent_vital_calls); i++)
-		syscall(agent_vital_calls[i], -1L, 0L, 0L, 0L, 0L, 0L);
-	for (size_t i = 0; i < COUNT_OF(agent_other_calls); i++)
-		syscall(agent_other_calls[i], -1L, 0L, 0L, 0L, 0L, 0L);
-#endif
+/* Makes each call with arguments for which it does nothing. */
+static void try_calls(const uint16_t *calls, size_t count)
+{
+	// A filter may well go by the option of these, so they get those that the agent uses.
+	static const long options[][2] = { { SYS_prctl, PR_GET_NAME },
+					   { SYS_prctl, PR_GET_TSC },
+					   { SYS_prctl, PR_CAP_AMBIENT },
+					   { SYS_arch_prctl, ARCH_GET_FS } };
+	for (const uint16_t *call = calls; call < calls + count; call++) {
+		if (*call != SYS_prctl && *call != SYS_arch_prctl)
+			syscall(*call, -1L, 0L, 0L, 0L, 0L, 0L);
+		for (size_t i = 0; i < COUNT_OF(options); i++)
+			if (options[i][0] == *call)
+				syscall(*call, options[i][1], 0L, 0L, 0L, 0L);
+	}
 }
+#endif
 
 /* A process cannot read its own filters, so this tries them in a child. */
-static bool own_filters_allow_agent(void)
+static bool own_filters_allow_agent(UNUSED bool reads_counters)
 {
 	pid_t child = fork();
 	if (!child) {
+#ifdef __x86_64__
+		try_calls(agent_vital_calls, COUNT_OF(agent_vital_calls));
+		try_calls(agent_other_calls, COUNT_OF(agent_other_calls));
+		try_calls(agent_counter_calls, reads_counters ? COUNT_OF(agent_counter_calls) : 0);
+#endif
 		char byte = 0;
 		struct iovec part = { &byte, 1 };
-		try_agent_calls();
 		_exit(process_vm_readv(getpid(), &part, 1, &part, 1, 0) != 1 ||
 		      process_vm_writev(getpid(), &part, 1, &part, 1, 0) != 1);
 	}
@@ -84,7 +100,7 @@ static struct program_traits read_traits(const char *path)
 	return traits;
 }
 
-const char *command_why_unpatchable(const char *program, bool changes_user)
+const char *command_why_unpatchable(const char *program, bool changes_user, bool reads_counters)
 {
 	scoped_free char *path = program_find(program), *agent = NULL;
 	struct program_traits traits = path ? read_traits(path) : (struct program_traits){ 0 };
@@ -99,7 +115,7 @@ const char *command_why_unpatchable(const char *program, bool changes_user)
 	error_destroy(preload_find_agent(&agent));
 	if (changes_user && agent && !is_readable_by_all(agent))
 		return "the command's user may not read weft's " AGENT_LIBRARY;
-	if (own_seccomp_filters() && !own_filters_allow_agent())
+	if (own_seccomp_filters() && !own_filters_allow_agent(reads_counters))
 		return "the command would inherit a seccomp filter that forbids what a patch needs";
 	return NULL;
 }
@@ -126,9 +142,8 @@ enum tracer thread_tracer(pid_t tid)
 	return text_has_prefix(name, PATCHER_THREAD_NAME) ? TRACER_WEFT : TRACER_DEBUGGER;
 }
 
-const char *process_why_unpatchable(pid_t pid)
+const char *program_why_unpatchable(pid_t tid)
 {
-	pid_t tid = process_living_thread(pid);
 	scoped_free char *path = xasprintf("/proc/%d/exe", tid);
 	struct program_traits traits = read_traits(path);
 	if (traits.is_go)
@@ -138,11 +153,19 @@ const char *process_why_unpatchable(pid_t pid)
 		return "the process is a 32-bit program";
 	if (traits.raises_privileges)
 		return "the process's program is set-uid or has capabilities";
+	return NULL;
+}
+
+const char *process_why_unpatchable(pid_t pid)
+{
+	pid_t tid = process_living_thread(pid);
+	const char *reason = program_why_unpatchable(tid);
+	if (reason)
+		return reason;
 	if (thread_tracer(tid) == TRACER_DEBUGGER)
 		return "the process is under a debugger or strace";
 	scoped_free char *threads = xasprintf("/proc/%d/task", pid);
 	scoped_dir DIR *listing = dir_open(AT_FDCWD, threads);
-	const char *reason = NULL;
 	while (!reason && (tid = (pid_t)dir_next_id(listing)))
 		reason = thread_why_unpatchable(tid);
 	return reason;

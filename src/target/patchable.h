@@ -7,10 +7,15 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-/* `program` is the COMMAND as it was typed. `changes_user` says that it runs as another user. */
-const char *command_why_unpatchable(const char *program, bool changes_user);
+/*
+ * `program` is the COMMAND as it was typed. `changes_user` says that it runs as another user, and
+ * `reads_counters` that its events have perf counters.
+ */
+const char *command_why_unpatchable(const char *program, bool changes_user, bool reads_counters);
 
 const char *process_why_unpatchable(pid_t pid);
+/* Checks only the program that a thread is running, which an exec can change. */
+const char *program_why_unpatchable(pid_t tid);
 /* Checks only what can differ between a process's threads, or change while it runs. */
 const char *thread_why_unpatchable(pid_t tid);
 

@@ -8,7 +8,8 @@ import signal
 import pytest
 
 from attaching import Target
-from harness import TIMEOUT, wait_until
+from harness import TIMEOUT, Puppet, wait_until
+from patching import BY_PATCH
 from soaking import some
 
 
@@ -110,6 +111,22 @@ def test_the_process_may_be_killed_at_any_step(weft, program, probed):
         assert recorder.wait(TIMEOUT) == 0, (step, recorder.stderr.read())
         assert target.process.wait(TIMEOUT) == -signal.SIGKILL
         forget(weft, *weft.processes)
+
+
+def test_a_process_that_has_become_go_since_it_was_checked_is_refused(weft, program, probed):
+    echoes = probed(weft, name="echoes", compiler="go")
+    shell = weft.spawn("bash", "-c", f"echo; read -r; exec {echoes}")
+    shell.stdout.readline()
+    report = weft.folder / "report"
+    recorder = weft.spawn(program("at_call", "-DONLY_PTRACE", link="none"), int(signal.SIGSTOP),
+                          1, report, weft.path, "stat", "-d", "1ms", *BY_PATCH, "-p", shell.pid,
+                          "-e", "uprobe:libc:malloc", env={"ASAN_OPTIONS": "detect_leaks=0"})
+    wait_until(lambda: report.exists() and report.read_text(), seconds=TIMEOUT)
+    print(file=shell.stdin, flush=True)
+    wait_until(lambda: os.readlink(f"/proc/{shell.pid}/exe").endswith("/echoes"))
+    recorder.send_signal(signal.SIGCONT)
+    assert "is a Go program" in recorder.communicate(timeout=TIMEOUT)[1]
+    Puppet(shell).end()
 
 
 def test_ctrl_z_leaves_no_process_stopped(weft, program, target):

@@ -62,7 +62,7 @@ def test_the_semaphore_of_a_library_that_went_unseen_is_left_alone(weft, probed,
     assert recorder.communicate("\n")[0] == "data 1000\n"
 
 
-@pytest.mark.parametrize("variant", ["disarmed", "after-failure"])
+@pytest.mark.parametrize("variant", ["disarmed", "after-failure", "disarmed,after-failure"])
 def test_a_tiny_stack_is_known_although_it_is_disarmed_or_a_change_has_failed(weft, probed,
                                                                               variant):
     trace = weft.record_unharmed(*PROBE, "--stack", "--", probed(weft, name="cornered"),
@@ -76,6 +76,11 @@ def test_any_signal_may_interrupt_a_probe_on_a_tiny_stack(weft, probed):
     assert row["count"] > 100
 
 
+def test_a_probe_may_interrupt_the_change_to_another_tiny_stack(weft, probed):
+    weft.run("record", "-o", "trace", "--snapshot", *PROBE, "--stack", "--stack-size", 256, "--",
+             probed(weft, name="cornered"), "changing-stacks", status=7)
+
+
 def test_a_program_whose_elf_header_is_not_mapped_is_patched(weft):
     (weft.folder / "script").write_text(
         "ENTRY(_start) SECTIONS { . = 0x400000; .text : { *(.text*) } }")
@@ -87,13 +92,16 @@ def test_a_program_whose_elf_header_is_not_mapped_is_patched(weft):
     assert trace.values("work", "n") == [2]
 
 
-@pytest.mark.parametrize("call", [131, 150, 228], ids=["sigaltstack", "munlock", "clock_gettime"])
-def test_an_inherited_filter_that_forbids_a_call_of_the_agent_is_refused(weft, probed, call):
+@pytest.mark.parametrize("call, options", [
+    (131, []), (150, []), (228, []), ("157:25", []), (98, ["-t", "perf:thread:page-faults"]),
+], ids=["sigaltstack", "munlock", "clock_gettime", "PR_GET_TSC", "getrusage"])
+def test_an_inherited_filter_that_forbids_a_call_of_the_agent_is_refused(weft, probed, call,
+                                                                         options):
     target = probed(weft, name="cornered")
     # A sanitizer would set up a signal stack in weft itself.
     env = {name: weft.environment[name] + ":use_sigaltstack=0:detect_leaks=0"
            for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS")}
-    result = weft.execute(target, "forbid", call, weft.path, "record", *PROBE, "--",
+    result = weft.execute(target, "forbid", call, weft.path, "record", *PROBE, *options, "--",
                           target, "nothing", status=125, env=env)
     assert "would inherit a seccomp filter" in result.stderr
 

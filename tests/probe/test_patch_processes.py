@@ -75,20 +75,39 @@ os.execl("/bin/grep", "grep", "-qF", "libm.so", "/proc/self/maps")
 """
 
 
-@pytest.mark.root
-@pytest.mark.parametrize("command", [
-    ["/usr/bin/python3", "-Ic", DROPS_PRIVILEGES],
-    ["setpriv", f"--reuid={ALICE}", "echo", "spawned"]], ids=["setuid", "kept capabilities"])
-def test_a_descendant_that_cannot_read_the_agent_prints_no_error(weft, prefix, command):
+AS_ALICE = ["setpriv", f"--reuid={ALICE}"]
+
+
+@pytest.fixture
+def record_privately(weft, prefix):
+    """Records with a copy of weft that only root can read. The command also preloads libm."""
     private = weft.folder / "private"
     for part in "bin", "lib":
         shutil.copytree(prefix / part, private / part, symlinks=True)
     private.chmod(0o700)
-    result = weft.execute(private / "bin/weft", "record", *BY_PATCH, "-e", "uprobe:libc:abort",
-                          "--", "sh", "-c", 'LD_PRELOAD=$LD_PRELOAD:libm.so.6 exec "$@"', "sh",
-                          *command)
+    return lambda command, *options: weft.execute(
+        private / "bin/weft", "record", *BY_PATCH, "-e", "uprobe:libc:abort", *options, "--",
+        "sh", "-c", 'LD_PRELOAD=$LD_PRELOAD:libm.so.6 exec "$@"', "sh", *command)
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("command, options", [
+    (["/usr/bin/python3", "-Ic", DROPS_PRIVILEGES], []),
+    ([*AS_ALICE, "echo", "spawned"], []),
+    ([*AS_ALICE, "echo", "spawned"], ["--preload", "malloc"]),
+], ids=["setuid", "capabilities until the exec", "another library"])
+def test_a_descendant_that_cannot_read_the_agent_prints_no_error(record_privately, command,
+                                                                 options):
+    result = record_privately(command, *options)
     assert result.stdout == "spawned\n" and ESCAPED in result.stderr
     assert "ld.so" not in result.stderr
+
+
+@pytest.mark.root
+def test_a_capability_that_outlasts_the_exec_keeps_the_agent(record_privately):
+    result = record_privately([*AS_ALICE, "--inh-caps=+dac_read_search",
+                               "--ambient-caps=+dac_read_search", "cat", "/proc/self/maps"])
+    assert "libweft-agent.so" in result.stdout
 
 
 def test_a_set_uid_command_is_left_to_the_kernel(host, probed):

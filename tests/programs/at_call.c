@@ -4,7 +4,7 @@
  *
  * A COMMAND keeps this process's id. REPORT is created once the counting has begun, and gets the
  * count when the signal has been sent or the process has ended. With -DONLY_PATCHING, only the
- * calls that can change another process count.
+ * calls that can change another process count, and with -DONLY_PTRACE, only ptrace().
  */
 #include <dirent.h>
 #include <signal.h>
@@ -26,6 +26,9 @@ static bool is_step(pid_t thread)
 	ptrace(PTRACE_GET_SYSCALL_INFO, thread, sizeof(info), &info);
 #ifdef ONLY_PATCHING
 	if (info.entry.nr != SYS_ptrace && info.entry.nr != SYS_pwrite64)
+		return false;
+#elif defined(ONLY_PTRACE)
+	if (info.entry.nr != SYS_ptrace)
 		return false;
 #endif
 	for (size_t i = 0; i < sizeof(idle) / sizeof(*idle); i++)

@@ -8,6 +8,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <signal.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -47,7 +48,7 @@ static void handle(int number)
 }
 
 /* The stack has `room` below the kernel's frame, and then a guard page. */
-static void set_signal_stack(size_t room, int flags)
+static stack_t set_signal_stack(size_t room, int flags)
 {
 	char *memory =
 		mmap(NULL, 32L * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -57,6 +58,7 @@ static void set_signal_stack(size_t room, int flags)
 			  .ss_size = getauxval(AT_MINSIGSTKSZ) + room };
 	if (sigaltstack(&stack, NULL) != 0)
 		exit(1);
+	return stack;
 }
 
 static void handle_on_signal_stack(int number, void (*handler)(int))
@@ -67,9 +69,9 @@ static void handle_on_signal_stack(int number, void (*handler)(int))
 
 static void use_small_signal_stack(const char *variant)
 {
-	set_signal_stack(1280, strcmp(variant, "disarmed") == 0 ? AUTODISARM : 0);
+	set_signal_stack(1280, strstr(variant, "disarmed") ? AUTODISARM : 0);
 	static char too_small[1024];
-	if (strcmp(variant, "after-failure") == 0 &&
+	if (strstr(variant, "after-failure") &&
 	    sigaltstack(&(stack_t){ too_small, 0, sizeof(too_small) }, NULL) == 0)
 		exit(1);
 	handle_on_signal_stack(SIGUSR1, handle);
@@ -111,6 +113,28 @@ static void nest_signals(void)
 	}
 }
 
+/* Changes between two tiny stacks, while a timer's handler calls work() on the usual stack. */
+static void change_signal_stacks(void)
+{
+	stack_t stacks[] = { set_signal_stack(1280, 0), set_signal_stack(1280, 0) };
+	handle_on_signal_stack(SIGUSR1, handle);
+	signal(SIGALRM, handle);
+	sigset_t alarm;
+	sigemptyset(&alarm);
+	sigaddset(&alarm, SIGALRM);
+	timer_t timer;
+	timer_create(CLOCK_MONOTONIC, NULL, &timer);
+	for (int i = 0; i < 4000; i++) {
+		// The delays vary, so that some signals come between the probe and the call.
+		timer_settime(timer, 0, &(struct itimerspec){ .it_value.tv_nsec = 1 + 5 * i },
+			      NULL);
+		sigaltstack(&stacks[i % 2], NULL);
+		sigprocmask(SIG_BLOCK, &alarm, NULL);
+		raise(SIGUSR1);
+		sigprocmask(SIG_UNBLOCK, &alarm, NULL);
+	}
+}
+
 static inline __attribute__((always_inline)) void own_syscall(long number, long a, long b, long c)
 {
 	__asm__ volatile("syscall"
@@ -133,16 +157,22 @@ static void confine(void)
 	own_syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, (long)&program);
 }
 
-static void run_without_call(unsigned number, char **command)
+/* `call` is a number, which may be followed by a colon and the call's first argument. */
+static void run_without_call(const char *call, char **command)
 {
+	char *rest;
+	unsigned number = strtoul(call, &rest, 10);
+	unsigned first = *rest ? strtoul(rest + 1, NULL, 10) : 0;
 	struct sock_filter code[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 3),
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, first, 0, *rest != 0),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
 	};
 	prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-	prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ 4, code });
+	prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ 6, code });
 	execv(*command, command);
 	exit(1);
 }
@@ -178,12 +208,14 @@ int main(int argc, char **argv)
 	if (strcmp(argv[1], "confine") == 0)
 		confine();
 	if (strcmp(argv[1], "forbid") == 0)
-		run_without_call(strtoul(argv[2], NULL, 10), argv + 3);
+		run_without_call(argv[2], argv + 3);
 	work(1);
 	if (strcmp(argv[1], "signal-stack") == 0)
 		use_small_signal_stack(argc > 2 ? argv[2] : "");
 	if (strcmp(argv[1], "nested-signals") == 0)
 		nest_signals();
+	if (strcmp(argv[1], "changing-stacks") == 0)
+		change_signal_stacks();
 	if (strcmp(argv[1], "exec") == 0)
 		own_syscall(SYS_execve, (long)argv[2], (long)(argv + 2), (long)(argv + argc));
 #ifndef STATIC

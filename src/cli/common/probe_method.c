@@ -36,8 +36,9 @@ static bool rules_probe_files(const struct rules *rules)
 }
 
 /* Returns why the scope cannot be patched, or NULL. */
-static const char *check_scope(const struct scope_options *scope)
+static const char *check_scope(const struct recorder_options *options)
 {
+	const struct scope_options *scope = &options->scope;
 	if (!MACHINE_CAN_PATCH)
 		return "weft patches code only on x86-64";
 	if (scope->kind != SCOPE_COMMAND && scope->kind != SCOPE_PIDS)
@@ -47,9 +48,11 @@ static const char *check_scope(const struct scope_options *scope)
 	if (!agent)
 		return "weft's " AGENT_LIBRARY
 		       " is missing, or in a directory that cannot be preloaded from";
-	const char *reason = scope->kind == SCOPE_COMMAND ?
-				     command_why_unpatchable(*scope->command, scope->user) :
-				     NULL;
+	if (scope->kind == SCOPE_COMMAND)
+		return command_why_unpatchable(
+			*scope->command, scope->user,
+			options->contexts.extra[DOMAIN_APPLICATIONS].counter_count);
+	const char *reason = NULL;
 	for (size_t i = 0; i < scope->pids.count && !reason; i++)
 		reason = process_why_unpatchable((pid_t)scope->pids.items[i]);
 	return reason;
@@ -84,7 +87,7 @@ struct error *probe_method_choose(enum probe_method asked, const struct recorder
 	bool has_kernel = asked == PROBE_BY_DEFAULT && !kernel_err;
 	error_destroy(kernel_err);
 
-	ret->why_not_patched = check_scope(scope);
+	ret->why_not_patched = check_scope(options);
 	if (has_kernel && !ret->why_not_patched)
 		ret->why_not_patched = check_contexts(options);
 	if (ret->why_not_patched && !has_kernel)
@@ -147,7 +150,7 @@ void probe_method_summarise(const struct method_choice *choice,
 	print_note("%s probe%s placed by the kernel%s", count_format(trapped).text, plural(trapped),
 		   text_string(&why));
 	uint64_t cost = outcome->probe_traps * TRAP_COST;
-	if (!patched && !first && cost >= NOTABLE_COST && !check_scope(&options->scope))
+	if (!patched && !first && cost >= NOTABLE_COST && !check_scope(options))
 		print_note(
 			"  their %s traps cost the traced processes %s or more; --probe-by patch "
 			"is many times as fast, but stops a process for a moment",

@@ -194,11 +194,16 @@ static struct error *patch_stopped(struct visit *visit, struct stopped_process *
 		if (thread_intercepts_syscalls(process->threads[i].tid))
 			return error_new("it intercepts its own system calls, as Wine does");
 	}
+	// It may have executed a program since it was checked.
+	const char *reason = visit->attaches && !visit->static_program ?
+				     program_why_unpatchable(process->threads->tid) :
+				     NULL;
+	if (reason)
+		return error_new("%s", reason);
 	struct borrowed_thread thread;
 	struct error *err = thread_borrow(process, &thread);
 	if (err)
 		return err;
-	// It may have executed a program since it was checked.
 	if (auxv_find(thread.auxv, AT_SECURE))
 		return error_new("its program runs with raised privileges, as a set-uid one does");
 	// A static COMMAND's seccomp filters have not been tried with the signal.

@@ -1,7 +1,9 @@
 #include "runtime/agent/exec_environment.h"
 
 #include <limits.h>
+#include <linux/capability.h>
 #include <string.h>
+#include <sys/prctl.h>
 
 #include "runtime/agent/libc.h"
 #include "runtime/agent/own_status.h"
@@ -66,13 +68,35 @@ void exec_environment_count_filters(uint64_t environment)
 	}
 }
 
+static bool keeps_capability(long capability)
+{
+	return syscall(SYS_prctl, (long)PR_CAP_AMBIENT, (long)PR_CAP_AMBIENT_IS_SET, capability, 0L,
+		       0L) > 0;
+}
+
 static bool is_agent_unreadable(void)
 {
 	if (!*agent_path)
 		return false;
-	// Unlike open(), this leaves out the capabilities that an exec drops.
+	// Unlike open(), this goes without capabilities, of which an exec keeps only a few.
 	int result = sys_result(syscall(SYS_faccessat, (long)AT_FDCWD, agent_path, (long)R_OK));
-	return result == -EACCES || result == -ENOENT || result == -ENOTDIR;
+	if (result == -EACCES)
+		return !keeps_capability(CAP_DAC_READ_SEARCH) &&
+		       !keeps_capability(CAP_DAC_OVERRIDE);
+	return result == -ENOENT || result == -ENOTDIR;
+}
+
+/* Those are the agent of each of several nested recorders, and the libraries of --preload. */
+static void blank_own_libraries(char *list)
+{
+	size_t common = strlen(agent_path) - strlen(AGENT_LIBRARY) + strlen("libweft-");
+	bool is_own = false;
+	for (char *at = list, previous = ':'; *at; at++) {
+		if (strchr(" :", previous))
+			is_own = strncmp(at, agent_path, common) == 0;
+		previous = *at;
+		*at = is_own ? ' ' : *at;
+	}
 }
 
 void exec_environment_hide_agent(struct thread_row *row, uint64_t environment)
@@ -85,9 +109,7 @@ void exec_environment_hide_agent(struct thread_row *row, uint64_t environment)
 	preload->address = address;
 	preload->original[memory_read(preload->original, address, PATH_MAX - 1)] = '\0';
 	preload->length = str_append(preload->blanked, preload->original) - preload->blanked;
-	// Each of several nested recorders has added the path.
-	for (char *at; (at = strstr(preload->blanked, agent_path));)
-		memset(at, ' ', strlen(agent_path));
+	blank_own_libraries(preload->blanked);
 	if (strcmp(preload->blanked, preload->original) != 0 &&
 	    memory_write(address, preload->blanked, preload->length))
 		preload = atomic_exchange(&row->hidden_preload, preload);

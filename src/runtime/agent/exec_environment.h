@@ -13,8 +13,8 @@ void exec_environment_init(const char *preloaded);
 void exec_environment_count_filters(uint64_t environment);
 
 /*
- * Blanks the agent out of LD_PRELOAD if the next program could not read its file. That program's
- * loader would otherwise print an error among the program's own output.
+ * Blanks weft's libraries out of LD_PRELOAD if the next program could not read the agent's file.
+ * That program's loader would otherwise print an error among the program's own output.
  */
 void exec_environment_hide_agent(struct thread_row *row, uint64_t environment);
 /* Undoes that, if the exec has failed, or if it was made by a child that shared this memory. */

@@ -12,7 +12,18 @@ enum { AGENT_STACK_MAX = 12 << 10 };
 typedef void point_handler(struct hit *hit, struct point *point, struct thread_row *row);
 
 /* Call this when the calling thread is about to pass `stack_at` to sigaltstack(). */
-void signal_stack_note_change(struct thread_row *row, uint64_t stack_at);
+void signal_stack_note_change(struct thread_row *row, uint64_t sp, uint64_t stack_at);
+
+static always_inline bool tight_stack_has(const struct tight_stack *stack, uint64_t sp)
+{
+	return sp - stack->low < stack->size;
+}
+
+static always_inline bool signal_stack_is_tight(const struct thread_row *row, uint64_t sp)
+{
+	return tight_stack_has(&row->reported_stack, sp) ||
+	       tight_stack_has(&row->requested_stack, sp);
+}
 
 /*
  * Returns whether `sp` is known to leave room for the agent. Between sessions the agent does not
@@ -20,8 +31,7 @@ void signal_stack_note_change(struct thread_row *row, uint64_t stack_at);
  */
 static always_inline bool signal_stack_has_room(const struct thread_row *row, uint64_t sp)
 {
-	return row->checked_at == sessions_first() &&
-	       sp - row->signal_stack_low >= row->signal_stack_tight;
+	return row->checked_at == sessions_first() && !signal_stack_is_tight(row, sp);
 }
 
 /* Calls `handle`, on another stack if the present one is too small. */

@@ -139,7 +139,7 @@ static void before_syscall(struct session *session, const struct hit *hit)
 		note_exec(session, hit->si, hit->r10);
 		break;
 	case SYS_sigaltstack:
-		signal_stack_note_change(this_thread_row(), hit->di);
+		signal_stack_note_change(this_thread_row(), hit->sp, hit->di);
 		break;
 	case SYS_prctl:
 		note_prctl(hit);

@@ -5,6 +5,11 @@
  */
 #pragma once
 
+/* The end of an alternate signal stack, where there is too little room for the agent. */
+struct tight_stack {
+	uint64_t low, size;
+};
+
 struct thread_row {
 	struct thread cache;
 	struct thread_row *next; /* the next row in the same hash bucket */
@@ -20,9 +25,12 @@ struct thread_row {
 	const volatile uint32_t *tid_at;
 	struct stack_page *stack_page;
 
-	/* The end of the alternate signal stack that is too small for the agent. */
-	uint64_t signal_stack_low, signal_stack_tight;
-	/* The newest session when the kernel was last asked for that and the thread's limits. */
+	/*
+	 * The alternate signal stack that the kernel last reported, and the one that the thread
+	 * last asked for. Either may be in force, since the request can fail, or be yet to come.
+	 */
+	struct tight_stack reported_stack, requested_stack;
+	/* The newest session when the kernel was last asked about the thread. */
 	const struct session *checked_at;
 
 	struct hidden_preload *_Atomic hidden_preload; /* see runtime/agent/exec_environment.h */
