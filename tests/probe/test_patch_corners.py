@@ -98,9 +98,9 @@ def test_a_program_whose_elf_header_is_not_mapped_is_patched(weft):
 def test_an_inherited_filter_that_forbids_a_call_of_the_agent_is_refused(weft, probed, call,
                                                                          options):
     target = probed(weft, name="cornered")
-    # A sanitizer would set up a signal stack in weft itself.
-    env = {name: weft.environment[name] + ":use_sigaltstack=0:detect_leaks=0"
-           for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS")}
+    # A sanitizer would set up a signal stack in weft itself, and ask the kernel for the time.
+    quiet = ":use_sigaltstack=0:detect_leaks=0:allocator_release_to_os_interval_ms=-1"
+    env = {name: weft.environment[name] + quiet for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS")}
     result = weft.execute(target, "forbid", call, weft.path, "record", *PROBE, *options, "--",
                           target, "nothing", status=125, env=env)
     assert "would inherit a seccomp filter" in result.stderr

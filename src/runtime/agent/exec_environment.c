@@ -32,8 +32,8 @@ void exec_environment_init(const char *preloaded)
 	while (start > preloaded && !strchr(" :", start[-1]))
 		start--;
 	size_t length = name - start + strlen("/" AGENT_LIBRARY);
-	if (length < sizeof(agent_path))
-		memcpy(agent_path, start, length);
+	for (size_t i = 0; i < length && length < sizeof(agent_path); i++)
+		agent_path[i] = start[i];
 }
 
 /* Returns the address of the next value whose variable begins with `prefix`, or 0. */
