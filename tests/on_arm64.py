@@ -47,7 +47,7 @@ BORROWED = {
         stopped_recorder block_gives_up_at_its_timeout
         event_too_large_for_the_buffer""",
     test_restarts: """a_fault_in_the_middle_of_a_copy a_timer_in_the_middle_of_an_event
-        a_timer_in_the_middle_of_a_count""",
+        a_fault_in_the_middle_of_a_count""",
     test_interruptions: "a_writer_at_each_instruction",
     test_filters: "exit_follows_its_entry",
     test_stat: """keys_are_strings_enums_floats_and_contexts""",

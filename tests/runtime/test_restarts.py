@@ -25,9 +25,8 @@ def test_a_timer_in_the_middle_of_an_event(weft, program):
         assert [*map(int, re.findall(rf"test:{name}: .* n = (\d+)", text))] == list(range(count))
 
 
-def test_a_timer_in_the_middle_of_a_count(weft, program):
-    result = weft.run("stat", "-o", "out", "--", program("restarts"), "timer", 10)
-    ticks, signals, aborts = map(int, result.stdout.split())
+def test_a_fault_in_the_middle_of_a_count(weft, program):
+    result = weft.run("stat", "-o", "out", "--", program("restarts"), "locked-buffer", 40)
+    assert result.stdout == "41 40 40\n"
     counts = re.findall(r"(test:\w+) +([\d,]+)", (weft.folder / "out").read_text())
-    assert aborts >= 10
-    assert dict(counts) == {"test:tick": f"{ticks:,}", "test:signal": f"{signals:,}"}
+    assert dict(counts) == {"test:tick": "41", "test:signal": "40"}
