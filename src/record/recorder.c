@@ -530,16 +530,11 @@ void recorder_stop(struct recorder *recorder)
 	call_sources_in_reverse(&recorder->recording, stop);
 }
 
-static void await_writers(struct recorder *recorder)
-{
-	call_sources(&recorder->recording, await_writers);
-}
-
 struct error *recorder_finish(struct recorder *recorder, bool processes_remain)
 {
 	struct recording *recording = &recorder->recording;
 	if (processes_remain)
-		await_writers(recorder);
+		call_sources(&recorder->recording, await_writers);
 	if (recording->is_snapshot && !recording->is_shared)
 		take_snapshot(recorder);
 	// The sources finish one after another, so they cannot keep the order of time themselves.
@@ -564,7 +559,7 @@ void recorder_abandon(struct recorder *recorder, bool processes_remain)
 {
 	recorder_stop(recorder);
 	if (processes_remain)
-		await_writers(recorder);
+		call_sources(&recorder->recording, await_writers);
 	call_sources(&recorder->recording, abandon);
 	output_discard(recorder->recording.output);
 }

@@ -33,17 +33,17 @@ unsigned own_seccomp_filters(void)
 /* Makes each call with arguments for which it does nothing. */
 static void try_calls(const uint16_t *calls, size_t count)
 {
-	// A filter may well go by the option of these, so they get those that the agent uses.
-	static const long options[][2] = { { SYS_prctl, PR_GET_NAME },
-					   { SYS_prctl, PR_GET_TSC },
-					   { SYS_prctl, PR_CAP_AMBIENT },
-					   { SYS_arch_prctl, ARCH_GET_FS } };
-	for (const uint16_t *call = calls; call < calls + count; call++) {
-		if (*call != SYS_prctl && *call != SYS_arch_prctl)
-			syscall(*call, -1L, 0L, 0L, 0L, 0L, 0L);
-		for (size_t i = 0; i < COUNT_OF(options); i++)
-			if (options[i][0] == *call)
-				syscall(*call, options[i][1], 0L, 0L, 0L, 0L);
+	for (size_t i = 0; i < count; i++) {
+		// A filter may go by the option of a prctl, so try those that the agent uses.
+		if (calls[i] == SYS_prctl) {
+			syscall(SYS_prctl, (long)PR_GET_NAME, 0L, 0L, 0L, 0L);
+			syscall(SYS_prctl, (long)PR_GET_TSC, 0L, 0L, 0L, 0L);
+			syscall(SYS_prctl, (long)PR_CAP_AMBIENT, 0L, 0L, 0L, 0L);
+		} else if (calls[i] == SYS_arch_prctl) {
+			syscall(SYS_arch_prctl, (long)ARCH_GET_FS, 0L, 0L, 0L, 0L);
+		} else {
+			syscall(calls[i], -1L, 0L, 0L, 0L, 0L, 0L);
+		}
 	}
 }
 #endif

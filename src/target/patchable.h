@@ -14,7 +14,7 @@
 const char *command_why_unpatchable(const char *program, bool changes_user, bool reads_counters);
 
 const char *process_why_unpatchable(pid_t pid);
-/* Checks only the program that a thread is running, which an exec can change. */
+/* Checks only the executable file that `tid` runs. Repeat it after a possible exec. */
 const char *program_why_unpatchable(pid_t tid);
 /* Checks only what can differ between a process's threads, or change while it runs. */
 const char *thread_why_unpatchable(pid_t tid);

@@ -245,11 +245,10 @@ static void *visit_process(void *argument)
 }
 
 /* The child of a vfork has its parent's memory, which the parent's other threads may be running. */
-static bool shares_parents_memory(pid_t pid)
+static bool shares_parents_memory(const struct process *process)
 {
-	struct process process;
-	return process_read(pid, &process) &&
-	       syscall(SYS_kcmp, (long)pid, (long)process.parent, (long)KCMP_VM, 0L, 0L) == 0;
+	return syscall(SYS_kcmp, (long)process->pid, (long)process->parent, (long)KCMP_VM, 0L,
+		       0L) == 0;
 }
 
 static atomic_bool wants_suspension;
@@ -310,7 +309,7 @@ static struct error *run_visit(struct visit *visit)
 	struct process process;
 	if (!process_read(visit->pid, &process))
 		return error_os(ESRCH, "cannot attach to process %d", visit->pid);
-	if (shares_parents_memory(visit->pid))
+	if (shares_parents_memory(&process))
 		return NULL;
 	for (int tries = 1;; tries++) {
 		struct error *err = try_visit(visit);
@@ -331,7 +330,10 @@ struct error *live_patcher_attach(struct live_patcher *patcher, pid_t pid,
 				  struct patch_outcome *ret)
 {
 	// Nothing has seen the vfork begin, so nothing would report that the child's exec escapes.
-	for (int i = 0; i < VFORK_WAIT_MS && shares_parents_memory(pid); i++)
+	struct process process;
+	for (int i = 0;
+	     i < VFORK_WAIT_MS && process_read(pid, &process) && shares_parents_memory(&process);
+	     i++)
 		usleep(1000);
 	struct visit visit = { patcher, pid, .attaches = true };
 	const char *reason = process_why_unpatchable(pid);

@@ -23,7 +23,7 @@ struct patch_source {
 	struct agent_reports reports;
 	struct live_patcher *patcher;		 /* NULL if the agent is only preloaded */
 	const struct elf_object *static_command; /* the COMMAND's file if that is static, or NULL */
-	/* The processes of a -p scope that may have patches, with the first found first. */
+	/* The processes of a -p scope that may have patches. New ones are added at the end. */
 	struct number_list members;
 	struct map is_member;
 	size_t restored_count; /* how many of `members` have been dealt with at the end */

@@ -86,7 +86,7 @@ static bool is_agent_unreadable(void)
 	return result == -ENOENT || result == -ENOTDIR;
 }
 
-/* Those are the agent of each of several nested recorders, and the libraries of --preload. */
+/* Overwrites the agent and --preload's libraries with spaces. Nested recorders repeat them. */
 static void blank_own_libraries(char *list)
 {
 	size_t common = strlen(agent_path) - strlen(AGENT_LIBRARY) + strlen("libweft-");

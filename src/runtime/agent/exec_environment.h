@@ -6,7 +6,7 @@
 
 #include "runtime/libweft/thread.h"
 
-/* Notes the agent's own path in the value of LD_PRELOAD, which may be NULL. */
+/* Finds and keeps the agent's own path. `preloaded` is the value of LD_PRELOAD, or NULL. */
 void exec_environment_init(const char *preloaded);
 
 /* Tells the agent in the next program that the filters which it will inherit have been read. */

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-/* The end of an alternate signal stack, where there is too little room for the agent. */
+/* The lowest addresses of an alternate signal stack, from which the agent would overflow it. */
 struct tight_stack {
 	uint64_t low, size;
 };
@@ -30,7 +30,10 @@ struct thread_row {
 	 * last asked for. Either may be in force, since the request can fail, or be yet to come.
 	 */
 	struct tight_stack reported_stack, requested_stack;
-	/* The newest session when the kernel was last asked about the thread. */
+	/*
+	 * The session that was the newest when the agent last read the thread's signal stack and
+	 * restrictions from the kernel. A new session makes it read them again.
+	 */
 	const struct session *checked_at;
 
 	struct hidden_preload *_Atomic hidden_preload; /* see runtime/agent/exec_environment.h */
